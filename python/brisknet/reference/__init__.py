@@ -1,0 +1,80 @@
+"""brisknet's mathematics in plain NumPy, written to be read.
+
+Start with `network.py`, which holds all of backpropagation. Everything is computed in float64.
+Given the same weights and seed, a network here takes the same steps as a `brisknet.Network`, and
+the parity tests hold the two together. The library itself never calls this package.
+
+>>> import numpy as np
+>>> from brisknet import reference
+>>> rng = np.random.default_rng(0)
+>>> X, y = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), np.array([0, 1, 1, 0])
+>>> net = reference.Network(
+...     [
+...         reference.Dense(rng.normal(size=(2, 8)), np.zeros(8), activation=reference.tanh),
+...         reference.Dense(rng.normal(size=(8, 2)), np.zeros(2), activation=reference.softmax),
+...     ],
+...     loss=reference.cross_entropy,
+...     optimizer=reference.SGD(learning_rate=0.5),
+... )
+>>> losses = net.fit(X, y, epochs=200)
+>>> net.predict(X).argmax(axis=1).tolist()
+[0, 1, 1, 0]
+"""
+
+from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigmoid, softmax, tanh
+from .images import AveragePool, Convolution, GlobalAveragePool, MaxPool, RandomFlip, RandomShift
+from .layers import (
+    BatchNorm,
+    Dense,
+    Dropout,
+    Flatten,
+    Layer,
+    LayerNorm,
+    Mode,
+    Rescale,
+    Standardize,
+)
+from .lbfgs import lbfgs
+from .losses import LOSSES, Loss, binary_cross_entropy, cross_entropy, custom, mse
+from .network import Network, Trace
+from .optimizers import OPTIMIZERS, SGD, Adam, Optimizer, RMSprop
+
+__all__ = [
+    "ACTIVATIONS",
+    "LOSSES",
+    "OPTIMIZERS",
+    "SGD",
+    "Activation",
+    "Adam",
+    "AveragePool",
+    "BatchNorm",
+    "Convolution",
+    "Dense",
+    "Dropout",
+    "Flatten",
+    "GlobalAveragePool",
+    "Layer",
+    "LayerNorm",
+    "Loss",
+    "MaxPool",
+    "Mode",
+    "Network",
+    "Optimizer",
+    "RMSprop",
+    "RandomFlip",
+    "RandomShift",
+    "Rescale",
+    "Standardize",
+    "Trace",
+    "binary_cross_entropy",
+    "cross_entropy",
+    "custom",
+    "lbfgs",
+    "leaky_relu",
+    "linear",
+    "mse",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "tanh",
+]
