@@ -1,0 +1,47 @@
+// The extension module, built once per instruction set. python/brisknet/_core.pyi documents it.
+#include <pybind11/stl.h>
+
+#include "arrays.hpp"
+
+namespace py = pybind11;
+
+// threadpoolctl finds the thread team by these two symbols.
+extern "C" {
+[[gnu::visibility("default")]] int brisknet_get_num_threads() {
+  return brisknet::get_num_threads();
+}
+[[gnu::visibility("default")]] void brisknet_set_num_threads(int count) {
+  brisknet::set_num_threads(count < 0 ? 0 : count);
+}
+}
+
+PYBIND11_MODULE(BRISKNET_MODULE, module) {
+  const brisknet::BuildInfo build = brisknet::build_info();
+  module.attr("isa") = build.isa;
+  module.attr("lanes") = build.lanes;
+  module.attr("compiler") = build.compiler;
+  module.attr("eigen") = build.eigen;
+  module.attr("activations") = brisknet::activation_names();
+  module.attr("losses") = brisknet::loss_names();
+  module.attr("optimizers") = brisknet::optimizer_names();
+  module.attr("initializers") = brisknet::initializer_names();
+  module.def("set_num_threads", &brisknet::set_num_threads, py::arg("count"));
+  module.def("get_num_threads", &brisknet::get_num_threads);
+
+  py::register_local_exception<brisknet::Divergence>(module, "DivergenceError",
+                                                     PyExc_ArithmeticError);
+  static const py::handle non_finite =
+      py::exception<brisknet::NonFiniteInput>(module, "NonFiniteError", PyExc_ValueError).release();
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      if (thrown) std::rethrow_exception(thrown);
+    } catch (const brisknet::NonFiniteInput& error) {
+      PyErr_SetObject(non_finite.ptr(), py::make_tuple(error.row, error.column).ptr());
+    }
+  });
+
+  brisknet::bindings::bind_data(module);
+  brisknet::bindings::bind_layers(module);
+  brisknet::bindings::bind_network(module);
+}

@@ -1,0 +1,46 @@
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+set(real_float32 float)
+set(real_float64 double)
+
+file(GLOB numeric_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/layers/*.cpp src/runtime/*.cpp)
+file(GLOB system_sources CONFIGURE_DEPENDS src/*.cpp src/system/*.cpp)
+
+# brisknet_<isa> is the whole library for one instruction set. Two of them must never meet in one
+# binary, where the linker would merge their inline functions.
+foreach(isa IN LISTS every_isa)
+  add_library(brisknet_${isa}_settings INTERFACE)
+  target_include_directories(brisknet_${isa}_settings INTERFACE include src)
+  target_link_libraries(brisknet_${isa}_settings INTERFACE Eigen3::Eigen)
+  # Only explicit multiply-adds are fused, so a result cannot depend on how its loop was compiled.
+  target_compile_options(brisknet_${isa}_settings INTERFACE ${flags_${isa}} -ffp-contract=off
+                                                            -fno-math-errno)
+
+  add_library(brisknet_${isa} STATIC EXCLUDE_FROM_ALL ${system_sources})
+  target_include_directories(brisknet_${isa} PUBLIC include)
+  target_compile_features(brisknet_${isa} PUBLIC cxx_std_20)
+  target_compile_definitions(
+    brisknet_${isa} PRIVATE BRISKNET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
+  target_link_libraries(brisknet_${isa} PRIVATE brisknet_${isa}_settings Threads::Threads)
+
+  foreach(precision IN ITEMS float32 float64)
+    set(variant ${isa}_${precision})
+    add_library(brisknet_${variant} OBJECT EXCLUDE_FROM_ALL ${numeric_sources})
+    set_target_properties(brisknet_${variant} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+    target_link_libraries(brisknet_${variant} PUBLIC brisknet_${isa}_settings)
+    target_compile_definitions(
+      brisknet_${variant} PUBLIC BRISKNET_VARIANT=${variant} BRISKNET_PRECISION=${precision}
+                                 BRISKNET_REAL=${real_${precision}})
+    target_sources(brisknet_${isa} PRIVATE $<TARGET_OBJECTS:brisknet_${variant}>)
+  endforeach()
+endforeach()
+
+add_library(brisknet::brisknet ALIAS brisknet_${BRISKNET_ISA})
+
+if(BRISKNET_TESTS)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+if(BRISKNET_BENCHMARKS)
+  add_subdirectory(benchmarks)
+endif()

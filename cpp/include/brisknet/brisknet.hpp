@@ -1,0 +1,8 @@
+// The whole C++ API.
+#pragma once
+
+#include "brisknet/data.hpp"
+#include "brisknet/layers.hpp"
+#include "brisknet/network.hpp"
+#include "brisknet/threads.hpp"
+#include "brisknet/training.hpp"

@@ -1,0 +1,83 @@
+// Views of the caller's data. Nothing here owns or copies memory.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <type_traits>
+#include <variant>
+
+namespace brisknet {
+
+using Index = std::ptrdiff_t;
+
+/// An element type, described as NumPy describes it. Booleans are one-byte unsigned integers.
+struct Element {
+  enum class Kind : std::uint8_t { floating, signed_integer, unsigned_integer };
+  Kind kind = Kind::floating;
+  Index bytes = 4;
+
+  template <typename T>
+  static constexpr Element of() {
+    static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+    if (std::is_floating_point_v<T>) return {Kind::floating, sizeof(T)};
+    return {std::is_signed_v<T> ? Kind::signed_integer : Kind::unsigned_integer, sizeof(T)};
+  }
+  bool operator==(const Element&) const = default;
+};
+
+/// One example a row. Strides are in bytes, of any sign and alignment.
+struct Matrix {
+  const void* data = nullptr;
+  Element element;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_stride = 0;
+  Index column_stride = 0;
+
+  /// Views a contiguous range, such as a std::vector, as rows of `columns` values.
+  template <typename Range>
+  static Matrix row_major(const Range& values, Index columns) {
+    constexpr Element element = Element::of<std::remove_cvref_t<decltype(*std::data(values))>>();
+    return {std::data(values),       element,      std::ssize(values) / columns, columns,
+            columns * element.bytes, element.bytes};
+  }
+};
+
+/// Compressed sparse rows. Columns may be unsorted, and repeated entries add up.
+struct SparseMatrix {
+  template <typename Integer>
+  struct Pattern {
+    std::span<const Integer> row_starts;  ///< one more than there are rows
+    std::span<const Integer> columns;
+  };
+  std::variant<Pattern<std::int32_t>, Pattern<std::int64_t>> pattern;
+  Matrix values;  ///< a single row that holds every stored value
+  Index columns = 0;
+
+  [[nodiscard]] Index rows() const;
+  /// Throws std::invalid_argument if an index is out of range. Other calls trust the indices.
+  void validate() const;
+};
+
+/// Images are flattened in (height, width, channels) order.
+using Inputs = std::variant<Matrix, SparseMatrix>;
+
+Index row_count(const Inputs& inputs);
+Index column_count(const Inputs& inputs);
+
+struct Dataset {
+  Inputs inputs;
+  Matrix targets;
+  bool class_indices = false;  ///< `targets` is one column of classes, not a value per output
+  std::span<const double> weights{};                    ///< one per row; empty means all 1
+  std::optional<std::span<const std::int64_t>> rows{};  ///< the rows to use, in order
+
+  [[nodiscard]] Index size() const { return rows ? std::ssize(*rows) : row_count(inputs); }
+};
+
+/// Contiguous rows for results, in the network's storage type.
+using Outputs = std::variant<std::span<float>, std::span<double>>;
+
+}  // namespace brisknet

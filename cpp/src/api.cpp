@@ -1,0 +1,65 @@
+// The parts of the public API that do not depend on the precision.
+#include <Eigen/Version>
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "brisknet/brisknet.hpp"
+#include "runtime/variant.hpp"
+#include "simd/target.hpp"
+
+namespace brisknet {
+
+std::unique_ptr<Network> Network::create(Shape input, std::vector<Layer> layers,
+                                         Precision precision, std::uint64_t seed) {
+  const Variant& chosen = precision == Precision::float64 ? variant<Precision::float64>()
+                                                          : variant<Precision::float32>();
+  return chosen.create(input, std::move(layers), seed);
+}
+
+std::vector<std::string> activation_names() { return variant<Precision::float32>().activations; }
+std::vector<std::string> loss_names() { return variant<Precision::float32>().losses; }
+std::vector<std::string> optimizer_names() { return variant<Precision::float32>().optimizers; }
+std::vector<std::string> initializer_names() { return variant<Precision::float32>().initializers; }
+
+BuildInfo build_info() {
+  return {target::isa, BRISKNET_COMPILER, EIGEN_VERSION_STRING,
+          target::vector_bytes / sizeof(float)};
+}
+
+NonFiniteInput::NonFiniteInput(Index bad_row, Index bad_column)
+    : std::invalid_argument("the value in row " + std::to_string(bad_row) + ", column " +
+                            std::to_string(bad_column) + " is not finite"),
+      row(bad_row),
+      column(bad_column) {}
+
+Index SparseMatrix::rows() const {
+  return std::visit([](const auto& indices) { return std::ssize(indices.row_starts) - 1; },
+                    pattern);
+}
+
+void SparseMatrix::validate() const {
+  const auto valid = [this](const auto& indices) {
+    const auto starts = indices.row_starts;
+    if (starts.empty() || starts.front() != 0 || !std::ranges::is_sorted(starts) ||
+        starts.back() > std::min(std::ssize(indices.columns), values.columns)) {
+      return false;
+    }
+    return std::ranges::all_of(indices.columns.first(starts.back()),
+                               [this](Index column) { return column >= 0 && column < columns; });
+  };
+  if (!std::visit(valid, pattern)) {
+    throw std::invalid_argument("the sparse matrix's indices are out of range or out of order");
+  }
+}
+
+Index row_count(const Inputs& inputs) {
+  const auto* matrix = std::get_if<Matrix>(&inputs);
+  return matrix != nullptr ? matrix->rows : std::get<SparseMatrix>(inputs).rows();
+}
+
+Index column_count(const Inputs& inputs) {
+  return std::visit([](const auto& matrix) { return matrix.columns; }, inputs);
+}
+
+}  // namespace brisknet

@@ -1,0 +1,110 @@
+#include "kernels/block.hpp"
+
+#include <algorithm>
+
+#include "kernels/reduce.hpp"
+#include "simd/vec.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+void copy(ConstBlock from, Block to) {
+  for_each_vector(from, [=](Index r, Index c) { store(to.row(r) + c, load(from.row(r) + c)); });
+}
+
+void fill(Block block, Real value) {
+  for_each_vector(block, [=](Index r, Index c) { store(block.row(r) + c, value); });
+}
+
+void copy_to_packed(ConstBlock from, Real* to) {
+  // Whole vectors spill into the next row, which then overwrites them. The last rows cannot spill.
+  const Index exact_rows = std::min(from.rows, ceil_div(lanes - 1, from.columns));
+  const Index spilling = from.rows - exact_rows;
+  copy(from.middle_rows(0, spilling), {to, spilling, from.columns, from.columns});
+  for (Index r = spilling; r < from.rows; ++r) {
+    std::copy_n(from.row(r), from.columns, to + r * from.columns);
+  }
+}
+
+void copy_from_packed(const Real* from, Block to) {
+  const Index exact_rows = std::min(to.rows, ceil_div(lanes - 1, to.columns));
+  const Index overreading = to.rows - exact_rows;
+  copy({from, overreading, to.columns, to.columns}, to);
+  for (Index r = overreading; r < to.rows; ++r) {
+    std::copy_n(from + r * to.columns, to.columns, to.row(r));
+  }
+}
+
+namespace {
+
+BRISKNET_INLINE void transpose_square(const Real* from, Index from_stride, Index rows,
+                                      Index columns, Real* to, Index to_stride) {
+  Square square;
+  BRISKNET_UNROLL
+  for (Index i = 0; i < lanes; ++i) square[i] = i < rows ? load(from + i * from_stride) : Vec(0);
+  transpose(square);
+  BRISKNET_UNROLL
+  for (Index i = 0; i < lanes; ++i) {
+    if (i < columns) store(to + i * to_stride, square[i]);
+  }
+}
+
+}  // namespace
+
+void transpose(ConstBlock from, Real* to, Index to_stride) {
+  for (Index r = 0; r < from.rows; r += lanes) {
+    for (Index c = 0; c < from.columns; c += lanes) {
+      const Real* source = from.row(r) + c;
+      Real* target = to + c * to_stride + r;
+      if (r + lanes <= from.rows && c + lanes <= from.columns) {
+        transpose_square(source, from.stride, lanes, lanes, target, to_stride);
+      } else {
+        transpose_square(source, from.stride, from.rows - r, from.columns - c, target, to_stride);
+      }
+    }
+  }
+}
+
+void sum_rows(ConstBlock block, Real* sums, bool accumulate) {
+  for (Index c = 0; c < block.columns; c += lanes) {
+    if (!accumulate) store(sums + c, 0);
+  }
+  // Short runs of rows stay in the first-level cache while their columns are visited.
+  constexpr Index run = 16;
+  for (Index first = 0; first < block.rows; first += run) {
+    const ConstBlock rows = block.middle_rows(first, std::min(run, block.rows - first));
+    for (Index c = 0; c < block.columns; c += lanes) {
+      Vec total = 0;
+      BRISKNET_UNROLL
+      for (Index r = 0; r < rows.rows; ++r) total += load(rows.row(r) + c);
+      store(sums + c, load(sums + c) + total);
+    }
+  }
+}
+
+double sum_of_squares(ConstBlock block) {
+  double total = 0;
+  for (Index r = 0; r < block.rows; ++r) {
+    // In double, since float32 gradients that need clipping may well overflow when squared.
+    total += Eigen::Map<const Eigen::VectorX<Real>>(block.row(r), block.columns)
+                 .cast<double>()
+                 .squaredNorm();
+  }
+  return total;
+}
+
+bool all_finite(ConstBlock block) {
+  Vec poison = 0;  // x * 0 is NaN unless x is finite
+  for (Index r = 0; r < block.rows; ++r) {
+    const Real* row = block.row(r);
+    poison += sum_vectors(block.columns, [row](Index c) { return load(row + c) * 0; });
+  }
+  return sum(poison) == 0;
+}
+
+void rescale(ConstBlock from, Real scale, Real offset, Block to) {
+  for_each_vector(from, [=](Index r, Index c) {
+    store(to.row(r) + c, fma(load(from.row(r) + c), scale, offset));
+  });
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

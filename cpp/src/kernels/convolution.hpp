@@ -1,0 +1,61 @@
+// Convolution of a group of images, without bias in the backward pass and without activation.
+#pragma once
+
+#include <memory>
+
+#include "brisknet/layers.hpp"
+#include "kernels/image.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+struct ConvolutionShape {
+  Shape input;
+  Index input_pixel_stride;
+  Shape output;
+  Window window;
+  bool needs_input_delta;
+
+  [[nodiscard]] Index taps() const {
+    return window.size.height * window.size.width * input.channels;
+  }
+};
+
+/// Weights are a block of (height * width * input channels) x filters.
+struct Filters {
+  ConstBlock weights;
+  const Real* bias;
+  const Real* derived;  ///< what `derive` made of the weights
+};
+
+/// One call of the backward pass, among those that add up to one weight gradient.
+struct GradientSum {
+  Block weights;  ///< null if the weights do not learn
+  bool accumulate;
+  bool first;  ///< `scratch` must be left alone from the first call to the last
+  bool last;
+};
+
+/// A way to convolve. It holds only tables that follow from the shape.
+class ConvolutionKernel {
+ public:
+  virtual ~ConvolutionKernel() = default;
+
+  /// The most images that one call takes: enough to reuse the weights, few enough for the cache.
+  [[nodiscard]] virtual Index group() const = 0;
+  [[nodiscard]] virtual Index scratch_size() const = 0;
+  [[nodiscard]] virtual Index derived_size() const = 0;
+
+  /// Does share `index` of `count` of the rearranging that the weights need after each change.
+  virtual void derive(ConstBlock weights, Real* derived, Index index, Index count) const = 0;
+  virtual void forward(ConstImage input, Index count, const Filters& filters, bool relu,
+                       Image output, Real* scratch) const = 0;
+  /// `input_delta` may be null.
+  virtual void backward(ConstImage input, ConstImage delta, Index count, const Filters& filters,
+                        const GradientSum& sum, Image input_delta, Real* scratch) const = 0;
+};
+
+std::unique_ptr<ConvolutionKernel> direct_convolution(const ConvolutionShape& shape);
+/// Null where Winograd's method does not apply or would not pay.
+std::unique_ptr<ConvolutionKernel> winograd_convolution(const ConvolutionShape& shape);
+
+}  // namespace brisknet::BRISKNET_VARIANT

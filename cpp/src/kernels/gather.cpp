@@ -1,0 +1,112 @@
+#include "kernels/gather.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <type_traits>
+
+#include "simd/vec.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// Calls `visit` with a value of the C++ type that `element` describes.
+template <typename Visit>
+void with_type(Element element, Visit visit) {
+  const auto by_size = [&](auto one, auto two, auto four, auto eight) {
+    switch (element.bytes) {
+      case 1:
+        return visit(one);
+      case 2:
+        return visit(two);
+      case 4:
+        return visit(four);
+      default:
+        return visit(eight);
+    }
+  };
+  switch (element.kind) {
+    case Element::Kind::floating:
+      return by_size(Eigen::half{}, Eigen::half{}, float{}, double{});
+    case Element::Kind::signed_integer:
+      return by_size(std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{});
+    case Element::Kind::unsigned_integer:
+      return by_size(std::uint8_t{}, std::uint16_t{}, std::uint32_t{}, std::uint64_t{});
+  }
+}
+
+template <typename Source>
+BRISKNET_INLINE Real read(const std::byte* from) {
+  Source value;
+  std::memcpy(static_cast<void*>(&value), from, sizeof value);  // the data may be unaligned
+  return static_cast<Real>(value);
+}
+
+/// Converts adjacent values a vector at a time; the last vector overlaps the one before.
+template <typename Source>
+BRISKNET_INLINE void read_adjacent(const std::byte* from, Index count, Real* __restrict to) {
+  constexpr Index size = sizeof(Source);
+  if constexpr (std::is_same_v<Source, Real>) {
+    const auto move = [=](Index c) { std::memcpy(to + c, from + c * size, target::vector_bytes); };
+    for (Index c = 0; c + lanes < count; c += lanes) move(c);
+    move(count - lanes);
+  } else {
+    for (Index c = 0; c < count; ++c) to[c] = read<Source>(from + c * size);
+  }
+}
+
+template <typename Source>
+void gather_as(const Matrix& from, Selection rows, Block to) {
+  const auto* const base = static_cast<const std::byte*>(from.data);
+  const Index columns = from.columns;
+  const Index step = from.column_stride;
+  const bool adjacent = step == sizeof(Source) && columns >= lanes;
+  // Shuffled rows miss the cache, so ask for about 16 cache lines ahead of their use.
+  const Index lines = adjacent ? ceil_div(columns * step, target::cache_line_bytes) : 1;
+  const Index fetched_lines = std::min<Index>(lines, 16);
+  const Index ahead = rows.list == nullptr ? rows.count : 16 / fetched_lines;
+
+  for (Index r = 0; r < rows.count; ++r) {
+    if (r + ahead < rows.count) {
+      const std::byte* const later = base + rows[r + ahead] * from.row_stride;
+      for (Index line = 0; line < fetched_lines; ++line) {
+        __builtin_prefetch(later + line * target::cache_line_bytes);
+      }
+    }
+    const std::byte* const row = base + rows[r] * from.row_stride;
+    Real* const out = to.row(r);
+    if (adjacent) {
+      read_adjacent<Source>(row, columns, out);
+    } else {
+      for (Index c = 0; c < columns; ++c) out[c] = read<Source>(row + c * step);
+    }
+  }
+}
+
+}  // namespace
+
+void gather(const Matrix& from, Selection rows, Block to) {
+  with_type(from.element, [&]<typename Source>(Source) { gather_as<Source>(from, rows, to); });
+}
+
+Range stored_range(const SparseMatrix& from, Index row) {
+  return std::visit(
+      [row](const auto& pattern) {
+        return Range{pattern.row_starts[row], pattern.row_starts[row + 1]};
+      },
+      from.pattern);
+}
+
+void gather(const SparseMatrix& from, Index first, std::span<Entry> to) {
+  std::visit(
+      [&](const auto& pattern) {
+        for (Index i = 0; i < std::ssize(to); ++i) to[i].index = pattern.columns[first + i];
+      },
+      from.pattern);
+  const Index step = from.values.column_stride;
+  const auto* const values = static_cast<const std::byte*>(from.values.data) + first * step;
+  with_type(from.values.element, [&]<typename Source>(Source) {
+    for (Index i = 0; i < std::ssize(to); ++i) to[i].value = read<Source>(values + i * step);
+  });
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

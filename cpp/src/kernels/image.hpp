@@ -1,0 +1,52 @@
+#pragma once
+
+#include <type_traits>
+
+#include "brisknet/layers.hpp"
+#include "kernels/block.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// The first of some images of one size, with channels last.
+template <typename Value>
+struct ImageOf {
+  Value* data = nullptr;
+  Index height = 0;
+  Index width = 0;
+  Index channels = 0;
+  Index pixel_stride = 0;
+  Index image_stride = 0;
+
+  /// Images that follow one another with no gap.
+  static ImageOf dense(Value* data, Extent size, Index channels, Index pixel_stride) {
+    return {data,     size.height,  size.width,
+            channels, pixel_stride, size.height * size.width * pixel_stride};
+  }
+
+  [[nodiscard]] Value* pixel(Index y, Index x) const {
+    return data + (y * width + x) * pixel_stride;
+  }
+  /// The image `index` places further on.
+  [[nodiscard]] ImageOf operator[](Index index) const {
+    return {data + index * image_stride, height, width, channels, pixel_stride, image_stride};
+  }
+  /// A row per pixel of `count` images, which must be dense and padded to whole vectors.
+  [[nodiscard]] BlockOf<Value> pixels(Index count) const {
+    return {data, count * height * width, channels, pixel_stride};
+  }
+  operator ImageOf<const Value>() const
+    requires(!std::is_const_v<Value>)
+  {
+    return {data, height, width, channels, pixel_stride, image_stride};
+  }
+};
+
+using Image = ImageOf<Real>;
+using ConstImage = ImageOf<const Real>;
+
+/// Copies images into larger ones with the same pixel stride, surrounded by zeros.
+void pad_images(ConstImage from, Index count, Index top, Index left, Image to);
+/// Takes the middle back out.
+void crop_images(ConstImage from, Index count, Index top, Index left, Image to);
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,161 @@
+#include "kernels/normalization.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/reduce.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// Calls `visit(first_row, rows, column)` down each column of vectors, in runs of rows that stay
+/// in the first-level cache and are short enough to be summed accurately.
+template <typename Visit>
+BRISKNET_INLINE void for_each_column_run(ConstBlock block, Visit visit) {
+  const Index run = std::clamp<Index>(4096 / block.stride, 16, 128);
+  for (Index first = 0; first < block.rows; first += run) {
+    for (Index c = 0; c < block.columns; c += lanes) {
+      visit(first, std::min(run, block.rows - first), c);
+    }
+  }
+}
+
+/// The sum of `term(row)`, in four chains to hide the latency of the additions.
+template <typename Term>
+BRISKNET_INLINE Vec sum_down(Index first, Index rows, Term term) {
+  Vec totals[4] = {0, 0, 0, 0};
+  Index r = first;
+  for (; r + 4 <= first + rows; r += 4) {
+    BRISKNET_UNROLL
+    for (int i = 0; i < 4; ++i) totals[i] += term(r + i);
+  }
+  for (; r < first + rows; ++r) totals[0] += term(r);
+  return (totals[0] + totals[1]) + (totals[2] + totals[3]);
+}
+
+template <typename Normalized>
+BRISKNET_INLINE void gain_gradients(ConstBlock delta, GainGradients to, Normalized normalized) {
+  for_each_column_run(delta, [=](Index first, Index rows, Index c) {
+    const auto add = [=](Real* sums, Vec value) {
+      store(sums + c, to.accumulate || first > 0 ? load(sums + c) + value : value);
+    };
+    const auto incoming = [=](Index r) { return load(delta.row(r) + c); };
+    add(to.gain, sum_down(first, rows, [=](Index r) { return incoming(r) * normalized(r, c); }));
+    add(to.bias, sum_down(first, rows, incoming));
+  });
+}
+
+BRISKNET_INLINE Vec row_normalized(ConstBlock input, const Real* statistics, Index r, Index c) {
+  return (load(input.row(r) + c) - statistics[2 * r]) * statistics[2 * r + 1];
+}
+
+template <typename Term>
+BRISKNET_INLINE Real row_mean(Index columns, Term term) {
+  return sum(sum_vectors(columns, term)) / static_cast<Real>(columns);
+}
+
+}  // namespace
+
+void merge_moments(Moments moments, Index count, Moments added, Index added_count, Index columns) {
+  using Array = Eigen::Map<Eigen::ArrayXd>;
+  Array mean(moments.mean, columns);
+  Array squares(moments.squares, columns);
+  const Array added_mean(added.mean, columns);
+  const Array added_squares(added.squares, columns);
+  if (count == 0) {
+    mean = added_mean;
+    squares = added_squares;
+    return;
+  }
+  const double share = static_cast<double>(added_count) / static_cast<double>(count + added_count);
+  squares += added_squares + (added_mean - mean).square() * (share * static_cast<double>(count));
+  mean += (added_mean - mean) * share;
+}
+
+void accumulate_moments(ConstBlock block, Moments moments, Index count) {
+  for_each_column_run(block, [=](Index first, Index rows, Index c) {
+    const auto value = [=](Index r) { return load(block.row(r) + c); };
+    const Vec mean = sum_down(first, rows, value) / rows;
+    const Vec squares = sum_down(first, rows, [=](Index r) {
+      const Vec deviation = value(r) - mean;
+      return deviation * deviation;
+    });
+    Real narrow[2 * lanes];
+    store(narrow, mean);
+    store(narrow + lanes, squares);
+    double wide[2 * lanes];
+    std::copy_n(narrow, 2 * lanes, wide);
+    merge_moments({moments.mean + c, moments.squares + c}, count + first, {wide, wide + lanes},
+                  rows, lanes);
+  });
+}
+
+void affine(ConstBlock from, const Real* shift, const Real* scale, const Real* bias, Block to) {
+  for_each_vector(from, [=](Index r, Index c) {
+    const Vec centred = load(from.row(r) + c) - load(shift + c);
+    store(to.row(r) + c, fma(centred, load(scale + c), load(bias + c)));
+  });
+}
+
+void divide(ConstBlock from, const Real* shift, const Real* divisor, Block to) {
+  for_each_vector(from, [=](Index r, Index c) {
+    const Vec centred = load(from.row(r) + c) - (shift == nullptr ? Vec(0) : load(shift + c));
+    store(to.row(r) + c, centred / load(divisor + c));
+  });
+}
+
+void batch_norm_gradients(ConstBlock input, ConstBlock delta, const Real* mean,
+                          const Real* inverse_deviation, GainGradients to) {
+  gain_gradients(delta, to, [=](Index r, Index c) {
+    return (load(input.row(r) + c) - load(mean + c)) * load(inverse_deviation + c);
+  });
+}
+
+void batch_norm_backward(ConstBlock input, ConstBlock delta, const Real* mean, const Real* offset,
+                         const Real* tilt, const Real* scale, Block to) {
+  for_each_vector(input, [=](Index r, Index c) {
+    const Vec shared =
+        fma(load(input.row(r) + c) - load(mean + c), load(tilt + c), load(offset + c));
+    store(to.row(r) + c, (load(delta.row(r) + c) - shared) * load(scale + c));
+  });
+}
+
+void layer_norm_forward(ConstBlock input, const Real* gain, const Real* bias, Real epsilon,
+                        Block to, Real* statistics) {
+  for (Index r = 0; r < input.rows; ++r) {
+    const Real* const row = input.row(r);
+    const Real mean = row_mean(input.columns, [=](Index c) { return load(row + c); });
+    const Real variance = row_mean(input.columns, [=](Index c) {
+      const Vec deviation = load(row + c) - mean;
+      return deviation * deviation;
+    });
+    statistics[2 * r] = mean;
+    statistics[2 * r + 1] = 1 / std::sqrt(variance + epsilon);
+    for (Index c = 0; c < input.columns; c += lanes) {
+      store(to.row(r) + c,
+            fma(row_normalized(input, statistics, r, c), load(gain + c), load(bias + c)));
+    }
+  }
+}
+
+void layer_norm_gradients(ConstBlock input, ConstBlock delta, const Real* statistics,
+                          GainGradients to) {
+  gain_gradients(delta, to,
+                 [=](Index r, Index c) { return row_normalized(input, statistics, r, c); });
+}
+
+void layer_norm_backward(ConstBlock input, ConstBlock delta, const Real* statistics,
+                         const Real* gain, Block to) {
+  for (Index r = 0; r < input.rows; ++r) {
+    const auto normalized = [=](Index c) { return row_normalized(input, statistics, r, c); };
+    const auto incoming = [=](Index c) { return load(delta.row(r) + c) * load(gain + c); };
+    const Vec offset = row_mean(input.columns, incoming);
+    const Vec tilt = row_mean(input.columns, [=](Index c) { return incoming(c) * normalized(c); });
+    const Vec inverse_deviation = statistics[2 * r + 1];
+    for (Index c = 0; c < input.columns; c += lanes) {
+      store(to.row(r) + c, (incoming(c) - fma(normalized(c), tilt, offset)) * inverse_deviation);
+    }
+  }
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,135 @@
+#include "kernels/pooling.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "simd/vec.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// The part of one window that lies inside the image.
+struct Cells {
+  Index origin;  ///< the offset of the window's corner, which may be outside
+  Index top, bottom, left, right;
+  Index row_stride, pixel_stride, window_width;
+
+  /// Calls `visit(offset in the input, place in the window)`.
+  template <typename Visit>
+  BRISKNET_INLINE void each(Visit visit) const {
+    for (Index y = top; y < bottom; ++y) {
+      for (Index x = left; x < right; ++x) {
+        visit(origin + y * row_stride + x * pixel_stride, y * window_width + x);
+      }
+    }
+  }
+};
+
+/// Calls `visit(offset in the output, cells)` for each vector of the output.
+template <typename Visit>
+BRISKNET_INLINE void slide(ConstImage input, ConstImage output, Index count, const Window& window,
+                           bool unpadded, Visit visit) {
+  const Index row_stride = input.width * input.pixel_stride;
+  for (Index i = 0; i < count; ++i) {
+    for (Index oy = 0; oy < output.height; ++oy) {
+      for (Index ox = 0; ox < output.width; ++ox) {
+        const Index y = oy * window.stride.height - window.padding.top;
+        const Index x = ox * window.stride.width - window.padding.left;
+        Cells cells{i * input.image_stride + y * row_stride + x * input.pixel_stride,
+                    unpadded ? 0 : std::max<Index>(0, -y),
+                    unpadded ? window.size.height : std::min(window.size.height, input.height - y),
+                    unpadded ? 0 : std::max<Index>(0, -x),
+                    unpadded ? window.size.width : std::min(window.size.width, input.width - x),
+                    row_stride,
+                    input.pixel_stride,
+                    window.size.width};
+        const Index at = output[i].pixel(oy, ox) - output.data;
+        for (Index c = 0; c < output.channels; c += lanes, cells.origin += lanes) {
+          visit(at + c, cells);
+        }
+      }
+    }
+  }
+}
+
+/// As `slide`, with the usual window known to the compiler, which then unrolls it.
+template <typename Visit>
+BRISKNET_INLINE void for_each_window(ConstImage input, ConstImage output, Index count,
+                                     const Window& window, Visit visit) {
+  constexpr Window halving{{2, 2}, {2, 2}};
+  if (window.size == halving.size && window.stride == halving.stride &&
+      window.padding == halving.padding) {
+    slide(input, output, count, halving, true, visit);
+  } else {
+    slide(input, output, count, window, false, visit);
+  }
+}
+
+/// Gives each cell of each window `share(offset in the output, place in the window)`.
+template <typename Share>
+BRISKNET_INLINE void spread(ConstImage delta, Index count, const Window& window, Image input_delta,
+                            Share share) {
+  const bool exact_cover = window.size == window.stride && window.padding == Padding{} &&
+                           delta.height * window.size.height == input_delta.height &&
+                           delta.width * window.size.width == input_delta.width;
+  if (!exact_cover) std::fill_n(input_delta.data, count * input_delta.image_stride, Real{0});
+  Real* const to = input_delta.data;
+  for_each_window(input_delta, delta, count, window,
+                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
+                    const auto of_place = share(at);
+                    cells.each([=](Index cell, Index place) {
+                      store(to + cell,
+                            exact_cover ? of_place(place) : load(to + cell) + of_place(place));
+                    });
+                  });
+}
+
+Real inverse_area(const Window& window) {
+  return 1 / static_cast<Real>(window.size.height * window.size.width);
+}
+
+}  // namespace
+
+void max_pool_forward(ConstImage from, Index count, const Window& window, Image to, Real* winners) {
+  for_each_window(from, to, count, window,
+                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
+                    Vec best = -std::numeric_limits<Real>::infinity();
+                    Vec winner = 0;
+                    cells.each([&](Index cell, Index place) {
+                      const Vec value = load(from.data + cell);
+                      // Places only grow, so the last improvement has the largest.
+                      if (winners != nullptr) winner = max(winner, only(value > best, place));
+                      best = max(value, best);
+                    });
+                    store(to.data + at, best);
+                    if (winners != nullptr) store(winners + at, winner);
+                  });
+}
+
+void max_pool_backward(ConstImage delta, const Real* winners, Index count, const Window& window,
+                       Image input_delta) {
+  spread(delta, count, window, input_delta, [=](Index at) {
+    return [value = load(delta.data + at), winner = load(winners + at)](Index place) {
+      return only(winner == place, value);
+    };
+  });
+}
+
+void average_pool_forward(ConstImage from, Index count, const Window& window, Image to) {
+  const Vec scale = inverse_area(window);
+  for_each_window(from, to, count, window,
+                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
+                    Vec total = 0;
+                    cells.each([&](Index cell, Index) { total += load(from.data + cell); });
+                    store(to.data + at, total * scale);
+                  });
+}
+
+void average_pool_backward(ConstImage delta, Index count, const Window& window, Image input_delta) {
+  const Vec scale = inverse_area(window);
+  spread(delta, count, window, input_delta, [=](Index at) {
+    return [value = load(delta.data + at) * scale](Index) { return value; };
+  });
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,97 @@
+// The register tile: the one inner loop of `product`, for every instruction set and precision.
+#pragma once
+
+#include <algorithm>
+
+#include "kernels/product.hpp"
+#include "simd/vec.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// The usual width of a tile in vectors, and the widest, which absorbs a vector left over.
+inline constexpr int tile_vectors = target::vector_registers == 32 ? 4 : 2;
+inline constexpr int max_tile_vectors = tile_vectors + 1;
+
+/// As many rows as leave registers for one row of the right operand and one broadcast value.
+/// Beyond 8, the row pointers would no longer fit in the scalar registers.
+constexpr int max_tile_rows(int vectors) {
+  return std::min(8, (target::vector_registers - 1 - vectors) / vectors);
+}
+
+/// A strip of the result that is one tile wide.
+template <typename Left>
+struct Strip {
+  Left left;
+  const Real* right;
+  Index right_stride;
+  Index depth;
+  Real* result;
+  Index result_stride;
+  Epilogue epilogue;
+};
+
+template <int Rows, int Vectors, typename Left>
+BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
+  const Epilogue& epilogue = strip.epilogue;
+  const Index stride = strip.result_stride;
+  Real* const result = strip.result + first_row * stride;
+
+  Vec sums[Rows][Vectors];
+  const auto each = [&](auto visit) __attribute__((always_inline)) {
+    BRISKNET_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      BRISKNET_UNROLL
+      for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r * stride, v * lanes);
+    }
+  };
+
+  if (epilogue.accumulate) {
+    each([&](Vec& sum, Index row, Index column) { sum = load(result + row + column); });
+  } else if (epilogue.bias != nullptr) {
+    each([&](Vec& sum, Index, Index column) { sum = load(epilogue.bias + column); });
+  } else {
+    each([](Vec& sum, Index, Index) { sum = 0; });
+  }
+
+  const Left left = strip.left;
+  const Real* rows[Rows];
+  BRISKNET_UNROLL
+  for (int r = 0; r < Rows; ++r) rows[r] = left.row(first_row + r);
+  const Real* right = strip.right;
+  const Index right_stride = strip.right_stride;
+  const Index depth = strip.depth;
+  Index k = 0;
+  do {
+    Vec across[Vectors];
+    BRISKNET_UNROLL
+    for (int v = 0; v < Vectors; ++v) across[v] = load(right + v * lanes);
+    const Index offset = left.offset(k);
+    BRISKNET_UNROLL
+    for (int r = 0; r < Rows; ++r) {
+      const Vec down = rows[r][offset];
+      BRISKNET_UNROLL
+      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(down, across[v], sums[r][v]);
+    }
+    right += right_stride;
+  } while (++k < depth);
+
+  if (epilogue.relu) {
+    each([](Vec& sum, Index, Index) { sum = max(sum, 0); });
+  } else if (epilogue.gate.kind != Gate::open) {
+    const Real* gate = epilogue.gate.values + first_row * stride;
+    if (epilogue.gate.kind == Gate::positive) {
+      each([&](Vec& sum, Index row, Index at) { sum = only(load(gate + row + at) > 0, sum); });
+    } else {
+      each([&](Vec& sum, Index row, Index at) { sum = sum * load(gate + row + at); });
+    }
+  }
+  each([&](Vec& sum, Index row, Index column) { store(result + row + column, sum); });
+}
+
+/// `count` tiles, one below the other.
+template <int Rows, int Vectors, typename Left>
+void multiply_tiles(const Strip<Left>& strip, Index first_row, Index count) {
+  for (Index i = 0; i < count; ++i) multiply_tile<Rows, Vectors>(strip, first_row + i * Rows);
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,121 @@
+#include "layers/dense.hpp"
+
+#include <algorithm>
+
+#include "kernels/product.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+bool is_narrow(Index inputs, Index units) {
+  constexpr Index horizontal_sum = 6;  // in multiply-adds
+  const Index as_dots = units * (ceil_div(inputs, lanes) + horizontal_sum);
+  return units < 2 * lanes && 10 * as_dots < 9 * inputs * ceil_div(units, lanes);
+}
+
+struct Columns {
+  Index first;
+  Index count;
+};
+
+/// Shares end on cache lines, so that no two threads write to one.
+Columns share_of(Index columns, Share share) {
+  const Index lines = ceil_div(columns, per_cache_line);
+  const Index first = share.begin(lines) * per_cache_line;
+  return {first, std::max<Index>(0, std::min(share.end(lines) * per_cache_line, columns) - first)};
+}
+
+/// One row takes as long as reading W does, so skip the rows of W that meet a zero, such as half of
+/// those behind a ReLU. The bits are those of `product`.
+void multiply_one_row(const Real* row, ConstBlock weights, const Real* bias, Block z) {
+  constexpr Index capacity = 512;
+  Entry entries[capacity];
+  copy({bias, 1, z.columns, 0}, z);
+  for (Index first = 0; first < weights.rows; first += capacity) {
+    Index count = 0;
+    for (Index k = first; k < std::min(first + capacity, weights.rows); ++k) {
+      entries[count] = {k, row[k]};
+      count += row[k] != 0 ? 1 : 0;
+    }
+    add_sparse_product({entries, static_cast<std::size_t>(count)}, weights, z.data);
+  }
+}
+
+}  // namespace
+
+DenseNode::DenseNode(const Dense& dense, const Site& site)
+    : Node(site, site.given.with_one_line()) {
+  const Index inputs = input.width();
+  const Index units = dense.units;
+  require(units >= 1 && units <= INT32_MAX, "a dense layer needs from 1 to 2^31 - 1 units");
+  output = {Shape{1, 1, units}};
+
+  const bool transposed = is_narrow(inputs, units);
+  // Threads exchange either each slice's partial gradient or the whole batch's input and delta.
+  const bool sliced = site.slices * inputs <= site.batch_rows * (inputs + units) / units;
+  parameters = {{.role = Parameter::weights,
+                 .rows = transposed ? units : inputs,
+                 .columns = transposed ? inputs : units,
+                 .fan_out = units,
+                 .transposed = transposed,
+                 .sliced = sliced},
+                {Parameter::bias, 1, units}};
+  work_per_row = parameters[0].rows * padded(parameters[0].columns);
+  linear = fuses_gate = true;
+  divisible = fuses_relu = !transposed;
+}
+
+Block DenseNode::forward(const Work& work) const {
+  const ConstBlock weights = parameters[0].in(work.step.weights);
+  const Real* const bias = row_of(1, work.step.weights);
+  if (narrow()) {
+    narrow_product(work.input, weights, bias, work.output);
+    return work.output;
+  }
+  const auto [first, count] = share_of(weights.columns, work.share);
+  const Block z = work.output.middle_columns(first, count);
+  if (count == 0) return z;
+  if (work.rows == 1) {
+    multiply_one_row(work.input.data, weights.middle_columns(first, count), bias + first, z);
+    if (has_relu()) activation->apply(z, nullptr, 0, nullptr);
+  } else {
+    product(Strided::rows_of(work.input), {weights.middle_columns(first, count)}, z,
+            {.bias = bias + first, .relu = has_relu()});
+  }
+  return z;
+}
+
+void DenseNode::backward(const Work& work) {
+  if (learns && work.share.index == 0) {
+    work.for_each_segment([&](const Segment& segment) {
+      const Block delta = segment.lines_of(work.delta, output);
+      sum_rows(delta, work.partial(parameters[1], segment.slice).data, segment.accumulate());
+      if (!parameters[0].sliced) return;
+      weight_gradient(segment.lines_of(work.input, input), delta, 0,
+                      work.partial(parameters[0], segment.slice), segment.accumulate());
+    });
+  }
+  const auto [first, count] = share_of(input.width(), work.share);
+  if (work.input_delta.data == nullptr || count == 0) return;
+  const ConstBlock weights = parameters[0].in(work.step.weights);
+  const Right transposed_weights = narrow() ? Right{weights.middle_columns(first, count)}
+                                            : Right{weights.middle_rows(first, count), true};
+  product(Strided::rows_of(work.delta), transposed_weights,
+          work.input_delta.middle_columns(first, count), {.gate = work.input_gate.shifted(first)});
+}
+
+void DenseNode::batch_gradient(const Work& work, Index first_row, Block to) const {
+  weight_gradient(work.input, work.delta, first_row, to, false);
+}
+
+void DenseNode::weight_gradient(ConstBlock in, ConstBlock delta, Index first_row, Block to,
+                                bool accumulate) const {
+  product(Strided::columns_of(narrow() ? delta : in).from(first_row, 0), {narrow() ? in : delta},
+          to, {.accumulate = accumulate});
+}
+
+NodePointer make_node(const Dense& dense, const Site& site) {
+  return site.sparse ? make_sparse_dense(dense, site) : std::make_unique<DenseNode>(dense, site);
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

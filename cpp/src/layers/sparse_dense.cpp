@@ -1,0 +1,91 @@
+// A dense first layer that reads compressed sparse rows straight from the caller's data.
+#include <numeric>
+#include <vector>
+
+#include "kernels/product.hpp"
+#include "layers/dense.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+class SparseDenseNode final : public DenseNode {
+ public:
+  SparseDenseNode(const Dense& dense, const Site& site) : DenseNode(dense, site) {
+    parameters[0].sliced = false;
+    divisible = fuses_relu = false;
+    constexpr Index assumed_entries = 64;  // the true number is not known yet
+    work_per_row = std::min(work_per_row, 4 * assumed_entries * output.stride());
+  }
+
+  Block forward(const Work& work) const override {
+    const ConstBlock weights = parameters[0].in(work.step.weights);
+    copy({row_of(1, work.step.weights), work.rows, output.width(), 0}, work.output);
+    for_each_entries(work.step, work.position, work.rows, [&](Index r, std::span<Entry> entries) {
+      Real* const z = work.output.row(r);
+      if (!narrow()) return add_sparse_product(entries, weights, z);
+      for (Index unit = 0; unit < weights.rows; ++unit) {
+        Real total = z[unit];
+        for (const Entry& entry : entries) total += entry.value * weights.row(unit)[entry.index];
+        z[unit] = total;
+      }
+    });
+    return work.output;
+  }
+
+  /// Sorts the batch's entries by column, which makes each row of the gradient a sparse product.
+  void begin_batch_gradient(const Step& step) override {
+    if (narrow()) return;
+    // Counted two places on, so that filling moves each column's start into its own place.
+    column_starts_.assign(input.width() + 2, 0);
+    for_each_entries(step, 0, step.rows.count, [&](Index, std::span<Entry> entries) {
+      for (const Entry& entry : entries) ++column_starts_[entry.index + 2];
+    });
+    std::partial_sum(column_starts_.begin(), column_starts_.end(), column_starts_.begin());
+    by_column_.resize(column_starts_.back());
+    for_each_entries(step, 0, step.rows.count, [&](Index r, std::span<Entry> entries) {
+      for (const Entry& entry : entries) {
+        by_column_[column_starts_[entry.index + 1]++] = {r, entry.value};
+      }
+    });
+  }
+
+  void batch_gradient(const Work& work, Index first_row, Block to) const override {
+    fill(to, 0);
+    if (narrow()) {
+      for_each_entries(work.step, 0, work.rows, [&](Index r, std::span<Entry> entries) {
+        for (Index unit = 0; unit < to.rows; ++unit) {
+          const Real delta = work.delta.row(r)[first_row + unit];
+          for (const Entry& entry : entries) to.row(unit)[entry.index] += entry.value * delta;
+        }
+      });
+      return;
+    }
+    for (Index r = 0; r < to.rows; ++r) {
+      const Index begin = column_starts_[first_row + r];
+      const Index count = column_starts_[first_row + r + 1] - begin;
+      if (count == 0) continue;
+      add_sparse_product(std::span(by_column_).subspan(begin, count), work.delta, to.row(r));
+    }
+  }
+
+ private:
+  /// Calls `visit(row - position, some of its entries)`.
+  template <typename Visit>
+  static void for_each_entries(const Step& step, Index position, Index rows, Visit visit) {
+    const auto& matrix = std::get<SparseMatrix>(*step.inputs);
+    for (Index r = 0; r < rows; ++r) {
+      for_each_run(matrix, step.rows[position + r], [&](std::span<Entry> run) { visit(r, run); });
+    }
+  }
+
+  std::vector<Index> column_starts_;
+  std::vector<Entry> by_column_;  // each index is a row of the batch
+};
+
+}  // namespace
+
+NodePointer make_sparse_dense(const Dense& dense, const Site& site) {
+  return std::make_unique<SparseDenseNode>(dense, site);
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

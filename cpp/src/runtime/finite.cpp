@@ -1,0 +1,79 @@
+#include "runtime/finite.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cmath>
+#include <optional>
+
+#include "brisknet/network.hpp"
+#include "kernels/gather.hpp"
+#include "layers/node.hpp"
+#include "system/team.hpp"
+#include "system/watch.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+constexpr Index tile_values = 4096;
+
+/// The row-major place of the first value that is not finite, among some rows.
+std::optional<Index> first_non_finite(const Matrix& matrix, Index begin, Index end, int part,
+                                      Watch& watch) {
+  alignas(target::cache_line_bytes) Real values[tile_values] = {};
+  const Index width = std::min(matrix.columns, tile_values);
+  const Index height = tile_values / padded(width);
+  for (Index row = begin; row < end; row += height) {
+    for (Index column = 0; column < matrix.columns; column += width) {
+      if (watch.interrupts(part, 32 * tile_values)) return {};
+      Matrix window = matrix;
+      window.data = static_cast<const std::byte*>(matrix.data) + column * matrix.column_stride;
+      window.columns = std::min(width, matrix.columns - column);
+      const Block tile{values, std::min(height, end - row), window.columns, padded(width)};
+      gather(window, {nullptr, row, tile.rows}, tile);
+      if (all_finite(tile)) continue;
+      for (Index i = 0;; ++i) {
+        const auto [r, c] = std::div(i, tile.columns);
+        if (!std::isfinite(tile.row(r)[c])) return (row + r) * matrix.columns + column + c;
+      }
+    }
+  }
+  return {};
+}
+
+std::optional<Index> first_non_finite(const Matrix& matrix, int max_threads,
+                                      const std::function<void()>& poll) {
+  const Index size = matrix.rows * matrix.columns;
+  if (matrix.element.kind != Element::Kind::floating || size == 0) return {};
+  Team team(static_cast<int>(std::clamp<Index>(size / 500'000, 1, max_threads)));
+  Watch watch(poll);
+  std::vector<std::optional<Index>> found(team.size());
+  team.run(team.size(), [&](int part) {
+    const Share share{part, team.size()};
+    found[part] =
+        first_non_finite(matrix, share.begin(matrix.rows), share.end(matrix.rows), part, watch);
+  });
+  watch.rethrow();
+  const auto first = std::ranges::find_if(found, &std::optional<Index>::has_value);
+  return first == found.end() ? std::nullopt : *first;
+}
+
+}  // namespace
+
+void require_finite(const Inputs& inputs, int max_threads, const std::function<void()>& poll) {
+  if (const auto* matrix = std::get_if<Matrix>(&inputs)) {
+    const std::optional<Index> place = first_non_finite(*matrix, max_threads, poll);
+    if (place) throw NonFiniteInput(*place / matrix->columns, *place % matrix->columns);
+    return;
+  }
+  const auto& sparse = std::get<SparseMatrix>(inputs);
+  const std::optional<Index> place = first_non_finite(sparse.values, max_threads, poll);
+  if (!place) return;
+  for (Index row = 0; row < sparse.rows(); ++row) {
+    if (*place >= stored_range(sparse, row).end) continue;
+    Entry entry{};
+    gather(sparse, *place, {&entry, 1});
+    throw NonFiniteInput(row, entry.index);
+  }
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

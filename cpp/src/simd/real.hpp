@@ -1,0 +1,15 @@
+// The numeric code is compiled once per instruction set and precision, each time into its own
+// namespace BRISKNET_VARIANT, so it is written for a plain `Real` and needs no templates.
+#pragma once
+
+#include "brisknet/data.hpp"
+#include "simd/target.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+using Real = BRISKNET_REAL;
+
+inline constexpr Index lanes = target::vector_bytes / sizeof(Real);
+inline constexpr Index per_cache_line = target::cache_line_bytes / sizeof(Real);
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,96 @@
+// One vector register of Real, with ordinary operators, on Eigen's packet layer.
+#pragma once
+
+#include <Eigen/Core>
+#include <array>
+#include <utility>
+
+#include "simd/real.hpp"
+
+// Register tiles only work if everything in their inner loops is inlined and unrolled.
+#define BRISKNET_INLINE [[gnu::always_inline]] inline
+#define BRISKNET_UNROLL _Pragma("GCC unroll 16")
+
+namespace brisknet::BRISKNET_VARIANT {
+
+namespace packet = Eigen::internal;
+
+struct Vec {
+  using Packet = packet::packet_traits<Real>::type;
+  static_assert(sizeof(Packet) == target::vector_bytes);
+  Packet raw;
+
+  Vec() = default;
+  BRISKNET_INLINE Vec(Packet value) : raw(value) {}
+  /// The same value in every lane. Implicit, so that formulas read as they do on paper.
+  template <typename Number>
+    requires std::is_arithmetic_v<Number>
+  BRISKNET_INLINE Vec(Number value) : raw(packet::pset1<Packet>(static_cast<Real>(value))) {}
+};
+
+/// The lane-wise result of a comparison.
+struct Mask {
+  Vec::Packet raw;
+};
+
+BRISKNET_INLINE Vec load(const Real* from) { return packet::ploadu<Vec::Packet>(from); }
+BRISKNET_INLINE void store(Real* to, Vec value) { packet::pstoreu(to, value.raw); }
+
+BRISKNET_INLINE Vec operator+(Vec a, Vec b) { return packet::padd(a.raw, b.raw); }
+BRISKNET_INLINE Vec operator-(Vec a, Vec b) { return packet::psub(a.raw, b.raw); }
+BRISKNET_INLINE Vec operator*(Vec a, Vec b) { return packet::pmul(a.raw, b.raw); }
+BRISKNET_INLINE Vec operator/(Vec a, Vec b) { return packet::pdiv(a.raw, b.raw); }
+BRISKNET_INLINE Vec operator-(Vec a) { return packet::pnegate(a.raw); }
+BRISKNET_INLINE Vec& operator+=(Vec& a, Vec b) { return a = a + b; }
+/// a * b + c. The compiler is told to fuse nothing else, so bits do not depend on inlining.
+BRISKNET_INLINE Vec fma(Vec a, Vec b, Vec c) { return packet::pmadd(a.raw, b.raw, c.raw); }
+
+BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {packet::pcmp_lt(a.raw, b.raw)}; }
+BRISKNET_INLINE Mask operator>(Vec a, Vec b) { return b < a; }
+BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {packet::pcmp_eq(a.raw, b.raw)}; }
+BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) {
+  return packet::pselect(mask.raw, yes.raw, no.raw);
+}
+/// `value` where the mask holds and 0 elsewhere, even over a NaN.
+BRISKNET_INLINE Vec only(Mask mask, Vec value) { return packet::pand(mask.raw, value.raw); }
+
+// Both return a NaN in their first argument.
+BRISKNET_INLINE Vec max(Vec a, Vec b) { return packet::pmax(a.raw, b.raw); }
+BRISKNET_INLINE Vec min(Vec a, Vec b) { return packet::pmin(a.raw, b.raw); }
+BRISKNET_INLINE Vec clamp(Vec a, Vec limit) { return min(max(a, -limit), limit); }
+
+BRISKNET_INLINE Vec abs(Vec a) { return packet::pabs(a.raw); }
+BRISKNET_INLINE Vec sqrt(Vec a) { return packet::psqrt(a.raw); }
+BRISKNET_INLINE Vec exp(Vec a) { return packet::pexp(a.raw); }
+BRISKNET_INLINE Vec log(Vec a) { return packet::plog(a.raw); }
+BRISKNET_INLINE Vec tanh(Vec a) { return packet::ptanh(a.raw); }
+BRISKNET_INLINE Vec sin(Vec a) { return packet::psin(a.raw); }
+BRISKNET_INLINE Vec cos(Vec a) { return packet::pcos(a.raw); }
+
+BRISKNET_INLINE Real sum(Vec a) { return packet::predux(a.raw); }
+
+/// Holds in the first `count` lanes.
+BRISKNET_INLINE Mask first_lanes(Index count) {
+  return Vec(packet::plset<Vec::Packet>(0)) < Vec(count);
+}
+
+/// Holds in the lanes of a row's last vector that are among its `columns` values.
+BRISKNET_INLINE Mask last_vector_mask(Index columns) {
+  return first_lanes((columns - 1) % lanes + 1);
+}
+
+using Square = std::array<Vec, lanes>;
+
+BRISKNET_INLINE void transpose(Square& square) {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wignored-attributes"  // may_alias, as in Eigen's own use
+  packet::PacketBlock<Vec::Packet, lanes> block;
+#pragma GCC diagnostic pop
+  BRISKNET_UNROLL
+  for (int i = 0; i < lanes; ++i) block.packet[i] = square[i].raw;
+  packet::ptranspose(block);
+  BRISKNET_UNROLL
+  for (int i = 0; i < lanes; ++i) square[i] = block.packet[i];
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

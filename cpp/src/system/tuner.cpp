@@ -1,0 +1,43 @@
+#include "system/tuner.hpp"
+
+#include <algorithm>
+
+namespace brisknet {
+namespace {
+
+constexpr double warm_up = 0.3e-3;  // for workers to wake and data to change caches
+constexpr double trial_length = 1.5e-3;
+constexpr double shortest_reign = 6e-3;
+constexpr double reign_per_second_lost = 50;  // so trials cost about 2% of the time
+constexpr double clear_win = 0.97;
+
+}  // namespace
+
+void Tuner::record(double seconds) {
+  if (strategies_.size() == 1) return;
+  if (warm_up_seconds_ < warm_up && seconds < trial_length) {
+    warm_up_seconds_ += seconds;
+    return;
+  }
+  seconds_ += seconds;
+  steps_ += 1;
+  const double step_seconds = seconds_ / steps_;
+
+  if (on_trial_) {
+    if (seconds_ < trial_length) return;
+    const double lost = seconds_ + warm_up_seconds_ - steps_ * best_step_seconds_;
+    const bool won = step_seconds < clear_win * best_step_seconds_;
+    if (won) best_ = rival_;
+    reign_seconds_ = won ? 0 : reign_per_second_lost * lost;
+  } else {
+    if (seconds_ < std::max({reign_seconds_, shortest_reign, 16 * step_seconds})) return;
+    best_step_seconds_ = step_seconds;
+    do {
+      rival_ = (rival_ + 1) % strategies_.size();
+    } while (rival_ == best_);
+  }
+  on_trial_ = !on_trial_;
+  warm_up_seconds_ = seconds_ = steps_ = 0;
+}
+
+}  // namespace brisknet

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+#include <vector>
+
+namespace brisknet {
+
+/// How a step is spread over threads. Every strategy gives the same bits.
+struct Strategy {
+  int threads = 1;
+  bool by_columns = false;  ///< threads share each large layer, rather than the batch's rows
+};
+
+/// Picks a strategy by timing. What sharing data between cores costs depends on where the threads
+/// were placed and on what else is running, so now and then a rival gets a short trial.
+class Tuner {
+ public:
+  /// The first strategy is the favourite.
+  explicit Tuner(std::vector<Strategy> strategies = {Strategy{}})
+      : strategies_(std::move(strategies)) {}
+
+  [[nodiscard]] Strategy current() const { return strategies_[on_trial_ ? rival_ : best_]; }
+
+  /// Reports a full-sized step that was taken with `current()`.
+  void record(double seconds);
+
+ private:
+  std::vector<Strategy> strategies_;
+  std::size_t best_ = 0;
+  std::size_t rival_ = 0;
+  bool on_trial_ = false;
+  double best_step_seconds_ = 0;
+  double reign_seconds_ = 0;  // how long the best runs before the next trial
+
+  // Since the last change of strategy.
+  double warm_up_seconds_ = 0;
+  double seconds_ = 0;
+  double steps_ = 0;
+};
+
+}  // namespace brisknet
