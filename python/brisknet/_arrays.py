@@ -1,0 +1,234 @@
+"""Data intake: turns whatever a user holds into arrays that the engine reads in place.
+
+`what` opens each message, as in "fit: X".
+"""
+
+import math
+import mmap
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from brisknet._types import Array, Data, Shape
+
+_TEXT_REMEDY = (
+    "Encode it as numbers first: np.unique(labels, return_inverse=True) for labels, one-hot "
+    "columns for features. The estimators in brisknet.tabular take text as it is."
+)
+_TIME_REMEDY = "Convert them to numbers in a unit of your choice first."
+_GAP_REMEDY = "Fill them in or drop those rows."
+
+
+def is_sparse(value: Data) -> bool:
+    # Nobody holds a sparse matrix without having imported SciPy, which is slow to import.
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
+def column_names(value: Data) -> tuple[str, ...] | None:
+    """Return a data frame's column names, or None for anything else."""
+    if type(value) is np.ndarray:
+        return None
+    for attribute in ("column_names", "columns"):  # Arrow's name, then pandas' and polars'
+        if hasattr(type(value), attribute):
+            return tuple(map(str, getattr(value, attribute)))
+    return None
+
+
+def refuse_reordered(what: str, value: Data, expected: tuple[str, ...] | None) -> None:
+    """Columns are read by position, so a frame must not have moved any since training."""
+    if expected is None:
+        return
+    names = column_names(value)
+    if names is None or names == expected or len(names) != len(expected):
+        return
+    for position, name in enumerate(names):
+        if name != expected[position] and name in expected:
+            raise ValueError(
+                f"{what} has column {name!r} at position {position}, but in training it stood at "
+                f"{expected.index(name)}. Put the columns in their earlier order."
+            )
+
+
+def as_numbers(what: str, value: Data) -> Array:
+    """Return an array of a real dtype in native byte order; a view wherever there is one."""
+    array = value if type(value) is np.ndarray else _unwrap(what, value)
+    dtype = array.dtype
+    if dtype.kind in "biuf":
+        if dtype.itemsize > 8:
+            return cast(array, np.float64)
+        return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+    if dtype.kind == "O":
+        return _from_objects(what, array, column_names(value))
+    if dtype.kind in "UST":
+        raise TypeError(f"{what} holds text. {_TEXT_REMEDY}")
+    if dtype.kind == "c":
+        raise TypeError(f"{what} holds complex numbers. Pass their real and imaginary parts.")
+    if dtype.kind in "mM":
+        raise TypeError(f"{what} holds dates or durations. {_TIME_REMEDY}")
+    if dtype.names is None and np.can_cast(dtype, np.float32):  # bfloat16 and its kin
+        return array.astype(np.float32)
+    raise TypeError(f"{what} has the dtype {dtype}. Pass a plain array of numbers.")
+
+
+def cast(array: Array, dtype: Any) -> Array:
+    """Convert quietly: what overflows becomes infinite, and the caller's check reports it."""
+    with np.errstate(over="ignore"):
+        return array.astype(dtype, copy=False)
+
+
+def as_finite(what: str, value: Data, dtype: Any) -> Array:
+    """Return a small array, such as a layer's weights, in `dtype`."""
+    array = cast(as_numbers(what, value), dtype)
+    if not np.isfinite(array).all():
+        raise ValueError(f"{what} holds NaN, infinity or a value too large for {array.dtype}.")
+    return array
+
+
+def _unwrap(what: str, value: Data) -> Array:
+    if is_sparse(value):
+        return np.asarray(value.toarray())
+    if hasattr(type(value), "detach"):  # NumPy takes no tensor with a gradient, nor bfloat16
+        value = value.detach()
+        if value.is_floating_point() and value.element_size() < 4:
+            value = value.float()
+    _refuse_masked(what, value)
+    _refuse_times(what, value)
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"{what} cannot be read as an array with rows of equal length: {error}"
+        ) from error
+    if array.ndim == 0 and array.dtype.kind == "O":
+        raise TypeError(f"{what} must be an array, list or data frame, not {type(value).__name__}.")
+    return array
+
+
+def _refuse_masked(what: str, value: Data) -> None:
+    """np.asarray drops masks, from the rows of a list too."""
+    masked = sys.modules.get("numpy.ma")
+    parts = value if isinstance(value, (list, tuple)) else [value]
+    if masked and any(isinstance(p, masked.MaskedArray) and masked.is_masked(p) for p in parts):
+        raise ValueError(f"{what} has masked values. {_GAP_REMEDY}")
+
+
+def _refuse_times(what: str, value: Data) -> None:
+    """Beside a column of numbers, polars turns dates into counts of its storage unit."""
+    schema = getattr(value, "schema", None) if hasattr(type(value), "collect_schema") else None
+    for name, dtype in (schema or {}).items():
+        if dtype.is_temporal():
+            raise TypeError(f"{what} holds dates or durations in column {name!r}. {_TIME_REMEDY}")
+
+
+def _from_objects(what: str, array: Array, names: tuple[str, ...] | None) -> Array:
+    """Convert Python numbers, which is how frames of mixed or nullable columns arrive."""
+    strangers = {kind for kind in set(map(type, array.flat)) if not _is_real(kind)}
+    if not strangers:
+        try:
+            return array.astype(np.float64)
+        except OverflowError:
+            raise ValueError(f"{what} holds an integer too large for float64.") from None
+    index, item = next((i, item) for i, item in enumerate(array.flat) if type(item) in strangers)
+    row, column = divmod(index, math.prod(array.shape[1:]))
+    place = describe_place(row, column, names)
+    if isinstance(item, (str, bytes)):
+        raise TypeError(f"{what} holds text ({item!r} in {place}). {_TEXT_REMEDY}")
+    if item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        raise ValueError(f"{what} has missing values, the first in {place}. {_GAP_REMEDY}")
+    raise TypeError(f"{what} holds a {type(item).__name__} in {place}. Pass real numbers only.")
+
+
+def _is_real(kind: type) -> bool:
+    if issubclass(kind, np.timedelta64):  # NumPy counts it as an integer
+        return False
+    is_decimal = issubclass(kind, numbers.Number) and not issubclass(kind, numbers.Complex)
+    return is_decimal or issubclass(kind, (numbers.Real, np.bool_))
+
+
+def describe_place(row: int, column: int, names: tuple[str, ...] | None) -> str:
+    return f"row {row}, column {names[column]!r}" if names else f"row {row}, column {column}"
+
+
+def non_finite_error(what: str, value: Data, row: int, column: int, precision: str) -> ValueError:
+    """Explain the engine's report of a bad value at a row and flattened column of `value`."""
+    if is_sparse(value):
+        found = value.tocsr()[row, column]
+    else:
+        found = np.ravel(as_numbers(what, value)[row])[column]
+    place = describe_place(row, column, column_names(value))
+    if np.isnan(found):
+        return ValueError(f"{what} has NaN or missing values, the first in {place}. {_GAP_REMEDY}")
+    if np.isinf(found):
+        return ValueError(f"{what} holds infinity in {place}. Replace it or drop the row.")
+    return ValueError(
+        f"{what} holds {found:g} in {place}, which is infinity in {precision}. "
+        'Rescale the data or use precision="float64".'
+    )
+
+
+def as_rows(what: str, value: Data, shape: Shape, reader: str) -> Array:
+    """Return (rows, values) from examples of `shape`, for the layer that `reader` names."""
+    array = as_numbers(what, value)
+    found = array.shape[1:]
+    if array.ndim and array.shape[0] == 0:
+        raise ValueError(f"{what} is empty: it has no rows.")
+    # A last axis of one, such as a grey image's channel, may be left out on either side.
+    if array.ndim == 0 or not (found == shape or (*found, 1) == shape or found == (*shape, 1)):
+        raise shape_error(what, array.shape, shape, reader)
+    return array if array.ndim == 2 else array.reshape(len(array), -1)
+
+
+def shape_error(what: str, found: Shape, shape: Shape, reader: str) -> ValueError:
+    wanted = f"(rows, {', '.join(map(str, shape))})"
+    if found == shape or (*found, 1) == shape:
+        remedy = "For one example, add the axis of rows: X[None]."
+    elif len(shape) > 1 and found[1:] in ((shape[-1], *shape[:-1]), (1, *shape)):
+        remedy = "The data is channels-first; move the channels last: np.moveaxis(X, 1, -1)."
+    elif len(found) == 2 and found[:1] == shape:
+        remedy = "Rows are examples; if yours are columns, pass X.T."
+    elif math.prod(found[1:]) == math.prod(shape):
+        remedy = f"If the values are in that order, pass X.reshape{wanted.replace('rows', '-1')}."
+    else:
+        remedy = "Pass data of that shape, or build the network with another input_shape."
+    return ValueError(f"{what} has shape {found}, but {reader} takes {wanted}. {remedy}")
+
+
+def as_csr(what: str, value: Data, shape: Shape, reader: str) -> Data:
+    """Return a sparse matrix as CSR."""
+    if value.shape[1:] != shape:
+        raise shape_error(what, value.shape, shape, reader)
+    if value.shape[0] == 0:
+        raise ValueError(f"{what} is empty: it has no rows.")
+    matrix = value.tocsr()
+    data = as_numbers(what, matrix.data)
+    return matrix if data is matrix.data else matrix.astype(data.dtype)
+
+
+def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
+    """Return the arguments of the engine's view of a CSR matrix."""
+    data, indices, indptr = map(np.ascontiguousarray, (matrix.data, matrix.indices, matrix.indptr))
+    return data, indices, indptr, matrix.shape[1]
+
+
+def for_many_epochs(rows: Array) -> Array:
+    """Copy once if each row is scattered over memory, unless the data may not fit in it."""
+    if rows.shape[1] == 1 or abs(rows.strides[1]) <= rows.itemsize:
+        return rows
+    owner: Any = rows
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    return rows if isinstance(owner, mmap.mmap) else np.ascontiguousarray(rows)
+
+
+def as_sample_weight(what: str, value: Data, rows: int) -> Array:
+    weights = as_numbers(what, value)
+    if weights.shape not in ((rows,), (rows, 1)):
+        raise ValueError(f"{what} has shape {weights.shape}; pass one weight a row: ({rows},).")
+    weights = np.require(weights.reshape(rows), np.float64, ["C", "A"])
+    if weights.min() < 0:
+        row = int(weights.argmin())
+        raise ValueError(f"{what} must not be negative, but row {row} has {weights[row]:g}.")
+    return weights

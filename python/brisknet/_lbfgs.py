@@ -1,0 +1,105 @@
+"""SciPy's L-BFGS over the engine's gradient."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from brisknet import _arrays, _checks
+from brisknet._model import DivergenceError, Feed, Model
+from brisknet._types import Array
+from brisknet.optimizers import LBFGS
+
+
+def check_usable(model: Model, is_chunked: bool) -> None:
+    if is_chunked:
+        raise ValueError("fit: LBFGS takes all rows at once. Pass X and y, or use Adam for chunks.")
+    for index, layer in enumerate(model.config.layers):
+        if layer.is_random:
+            raise ValueError(
+                f"fit: LBFGS needs the same loss at each try, but "
+                f"{model.architecture.describe(index)} is random. Remove it, or use Adam."
+            )
+    try:
+        import scipy.optimize  # noqa: F401
+    except ImportError as error:
+        raise ImportError("fit: LBFGS needs SciPy: pip install 'brisknet[lbfgs]'.") from error
+
+
+class _Problem:
+    """The loss as a function of one vector that holds the trainable parameters."""
+
+    def __init__(self, model: Model, feed: Feed) -> None:
+        self.model, self.feed = model, feed
+        self.positions = [i for i, t in enumerate(model.architecture.tensors) if t.trainable]
+        views = model.engine.tensors("weights")
+        self.views = [views[i] for i in self.positions]
+        self.accepted = self._pack(views)
+        self.loss = math.nan  # at `accepted`
+
+    def _pack(self, views: list[Array]) -> Array:
+        return np.concatenate([views[i].ravel() for i in self.positions], dtype=np.float64)
+
+    def move_to(self, point: Array) -> None:
+        point, start = _arrays.cast(point, self.model.dtype), 0
+        for view in self.views:
+            view[...] = point[start : start + view.size].reshape(view.shape)
+            start += view.size
+        self.model.engine.weights_changed()
+
+    def __call__(self, point: Array) -> tuple[float, Array]:
+        self.move_to(point)
+        engine, dataset = self.model.engine, self.model.dataset(self.feed)
+        loss = sum(engine.compute_gradients(dataset, self.feed.examples.rows, False))
+        gradient = self._pack(engine.tensors("gradients"))
+        if math.isfinite(loss) and np.isfinite(gradient).all():
+            self.loss = loss if math.isnan(self.loss) else self.loss
+            return loss, gradient
+        if math.isnan(self.loss):
+            raise DivergenceError.during("fit", "at its start")
+        # The line search went too far. Infinity would end it; a worse loss makes it step back.
+        return self.loss + abs(self.loss) + 1, np.zeros_like(gradient)
+
+
+def minimize(
+    model: Model, feed: Feed, settings: LBFGS, iterations: int, report: Callable[[float], bool]
+) -> bool:
+    """Iterate until `report(loss)` returns False. Return whether the search ended by itself."""
+    from scipy import optimize
+
+    problem = _Problem(model, feed)
+    reported = 0
+    stopped = False
+
+    def on_iteration(intermediate_result: Any) -> None:
+        nonlocal reported, stopped
+        problem.accepted, problem.loss = intermediate_result.x.copy(), intermediate_result.fun
+        problem.move_to(problem.accepted)
+        reported += 1
+        stopped = not report(float(problem.loss))
+        if stopped:
+            raise StopIteration
+
+    options = {
+        "maxcor": settings.history_size,
+        "gtol": settings.gradient_tolerance,
+        "ftol": settings.loss_tolerance,
+        "maxiter": iterations,
+        "maxfun": _checks.LARGEST_SIZE,
+        "maxls": 50,  # unscaled data needs more than the default of 20
+    }
+    try:
+        optimize.minimize(
+            problem,
+            problem.accepted,
+            method="L-BFGS-B",
+            jac=True,
+            callback=on_iteration,
+            options=options,
+        )
+    finally:
+        problem.move_to(problem.accepted)  # never stay on a point that the line search only tried
+    if not reported:  # it began at the minimum; the history still gets that loss
+        report(float(problem.loss))
+    return not stopped and reported < iterations

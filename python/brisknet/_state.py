@@ -1,0 +1,65 @@
+"""A network as plain data. It holds no native object, so it moves between processes and CPUs."""
+
+import os
+from dataclasses import replace
+from typing import NamedTuple
+
+from brisknet import _checks, optimizers
+from brisknet._architecture import check_input_shape, check_layers
+from brisknet._objective import default_loss
+from brisknet._types import Array, Shape
+from brisknet.layers._base import Layer, TrainableLayer
+from brisknet.losses import LossLike
+from brisknet.optimizers import Optimizer
+
+PRECISIONS = ("float32", "float64")
+
+
+class Config(_checks.Settings):
+    """The arguments of `Network`, with the defaults filled in and no starting weights."""
+
+    layers: tuple[Layer, ...]
+    input_shape: Shape
+    loss: LossLike
+    optimizer: Optimizer
+    l2: float
+    precision: str
+    seed: int
+    scale_targets: bool
+
+    def __post_init__(self) -> None:
+        layers = tuple(map(_without_weights, check_layers(self.layers)))
+        seed = int.from_bytes(os.urandom(4)) if self.seed is None else self.seed
+        vars(self).update(
+            layers=layers,
+            input_shape=check_input_shape(self.input_shape),
+            loss=default_loss(layers[-1].activation_name) if self.loss is None else self.loss,
+            optimizer=optimizers.resolve(self.optimizer),
+            l2=_checks.real("Network: l2", self.l2, at_least=0),
+            precision=_checks.choice("Network: precision", self.precision, PRECISIONS),
+            seed=_checks.integer("Network: seed", seed, 0, 2**64 - 1),
+            scale_targets=_checks.flag("Network: scale_targets", self.scale_targets),
+        )
+
+
+def _without_weights(layer: Layer) -> Layer:
+    given = isinstance(layer, TrainableLayer) and layer.weights is not None
+    return replace(layer, weights=None) if given else layer  # type: ignore[call-arg]
+
+
+class State(NamedTuple):
+    """Everything that the next prediction or training step depends on."""
+
+    config: Config
+    # "weights" as `get_weights` lists them. Once the optimizer has taken a step, also its
+    # "first_moment" and "second_moment", in the same shapes but without the target scale.
+    arrays: dict[str, list[Array]]
+    counters: dict[str, int]  # the engine's "steps", "epochs" and "optimizer_steps"
+    scaling_fitted: bool
+    feature_names: tuple[str, ...] | None  # of the data frame last trained on
+
+    def without_optimizer_state(self) -> "State":
+        return self._replace(
+            arrays={"weights": self.arrays["weights"]},
+            counters=self.counters | {"optimizer_steps": 0},
+        )

@@ -1,0 +1,148 @@
+"""The data of one `fit`, in memory or in chunks, checked before anything changes."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from brisknet import _arrays, _checks, _examples
+from brisknet._examples import Examples
+from brisknet._model import Feed, Model, require_weight
+from brisknet._scaling import fit_scaling
+from brisknet._types import Array, Data
+
+
+def _is_pair_or_triple(item: Any) -> bool:
+    return isinstance(item, (tuple, list)) and len(item) in (2, 3)
+
+
+class _Chunks:
+    """Reads and checks a user's chunks afresh on every pass."""
+
+    def __init__(self, model: Model, source: Any) -> None:
+        if isinstance(source, Iterator):
+            raise TypeError(
+                "fit: the chunks are an iterator, which can be read only once. Pass a list, an "
+                "object with __iter__, or the generator function itself, without calling it."
+            )
+        if hasattr(source, "shape") or not (isinstance(source, Iterable) or callable(source)):
+            raise TypeError("fit: y is missing. Pass X and y, or an iterable of (X, y) chunks.")
+        self.model, self.source = model, source
+        self.feature_names: tuple[str, ...] | None = None
+
+    def __iter__(self) -> Iterator[Examples]:
+        is_empty = True
+        chunks = self.source if isinstance(self.source, Iterable) else self.source()
+        for index, chunk in enumerate(chunks):
+            if not (_is_pair_or_triple(chunk) and hasattr(chunk[0], "__len__")):
+                raise TypeError(
+                    f"fit: without y, X must yield (X, y) or (X, y, sample_weight) chunks, but "
+                    f"item {index} is neither."
+                )
+            if getattr(chunk[0], "shape", ())[:1] == (0,):  # as a filter over a file may leave
+                continue
+            self.feature_names = self.feature_names or _arrays.column_names(chunk[0])
+            _arrays.refuse_reordered(f"fit: chunk {index}'s X", chunk[0], self.feature_names)
+            examples = self.model.examples(f"fit: chunk {index}'s", *chunk)
+            is_empty = False
+            yield examples
+        if is_empty:
+            raise ValueError("fit: the chunks are empty. They must yield rows on every pass.")
+
+
+class TrainingData:
+    """Takes the data arguments of `fit`. Nothing changes until `prepare`.
+
+    Attributes:
+        parts: The training rows: one part, or one for each chunk.
+        sizes: The rows in each part.
+        is_weighted: Whether any part has sample weights.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        class_weight: Any,
+        validation_data: Any,
+        validation_fraction: float | None,
+        epochs: int,
+    ) -> None:
+        self.model = model
+        self.is_chunked = y is None
+        self.validation = self._read_validation(validation_data)
+        fraction = _checks.real(
+            "fit: validation_fraction", validation_fraction or 0.0, at_least=0, below=1
+        )
+        if fraction and self.validation is not None:
+            raise ValueError("fit: pass validation_data or validation_fraction, not both.")
+
+        self.parts: Iterable[Examples]
+        if self.is_chunked:
+            self.parts = _Chunks(model, X)
+            if sample_weight is not None or fraction:
+                raise ValueError(
+                    "fit: chunks take neither sample_weight nor validation_fraction. Yield "
+                    "(X, y, sample_weight) from them, and pass validation_data."
+                )
+        else:
+            examples = model.examples("fit:", X, y, sample_weight)
+            if epochs > 1 and not _arrays.is_sparse(X):
+                examples = examples._replace(inputs=_arrays.for_many_epochs(examples.inputs))
+            if fraction:
+                stratify = model.objective.is_classifier
+                examples, self.validation = examples.split(fraction, stratify, model.config.seed)
+            self.parts = [examples]
+
+        self.class_weights = self._read_class_weights(class_weight)
+        self._survey()
+        self.feature_names = (
+            self.parts.feature_names if isinstance(self.parts, _Chunks) else _arrays.column_names(X)
+        )
+        if validation_data is not None:
+            _arrays.refuse_reordered("fit: validation X", validation_data[0], self.feature_names)
+
+    def _read_validation(self, data: Any) -> Examples | None:
+        if data is None:
+            return None
+        if not _is_pair_or_triple(data):
+            raise TypeError("fit: validation_data must be (X, y) or (X, y, sample_weight).")
+        return self.model.examples("fit: validation", *data)
+
+    def _read_class_weights(self, setting: Any) -> Array | None:
+        if setting is None:
+            return None
+        objective = self.model.objective
+        if not objective.is_classifier:
+            raise ValueError(
+                "fit: class_weight needs the loss 'cross_entropy' or 'binary_cross_entropy'. "
+                "With any other, use sample_weight."
+            )
+        return _examples.class_weights(setting, max(objective.outputs, 2), self.parts)
+
+    def _survey(self) -> None:
+        """Read all parts once, so that a bad chunk is found before training."""
+        self.sizes: list[int] = []
+        self.is_weighted = False
+        weight = 0.0
+        for part in self.parts:
+            self.sizes.append(part.size)
+            self.is_weighted |= part.weights is not None
+            weight += part.total_weight(self.class_weights)
+        require_weight("fit", weight)
+        if self.validation is not None:
+            require_weight("fit: validation", self.validation.total_weight(self.class_weights))
+
+    def prepare(self) -> None:
+        """Fit the network's scaling to this data, and make the engine's views of it."""
+        fit_scaling("fit", self.model, self.parts)
+        self.model.feature_names = self.feature_names or self.model.feature_names
+        self._feeds = [] if self.is_chunked else list(map(self._feed, self.parts))
+        self.validation_feed = None if self.validation is None else self._feed(self.validation)
+
+    def feeds(self) -> Iterable[Feed]:
+        """Return the parts of one epoch."""
+        return self._feeds or map(self._feed, self.parts)
+
+    def _feed(self, examples: Examples) -> Feed:
+        return self.model.feed(examples, self.class_weights)

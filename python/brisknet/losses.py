@@ -1,0 +1,101 @@
+"""Losses with parameters. The others are given by name: "mse", "mae" and "poisson".
+
+A Python function `loss(outputs, targets) -> (mean value, gradient with respect to outputs)` is a
+loss too. It is called once a batch; if rows are weighted, also with `sample_weight=`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from brisknet import _checks
+from brisknet._types import Array
+
+__all__ = ["BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "LossLike", "Quantile"]
+
+
+class Loss(_checks.Settings):
+    """The base of the loss classes."""
+
+    name: ClassVar[str]
+
+    @property
+    def parameters(self) -> tuple[float, ...]:
+        """The loss's one setting, given once or for each output."""
+        (value,) = vars(self).values()
+        return value if isinstance(value, tuple) else (value,)
+
+
+LossLike: TypeAlias = str | Loss | Callable[..., tuple[float, Array]]
+
+
+class Huber(Loss):
+    """With r = output - target: r**2 / 2 where |r| <= delta, else delta * (|r| - delta / 2).
+
+    Averaged over rows and outputs.
+    """
+
+    name = "huber"
+
+    delta: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._check("delta", _checks.real, above=0)
+
+
+def _quantiles(what: str, value: Any) -> float | tuple[float, ...]:
+    if np.ndim(value) == 0:
+        return _checks.real(what, value, above=0, below=1)
+    return tuple(_checks.real(what, q, above=0, below=1) for q in value)
+
+
+class Quantile(Loss):
+    """The pinball loss. With r = target - output: max(q * r, (q - 1) * r).
+
+    Averaged over rows and outputs.
+
+    Args:
+        q: The quantile to predict, or one for each output. Then one column of targets serves all.
+    """
+
+    name = "quantile"
+
+    q: float | Sequence[float] = 0.5
+
+    def __post_init__(self) -> None:
+        self._check("q", _quantiles)
+
+
+class CrossEntropy(Loss):
+    """-sum(y * log(a)) over the K outputs of a softmax layer, averaged over rows.
+
+    Targets are class indices or probabilities.
+
+    Args:
+        label_smoothing: With a value of e, y becomes y * (1 - e) + e / K.
+    """
+
+    name = "cross_entropy"
+
+    label_smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._check("label_smoothing", _checks.real, at_least=0, below=1)
+
+
+class BinaryCrossEntropy(Loss):
+    """-sum(y * log(a) + (1 - y) * log(1 - a)) over a sigmoid layer's outputs, averaged over rows.
+
+    Targets are one probability per output, or class indices for one-vs-all.
+
+    Args:
+        label_smoothing: With a value of e, y becomes y * (1 - e) + e / 2.
+    """
+
+    name = "binary_cross_entropy"
+
+    label_smoothing: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._check("label_smoothing", _checks.real, at_least=0, below=1)

@@ -1,0 +1,121 @@
+"""Scores for `fit` and `evaluate`, which take them by name.
+
+Each is `metric(targets, outputs, sample_weight=None) -> float`, and so may a user's own be.
+`outputs` is (rows, outputs); `targets` has that shape too, or holds class indices as (rows,).
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from brisknet import _checks
+from brisknet._types import Array
+
+__all__ = ["MetricsLike", "accuracy", "balanced_accuracy", "mae", "mse", "r2", "rmse"]
+
+Metric: TypeAlias = Callable[..., float]
+MetricsLike: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
+
+
+def classes_of(values: Array) -> Array:
+    """Return each row's class: its label, its largest column, or whether its one is >= 0.5."""
+    if values.ndim == 1:
+        return values.astype(np.int64, copy=False)
+    if values.shape[1] == 1:
+        return (values[:, 0] >= 0.5).astype(np.int64)
+    return np.asarray(values.argmax(axis=1))
+
+
+def rows_sum_to_one(targets: Array) -> bool:
+    # Loose enough for probabilities that were stored as float16 or printed with few digits.
+    return bool(np.abs(targets.sum(axis=1, dtype=np.float64) - 1).max() <= 0.011)
+
+
+def is_multilabel(targets: Array) -> bool:
+    return targets.ndim == 2 and targets.shape[1] > 1 and not rows_sum_to_one(targets)
+
+
+def _hits(targets: Array, outputs: Array) -> Array:
+    targets, outputs = np.asarray(targets), np.asarray(outputs)
+    if is_multilabel(targets):
+        return np.asarray(((targets >= 0.5) == (outputs >= 0.5)).mean(axis=1))
+    return np.asarray(classes_of(targets) == classes_of(outputs))
+
+
+def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The share of rows whose class is right; with several labels a row, the share of labels."""
+    hits = _hits(targets, outputs)
+    return float(hits.mean() if sample_weight is None else np.average(hits, weights=sample_weight))
+
+
+def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The mean of the accuracies within each class that occurs."""
+    if is_multilabel(np.asarray(targets)):
+        raise ValueError("balanced_accuracy: each row must have one class. Use accuracy.")
+    classes, hits = classes_of(np.asarray(targets)), _hits(targets, outputs)
+    totals = np.bincount(classes, sample_weight)
+    right = np.bincount(classes, hits if sample_weight is None else hits * sample_weight)
+    return float(np.mean(right[totals > 0] / totals[totals > 0]))
+
+
+def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
+    """Return both as float64 (rows, outputs), with class indices one-hot."""
+    targets = np.asarray(targets).reshape(len(targets), -1)
+    outputs = np.asarray(outputs, np.float64).reshape(len(outputs), -1)
+    if targets.shape[1] == 1 < outputs.shape[1]:
+        targets = targets == np.arange(outputs.shape[1])
+    return targets.astype(np.float64, copy=False), outputs
+
+
+def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The mean squared error over rows and outputs."""
+    errors = np.subtract(*_columns(targets, outputs))
+    return float(np.average(errors**2, axis=0, weights=sample_weight).mean())
+
+
+def rmse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The square root of `mse`."""
+    return float(np.sqrt(mse(targets, outputs, sample_weight)))
+
+
+def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The mean absolute error over rows and outputs."""
+    errors = np.subtract(*_columns(targets, outputs))
+    return float(np.average(np.abs(errors), axis=0, weights=sample_weight).mean())
+
+
+def r2(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """1 - mse / variance, averaged over outputs. A constant target scores 1 if met, else 0."""
+    targets, outputs = _columns(targets, outputs)
+    error = np.average((targets - outputs) ** 2, axis=0, weights=sample_weight)
+    shifted = targets - targets[0]  # so that a constant's variance is exactly 0
+    centred = shifted - np.average(shifted, axis=0, weights=sample_weight)
+    variance = np.average(centred**2, axis=0, weights=sample_weight)
+    unexplained = np.divide(error, variance, out=(error > 0).astype(float), where=variance > 0)
+    return float(1 - unexplained.mean())
+
+
+SCORES = {metric.__name__: metric for metric in (accuracy, balanced_accuracy, r2)}
+ERRORS = {metric.__name__: metric for metric in (mse, rmse, mae)}
+BY_NAME = SCORES | ERRORS
+
+
+def resolve(operation: str, metrics: MetricsLike) -> dict[str, Metric]:
+    """Return each metric's function under the name that it is reported by."""
+    if isinstance(metrics, Mapping):
+        named = list(metrics.items())
+    else:
+        listed: Any = metrics if isinstance(metrics, (list, tuple)) else [metrics]
+        named = [(m if isinstance(m, str) else getattr(m, "__name__", "metric"), m) for m in listed]
+    functions: dict[str, Metric] = {}
+    for name, metric in named:
+        if name in functions or name in ("loss", "learning_rate"):
+            raise ValueError(
+                f"{operation}: the name {name!r} is taken. Pass metrics as a dict of unique names."
+            )
+        what = f"{operation}: a metric, unless a function,"
+        functions[name] = (
+            metric if callable(metric) else BY_NAME[_checks.choice(what, metric, BY_NAME)]
+        )
+    return functions
