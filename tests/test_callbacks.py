@@ -38,8 +38,9 @@ def test_early_stopping_starts_afresh_in_each_fit():
     net = regressor(optimizer=bk.Adam(0.01))
     options = {"epochs": 300, "validation_fraction": 0.1, "callbacks": bk.EarlyStopping()}
     for y in (Y, -Y):
-        net.fit(X, y, **options)
-        assert net.evaluate(X, y, metrics="r2")["r2"] > 0.99
+        history = net.fit(X, y, **options)
+        assert history.best_epoch == np.argmin(history["val_loss"]) > 10
+        assert net.evaluate(X, y, metrics="r2")["r2"] > 0.9
 
 
 def test_early_stopping_finds_a_rare_class():

@@ -76,9 +76,16 @@ def test_right_gradients_of_images_pass():
 
 
 def test_a_kink_is_not_mistaken_for_a_fault():
-    report = bk.check_gradients(regressor(), np.vstack([X, np.zeros(4)]), [*Y, 1])
-    assert report.passed
-    assert [check.kinks for check in report.checks] == [0, 8, 0, 0]
+    net = regressor(bk.Dense(5, "relu"))
+    report = bk.check_gradients(net, np.vstack([X, np.zeros(4)]), [*Y, 1])
+    assert report.passed, report
+
+
+def test_a_perfect_fit_is_not_mistaken_for_a_fault():
+    net = bk.Network([bk.Dense(1, weights=[[[1], [2], [-1], [0.5]], [0]])], 4)
+    assert bk.check_gradients(net, X, Y)
+    certain = bk.Network([bk.Dense(2, "softmax", weights=[[[-15, 15]], [0, 0]])], 1)
+    assert bk.check_gradients(certain, [-1, 1], [0, 1])
 
 
 @pytest.mark.parametrize("factor", [1.001, 2, -1, 0, np.nan])

@@ -1,5 +1,7 @@
 """Instruction sets, threads, processes and signals."""
 
+import contextlib
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -100,6 +102,31 @@ def test_predicting_during_a_fit_does_not_disturb_it():
         reader.result()
     alone.fit(X, Y, epochs=500)
     assert_same_weights(net, alone)
+
+
+@pytest.mark.parametrize("first", [bk.Flatten(), bk.Conv2D(4, 3, padding="same")])
+def test_a_prediction_never_mixes_two_sets_of_weights(first):
+    layers = [first, bk.BatchNorm(), bk.Flatten(), bk.Dense(64, "tanh"), bk.Dense(1)]
+    nets = [bk.Network(layers, (10, 8), seed=seed) for seed in range(3)]
+    images = np.tile(X.reshape(10, 10, 8), (10, 1, 1))
+    shared = nets.pop()
+    weights, expected = [n.get_weights() for n in nets], [n.predict(images) for n in nets]
+    shared.set_weights(weights[0])
+
+    def keep_predicting():
+        for _ in range(200):
+            with contextlib.suppress(RuntimeError):
+                outputs = shared.predict(images)
+                assert any(np.array_equal(outputs, one) for one in expected)
+
+    with ThreadPoolExecutor(1) as pool:
+        reader = pool.submit(keep_predicting)
+        for choice in itertools.cycle([0, 1]):
+            shared.set_weights(weights[choice])
+            np.testing.assert_array_equal(shared.predict(images), expected[choice])
+            if reader.done():
+                break
+        reader.result()
 
 
 def test_training_goes_on_after_fork():

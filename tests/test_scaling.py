@@ -5,7 +5,7 @@ import pytest
 
 import brisknet as bk
 from brisknet import _scaling
-from support import regression, regressor
+from support import regression, regressor, squared_error
 
 X, Y = regression()
 
@@ -53,6 +53,12 @@ def test_scales_are_fitted_once_and_travel_with_the_weights():
         weights = model.get_weights()
         np.testing.assert_allclose(weights[0], X.mean(axis=0) + 3, rtol=1e-6)
         np.testing.assert_allclose(weights[-1], Y.std() * 100, rtol=1e-6)
+
+
+def test_scaled_targets_must_match_the_outputs_under_a_python_loss():
+    net = bk.Network([bk.Dense(2)], 4, squared_error, scale_targets=True)
+    with pytest.raises(ValueError, match="one unit for each column"):
+        net.fit(X, Y)
 
 
 def test_a_relu_output_still_floors_scaled_predictions_at_zero():

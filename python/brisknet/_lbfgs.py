@@ -43,10 +43,10 @@ class _Problem:
 
     def move_to(self, point: Array) -> None:
         point, start = _arrays.cast(point, self.model.dtype), 0
-        for view in self.views:
-            view[...] = point[start : start + view.size].reshape(view.shape)
-            start += view.size
-        self.model.engine.weights_changed()
+        with self.model.writing():
+            for view in self.views:
+                view[...] = point[start : start + view.size].reshape(view.shape)
+                start += view.size
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         self.move_to(point)

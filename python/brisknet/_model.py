@@ -1,7 +1,8 @@
 """The engine of one network, and the traffic between it and NumPy."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from brisknet._types import Array, Data
 from brisknet.layers import Dense, Standardize
 from brisknet.metrics import Metric
 from brisknet.optimizers import GradientDescent
+from brisknet.schedules import Rate
 
 Store = Literal["weights", "gradients", "first_moment", "second_moment"]
 _MOMENTS: tuple[Store, ...] = ("first_moment", "second_moment")
@@ -47,6 +49,8 @@ class Model:
 
     Attributes:
         target_scale: [mean, deviation] of each output with `scale_targets`, else empty.
+        writes_begun, writes_ended: Count the writes to the weights from Python. Readers take no
+            lock: they note the second before they start, and compare it with the first after.
     """
 
     def __init__(self, config: Config) -> None:
@@ -68,8 +72,31 @@ class Model:
             self.target_scale = [np.full(objective.outputs, v, self.dtype) for v in (0, 1)]
         self.scaling_fitted = False
         self.feature_names: tuple[str, ...] | None = None
+        self.writes_begun = self.writes_ended = 0
+
+    @property
+    def learning_rate(self) -> Rate | None:
+        return getattr(self.config.optimizer, "learning_rate", None)
 
     # Weights and state
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        """Surround every write to the views of the weights."""
+        try:
+            self.writes_begun += 1
+            yield
+            self.engine.weights_changed()
+        finally:
+            self.writes_ended = self.writes_begun
+
+    def require_no_write(self, operation: str, since: int) -> None:
+        """Refuse a result that may mix old weights with new ones."""
+        if self.writes_begun != since:
+            raise RuntimeError(
+                f"{operation}: another thread changed the weights meanwhile. Try again, or change "
+                "a copy.deepcopy(net) and swap it in."
+            )
 
     def read(self, store: Store) -> list[Array]:
         """Return copies of the layers' arrays, in their public shapes."""
@@ -85,10 +112,10 @@ class Model:
 
     def put_weights(self, arrays: Sequence[Array]) -> None:
         """Set all weights, unchecked."""
-        self._write("weights", arrays)
-        self.engine.weights_changed()
-        if self.target_scale:
-            self.target_scale = [array.astype(self.dtype) for array in arrays[-2:]]
+        with self.writing():
+            self._write("weights", arrays)
+            if self.target_scale:
+                self.target_scale = [array.astype(self.dtype) for array in arrays[-2:]]
 
     def set_weights(self, operation: str, arrays: Any) -> None:
         tensors = self.architecture.tensors
@@ -235,10 +262,13 @@ class Model:
 
     def forward(self, operation: str, X: Data, layer: int = -1, activated: bool = True) -> Array:
         what = f"{operation}: X"
+        inputs, writes = self.view(self.read_inputs(what, X)), self.writes_ended
         try:
-            return self.engine.predict(self.view(self.read_inputs(what, X)), layer, activated)
+            values = self.engine.predict(inputs, layer, activated)
         except self.core.NonFiniteError as error:
             raise self.non_finite_error(what, X, error) from None
+        self.require_no_write(operation, writes)
+        return values
 
     def unscale(self, outputs: Array) -> Array:
         """Bring outputs to the targets' units, in place."""

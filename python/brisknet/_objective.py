@@ -37,6 +37,7 @@ class Objective:
 
     def __init__(self, loss: LossLike, architecture: Architecture, scale_targets: bool) -> None:
         self.outputs = architecture.outputs
+        self.scales_targets = scale_targets
         self.output_shape = architecture.shapes[-1]
         self.activation = architecture.layers[-1].activation_name
         self.function: PythonLoss | None = None
@@ -89,7 +90,7 @@ class Objective:
             return y
         if self.output_shape in (found, (*found, 1)):
             return y.reshape(rows, self.outputs)
-        if self.function:
+        if self.function and not self.scales_targets:  # a scale belongs to one output each
             return y
         if found in ((), (1,)) and self.is_classifier:
             return y.reshape(rows)

@@ -15,8 +15,8 @@ from brisknet._training_data import TrainingData
 from brisknet._types import Array, Data
 from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run
 from brisknet.metrics import Metric, MetricsLike
-from brisknet.optimizers import LBFGS, GradientDescent
-from brisknet.schedules import FiniteSchedule, Rate, Schedule
+from brisknet.optimizers import LBFGS
+from brisknet.schedules import FiniteSchedule, Schedule
 
 if TYPE_CHECKING:
     from brisknet.network import Network
@@ -39,10 +39,6 @@ def choose_metrics(
     return {"accuracy": metrics.accuracy, **chosen} if model.objective.is_classifier else chosen
 
 
-def _spans_fit(rate: Rate) -> bool:
-    return isinstance(rate, FiniteSchedule) and rate.steps is None
-
-
 def _scheduled_rates(operation: str, rate: Any, first: int, count: int) -> Array:
     if isinstance(rate, Schedule):
         return np.asarray(rate(np.arange(first, first + count)))
@@ -63,12 +59,11 @@ def _require_trainable(operation: str, model: Model) -> None:
 
 
 def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float:
-    optimizer = model.config.optimizer
-    if not isinstance(optimizer, GradientDescent):
+    rates: Any = model.learning_rate
+    if rates is None:
         raise ValueError("train_on_batch: LBFGS takes no single steps. Use fit, or Adam.")
     _require_trainable("train_on_batch", model)
     examples = model.batch("train_on_batch", X, y, sample_weight)
-    rates: Any = optimizer.learning_rate
     if callable(rates):
         rates = _scheduled_rates("train_on_batch", rates, model.engine.optimizer_steps, 1)
     fit_scaling("train_on_batch", model, [examples])
@@ -174,7 +169,8 @@ class Trainer:
         self.first_step = model.engine.optimizer_steps
         for epoch in range(self.state.epochs):
             total, seen = 0.0, 0
-            rate = rates = model.config.optimizer.learning_rate  # type: ignore[attr-defined]
+            rate: Any = model.learning_rate
+            rates = rate
             for feed in self.data.feeds():
                 size = feed.examples.size
                 if type(rate) is not float:
@@ -201,7 +197,7 @@ class Trainer:
 
     def _rates(self, rate: Any, count: int) -> Array:
         first = self.model.engine.optimizer_steps
-        if _spans_fit(rate):
+        if isinstance(rate, FiniteSchedule) and rate.steps is None:
             steps_per_epoch = sum(-(-size // self.batch_size) for size in self.data.sizes)
             rate, first = (
                 rate.spanning(self.state.epochs * steps_per_epoch),

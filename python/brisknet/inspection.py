@@ -9,6 +9,7 @@ import numpy as np
 from brisknet import _arrays, _checks
 from brisknet._architecture import format_table
 from brisknet._model import Model
+from brisknet._state import State
 from brisknet._types import Array, Data, Shape
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ __all__ = ["GradientCheck", "GradientReport", "Trace", "check_gradients"]
 
 # No one step suits all: a long one crosses kinks and curves, a short one drowns in rounding.
 _STEPS = (1e-5, 1e-7, 1e-3, 1e-9)
+_NUDGE = 1e-3
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
 
 
@@ -41,10 +43,14 @@ class Trace(NamedTuple):
     input_gradient: Array
 
 
+def _dense(X: Data) -> Data:
+    """A trace's input gradient is as large as the dense input anyway."""
+    return X.toarray() if _arrays.is_sparse(X) else X
+
+
 def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -> Trace:
     training = _checks.flag("trace: training", training)
-    X = X.toarray() if _arrays.is_sparse(X) else X  # its gradient is dense anyway
-    examples = model.batch("trace", X, y, sample_weight)
+    examples = model.batch("trace", _dense(X), y, sample_weight)
     dataset = model.dataset(model.feed(examples))
     loss, penalty, *per_layer, input_gradient = model.engine.trace(dataset, training)
     shapes = [(examples.size, *shape) for shape in model.architecture.shapes[1:]]
@@ -59,7 +65,6 @@ class GradientCheck(NamedTuple):
 
     Attributes:
         checked: How many entries were compared.
-        kinks: How many were left out, since the loss has no slope there (ReLU at exactly 0).
         error: The largest difference, relative to the array's largest gradient.
         analytic, numeric: Backpropagation's value and the finite difference at that entry.
     """
@@ -68,7 +73,6 @@ class GradientCheck(NamedTuple):
     name: str
     shape: Shape
     checked: int
-    kinks: int
     error: float
     analytic: float
     numeric: float
@@ -87,44 +91,48 @@ class GradientReport:
 
     @property
     def passed(self) -> bool:
-        return self.max_error <= self.tolerance and any(check.checked for check in self.checks)
+        return self.max_error <= self.tolerance
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        rows = [["Layer", "Array", "Checked", "Kinks", "Backprop", "Numeric", "Error", ""]]
+        rows = [["Layer", "Array", "Checked", "Backprop", "Numeric", "Error", ""]]
         for check in self.checks:
-            verdict = "WRONG" if check.error > self.tolerance else "ok" if check.checked else ""
-            counts = [str(check.checked), str(check.kinks)]
+            verdict = "WRONG" if check.error > self.tolerance else "ok"
+            array = f"{check.name} {check.shape}"
             values = [f"{check.analytic:.6g}", f"{check.numeric:.6g}", f"{check.error:.1e}"]
-            rows.append([check.layer, f"{check.name} {check.shape}", *counts, *values, verdict])
+            rows.append([check.layer, array, str(check.checked), *values, verdict])
         return (
-            f"{format_table(rows, '<<>>>>><')}\n"
+            f"{format_table(rows, '<<>>>><')}\n"
             f"Gradient check {'passed' if self.passed else 'FAILED'}: the largest relative error "
             f"is {self.max_error:.1e}, and the tolerance {self.tolerance:.1e}."
         )
 
 
 def _compare(
-    loss_at: Callable[[float], float], loss: float, slope: float, scale: float, tolerance: float
-) -> tuple[float, float] | None:
-    """Return the relative error and the finite difference of one entry, or None at a kink."""
+    loss_at: Callable[[float], float], noise: float, slope: float, scale: float, tolerance: float
+) -> tuple[float, float, float]:
+    """Return one entry's relative error, its slope and the finite difference."""
     attempts = []
     for step in _STEPS:
-        above, below = loss_at(step), loss_at(-step)
-        numeric = (above - below) / (2 * step)
-        rounding = _ROUNDING * abs(loss) / step
-        error = abs(numeric - slope) / max(scale, abs(numeric), rounding / tolerance, 1e-300)
+        numeric = (loss_at(step) - loss_at(-step)) / (2 * step)
+        error = abs(numeric - slope) / max(scale, abs(numeric), noise / step / tolerance, 1e-300)
+        attempts.append((error if np.isfinite(error) else np.inf, slope, numeric))
         if error <= tolerance:
-            return error, numeric
-        # Half the gap between the slopes on either side: a kink can explain no more than that.
-        bend = abs(above + below - 2 * loss) / (2 * step)
-        attempts.append((error, numeric, abs(numeric - slope) <= 1.01 * bend + rounding))
-    if all(is_kink for *_, is_kink in attempts):
-        return None
-    error, numeric, _ = attempts[0]
-    return (error if np.isfinite(error) else np.inf), numeric
+            return attempts[-1]
+    return attempts[0]
+
+
+def _nudged_float64_copy(state: State, random: "np.random.Generator") -> Model:
+    """Zero biases often put a ReLU exactly on its kink, where the loss has no slope to check."""
+    model = Model.from_state(state._replace(config=replace(state.config, precision="float64")))
+    weights = model.get_weights()
+    for tensor, array in zip(model.architecture.tensors, weights, strict=True):
+        if tensor.is_parameter:
+            array += _NUDGE * (np.abs(array).mean() or 1) * random.uniform(-1, 1, array.shape)
+    model.put_weights(weights)
+    return model
 
 
 def check_gradients(
@@ -139,6 +147,7 @@ def check_gradients(
     """Compare backpropagation with finite differences of the loss, in training mode.
 
     The check runs on a float64 copy, so it is as sharp for a float32 network and changes nothing.
+    The copy's parameters are nudged by a thousandth, to move them off kinks such as ReLU's at 0.
 
     Args:
         net: The network.
@@ -148,16 +157,17 @@ def check_gradients(
     """
     samples = _checks.integer("check_gradients: samples", samples)
     tolerance = _checks.real("check_gradients: tolerance", tolerance, above=0)
-    state = net.__getstate__()
-    model = Model.from_state(state._replace(config=replace(state.config, precision="float64")))
+    random = np.random.default_rng(net.seed)
+    model = _nudged_float64_copy(net.__getstate__(), random)
     engine = model.engine
-    X = X.toarray() if _arrays.is_sparse(X) else X
-    dataset = model.dataset(model.feed(model.batch("check_gradients", X, y, sample_weight)))
-    loss = sum(engine.trace(dataset)[:2])
+    examples = model.batch("check_gradients", _dense(X), y, sample_weight)
+    dataset = model.dataset(model.feed(examples))
+    loss = abs(sum(engine.trace(dataset)[:2]))
+    # A cross-entropy near 0 is a difference of terms near 1, and carries their rounding.
+    noise = _ROUNDING * (max(loss, 1) if model.objective.is_classifier else loss)
     gradients = [view.copy() for view in engine.tensors("gradients")]
-    random = np.random.default_rng(state.config.seed)
 
-    def compare(view: Array, gradient: Array, entry: int) -> tuple[float, float, float] | None:
+    def compare(view: Array, gradient: Array, entry: int) -> tuple[float, float, float]:
         value, slope = view.flat[entry], float(gradient.flat[entry])
 
         def loss_at(offset: float) -> float:
@@ -167,8 +177,7 @@ def check_gradients(
             view.flat[entry] = value
             return moved
 
-        outcome = _compare(loss_at, loss, slope, float(np.abs(gradient).max()), tolerance)
-        return outcome and (outcome[0], slope, outcome[1])
+        return _compare(loss_at, noise, slope, float(np.abs(gradient).max()), tolerance)
 
     checks = []
     arrays = zip(model.architecture.tensors, engine.tensors("weights"), gradients, strict=False)
@@ -177,11 +186,9 @@ def check_gradients(
             entries = random.choice(view.size, min(samples, view.size), replace=False)
             if (largest := np.abs(gradient).argmax()) not in entries:
                 entries[0] = largest
-            outcomes = [found for entry in entries if (found := compare(view, gradient, entry))]
+            worst = max(compare(view, gradient, entry) for entry in entries)
             label = model.architecture.describe(tensor.layer).removeprefix("layer ")
-            counts = len(outcomes), len(entries) - len(outcomes)
-            worst = max(outcomes, default=(0.0, np.nan, np.nan))
-            checks.append(GradientCheck(label, tensor.name, tensor.shape, *counts, *worst))
+            checks.append(GradientCheck(label, tensor.name, tensor.shape, len(entries), *worst))
     if not checks:
         raise ValueError("check_gradients: the network has no parameters to check.")
     return GradientReport(tuple(checks), tolerance)

@@ -71,7 +71,6 @@ class Network:
         # `predict` takes about a microsecond, so what it needs is one look-up away.
         self._engine = model.engine
         self._example_shape = model.config.input_shape
-        self._scales_targets = model.config.scale_targets
 
     # Training
 
@@ -144,13 +143,19 @@ class Network:
 
     def predict(self, X: Data) -> Array:
         """Return the last layer's output as (rows, outputs). Many threads may call it at once."""
+        model = self._model
+        writes = model.writes_ended
         try:
             outputs = self._engine.try_predict(X, self._example_shape)
-        except self._model.core.NonFiniteError as error:
-            raise self._model.non_finite_error("predict: X", X, error) from None
+        except model.core.NonFiniteError as error:
+            raise model.non_finite_error("predict: X", X, error) from None
         if outputs is None:
-            outputs = self._model.forward("predict", X)
-        return self._model.unscale(outputs) if self._scales_targets else outputs
+            outputs = model.forward("predict", X)
+        if model.target_scale:
+            model.unscale(outputs)
+        if model.writes_begun != writes:  # tested here too, since a call would show in the time
+            model.require_no_write("predict", writes)
+        return outputs
 
     def predict_classes(self, X: Data) -> Array:
         """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5."""
@@ -168,7 +173,10 @@ class Network:
         """Return the "loss" with its penalty, a classifier's "accuracy", and any `metrics`."""
         model = self._model
         chosen = _training.choose_metrics("evaluate", model, metrics, sample_weight is not None)
-        return model.evaluate(model.feed(model.batch("evaluate", X, y, sample_weight)), chosen)
+        examples, writes = model.batch("evaluate", X, y, sample_weight), model.writes_ended
+        scores = model.evaluate(model.feed(examples), chosen)
+        model.require_no_write("evaluate", writes)
+        return scores
 
     # Looking inside
 
@@ -267,8 +275,7 @@ class Network:
     @property
     def learning_rate(self) -> Rate | None:
         """The optimizer's rate or schedule; None for `LBFGS`. Assigning keeps its state."""
-        optimizer = self.optimizer
-        return optimizer.learning_rate if isinstance(optimizer, GradientDescent) else None
+        return self._model.learning_rate
 
     @learning_rate.setter
     def learning_rate(self, rate: Rate) -> None:
