@@ -1,0 +1,67 @@
+// Threads change nothing but the time taken. Under ThreadSanitizer this also looks for races.
+#include <atomic>
+#include <thread>
+
+#include "support.hpp"
+
+using namespace brisknet;
+using namespace brisknet::testing;
+
+namespace {
+
+std::vector<double> train_and_predict(const Case& test, int threads) {
+  const auto network = test.build();
+  network->max_threads = threads;
+  const Epoch epoch{.batch_size = test.rows / 2 - 1};
+  std::vector<double> losses;
+  losses.reserve(4);
+  for (int i = 0; i < 4; ++i) losses.push_back(network->train_epoch(test.data(), epoch).loss);
+  std::vector<double> result = predictions(*network, test.data().inputs);
+  result.insert(result.end(), losses.begin(), losses.end());
+  return result;
+}
+
+void check_case(Checks& checks, const Case& test) {
+  const std::vector<double> alone = train_and_predict(test, 1);
+  for (const int threads : {2, 3, 5}) {
+    checks.expect(train_and_predict(test, threads) == alone,
+                  test.name + ": the same bits on " + std::to_string(threads) + " threads");
+  }
+
+  std::vector<double> beside;
+  std::thread other([&] { beside = train_and_predict(test, 2); });
+  checks.expect(train_and_predict(test, 2) == alone, test.name + ": training beside another");
+  other.join();
+  checks.expect(beside == alone, test.name + ": the other");
+
+  const auto network = test.build();
+  std::thread reader([&] { beside = predictions(*network, test.data().inputs); });
+  const std::vector<double> own = predictions(*network, test.data().inputs);
+  reader.join();
+  checks.expect(own == beside, test.name + ": two predictions at once");
+}
+
+void check_overlap_is_refused(Checks& checks) {
+  const Case test{"overlap", {1, 1, 4}, {{Dense{2}}}, 8};
+  const auto network = test.build();
+  bool refused = false;
+  network->set_objective({.loss = "custom", .custom = [&](auto, auto, auto) {
+                            try {
+                              predictions(*network, test.data().inputs);
+                            } catch (const std::runtime_error&) {
+                              refused = true;
+                            }
+                            return 0.0;
+                          }});
+  network->train_epoch(test.data(), {});
+  checks.expect(refused, "predicting in the middle of an epoch is refused");
+}
+
+}  // namespace
+
+int main() {
+  Checks checks;
+  for (const Case& test : threaded_cases()) check_case(checks, test);
+  check_overlap_is_refused(checks);
+  return checks.exit_code();
+}
