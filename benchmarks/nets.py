@@ -1,0 +1,200 @@
+"""A neutral description of a network and a job, from which each contender builds its own."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal, TypeAlias
+
+Shape: TypeAlias = tuple[int, ...]
+Task: TypeAlias = Literal["fit", "predict", "evaluate"]
+
+# Each loss, with the activation that its network ends in.
+LOSSES = {
+    "cross_entropy": "softmax",
+    "binary_cross_entropy": "sigmoid",
+    "mse": "linear",
+    "mae": "linear",
+    "huber": "linear",
+    "quantile": "linear",
+    "poisson": "exp",
+}
+# "exp" overflows when stacked, so it appears only as the output under the Poisson loss.
+HIDDEN_ACTIVATIONS = (
+    *("relu", "linear", "leaky_relu", "tanh", "sigmoid", "softmax"),
+    *("elu", "selu", "gelu", "silu", "mish", "softplus"),
+)
+OPTIMIZERS = ("adam", "adamw", "sgd", "momentum", "nesterov", "rmsprop")
+
+# Settings that do not bear on speed. The rate is low so that no random network diverges.
+LEARNING_RATE = 1e-4
+MOMENTUM = 0.9
+WEIGHT_DECAY = 0.01
+QUANTILE = 0.9
+NORM_EPSILON = 1e-5
+
+
+@dataclass(frozen=True)
+class Layer:
+    """By itself, only an activation."""
+
+    _: KW_ONLY
+    activation: str = "linear"
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def weight_shape(self, shape: Shape) -> Shape | None:
+        return None
+
+    def __str__(self) -> str:
+        settings = [str(value) for name, value in vars(self).items() if name != "activation"]
+        return type(self).__name__ + (f"({','.join(settings)})" if settings else "")
+
+
+@dataclass(frozen=True)
+class Dense(Layer):
+    units: int
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (self.units,)
+
+    def weight_shape(self, shape: Shape) -> Shape:
+        return (shape[0], self.units)
+
+    def __str__(self) -> str:
+        return str(self.units)
+
+
+@dataclass(frozen=True)
+class Conv(Layer):
+    """Over a signal or an image, with an odd kernel and `kernel // 2` of padding on every side."""
+
+    filters: int
+    kernel: int
+    stride: int = 1
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (*(-(-n // self.stride) for n in shape[:-1]), self.filters)
+
+    def weight_shape(self, shape: Shape) -> Shape:
+        return (*[self.kernel] * (len(shape) - 1), shape[-1], self.filters)
+
+
+@dataclass(frozen=True)
+class Pool(Layer):
+    kind: Literal["max", "average"] = "max"
+    size: int = 2
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (*(n // self.size for n in shape[:-1]), shape[-1])
+
+
+class GlobalPool(Layer):
+    def output_shape(self, shape: Shape) -> Shape:
+        return shape[-1:]
+
+
+class Flatten(Layer):
+    def output_shape(self, shape: Shape) -> Shape:
+        return (math.prod(shape),)
+
+
+class BatchNorm(Layer):
+    pass
+
+
+class LayerNorm(Layer):
+    """After a dense layer only."""
+
+
+@dataclass(frozen=True)
+class Dropout(Layer):
+    rate: float
+
+
+@dataclass(frozen=True)
+class Rescale(Layer):
+    scale: float
+
+
+class Flip(Layer):
+    """Mirrors half of the training images left to right."""
+
+
+@dataclass(frozen=True)
+class Shift(Layer):
+    pixels: int
+
+
+@dataclass(frozen=True)
+class Net:
+    """The last layer is dense and linear here; the loss decides the activation after it."""
+
+    name: str
+    input_shape: Shape
+    layers: tuple[Layer, ...]
+    batch: int
+    loss: str = "cross_entropy"
+    optimizer: str = "adam"
+    precision: str = "float32"
+    nonzeros: int = 0  # per row of a sparse input; 0 for a dense one
+
+    def walk(self) -> Iterator[tuple[Layer, Shape]]:
+        """Yield each layer with the shape of its input."""
+        shape = self.input_shape
+        for layer in self.layers:
+            yield layer, shape
+            shape = layer.output_shape(shape)
+
+    @property
+    def outputs(self) -> int:
+        return self.layers[-1].output_shape(())[0]
+
+    @property
+    def output_activation(self) -> str:
+        return LOSSES[self.loss]
+
+    @property
+    def is_convolutional(self) -> bool:
+        return len(self.input_shape) > 1
+
+    @property
+    def multiplications(self) -> int:
+        """Those of one row's forward pass, by the direct method."""
+        counts = [
+            math.prod(weights) * math.prod(layer.output_shape(shape)[:-1])
+            for layer, shape in self.walk()
+            if (weights := layer.weight_shape(shape))
+        ]
+        if self.nonzeros:
+            counts[0] = counts[0] // self.input_shape[0] * self.nonzeros
+        return sum(counts)
+
+    def __str__(self) -> str:
+        source = "x".join(map(str, self.input_shape))
+        if self.nonzeros:
+            source += f"({self.nonzeros} non-zero)"
+        activations = sorted({layer.activation for layer in self.layers} - {"linear"})
+        chain = "-".join([source, *map(str, self.layers)])
+        return ", ".join([chain, *activations, self.loss, self.optimizer, self.precision])
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is timed: a step of an epoch over `rows`, or one call on `rows`."""
+
+    net: Net
+    task: Task
+    rows: int
+    bfloat16: bool = False  # products in bfloat16, and all else in the net's float32
+
+    @property
+    def steps(self) -> int:
+        return self.rows // self.net.batch if self.task == "fit" else 1
+
+
+def training(net: Net) -> Job:
+    """Choose an epoch of whole batches: long enough to hide a call's cost, yet quick and small."""
+    by_work = 2e9 / (net.multiplications * net.batch)
+    by_memory = 8e6 / ((net.nonzeros or math.prod(net.input_shape)) * net.batch)
+    return Job(net, "fit", net.batch * max(2, int(min(by_work, by_memory, 200))))
