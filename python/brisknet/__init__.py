@@ -3,7 +3,7 @@
 from brisknet import callbacks, metrics, schedules
 from brisknet._model import DivergenceError
 from brisknet._native import build_info, get_num_threads, set_num_threads
-from brisknet.callbacks import Callback, EarlyStopping, History, ReduceOnPlateau, Run
+from brisknet.callbacks import Callback, Checkpoint, EarlyStopping, History, ReduceOnPlateau, Run
 from brisknet.inspection import GradientReport, Trace, check_gradients
 from brisknet.layers import (
     Activation,
@@ -27,6 +27,7 @@ from brisknet.layers import (
     Rescale,
     Standardize,
 )
+from brisknet.loading import from_torch, load
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile
 from brisknet.network import Network
 from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
@@ -44,6 +45,7 @@ __all__ = [
     "BatchNorm",
     "BinaryCrossEntropy",
     "Callback",
+    "Checkpoint",
     "Conv1D",
     "Conv2D",
     "CrossEntropy",
@@ -75,7 +77,9 @@ __all__ = [
     "build_info",
     "callbacks",
     "check_gradients",
+    "from_torch",
     "get_num_threads",
+    "load",
     "metrics",
     "schedules",
     "set_num_threads",

@@ -72,6 +72,7 @@ class Model:
             self.target_scale = [np.full(objective.outputs, v, self.dtype) for v in (0, 1)]
         self.scaling_fitted = False
         self.feature_names: tuple[str, ...] | None = None
+        self.schedule_span = (0, 0)
         self.writes_begun = self.writes_ended = 0
 
     @property
@@ -163,7 +164,8 @@ class Model:
         if self.engine.optimizer_steps:
             arrays |= {store: self.read(store) for store in _MOMENTS}
         counters = {name: getattr(self.engine, name) for name in _COUNTERS}
-        return State(self.config, arrays, counters, self.scaling_fitted, self.feature_names)
+        history = self.scaling_fitted, self.feature_names, self.schedule_span
+        return State(self.config, arrays, counters, *history)
 
     @classmethod
     def from_state(cls, state: State) -> "Model":
@@ -175,6 +177,7 @@ class Model:
         for name in _COUNTERS:
             setattr(model.engine, name, state.counters[name])
         model.scaling_fitted, model.feature_names = state.scaling_fitted, state.feature_names
+        model.schedule_span = state.schedule_span
         return model
 
     # Data

@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from brisknet import _checks, optimizers
 from brisknet._architecture import check_input_shape, check_layers
@@ -12,7 +12,27 @@ from brisknet.layers._base import Layer, TrainableLayer
 from brisknet.losses import LossLike
 from brisknet.optimizers import Optimizer
 
-PRECISIONS = ("float32", "float64")
+PRECISIONS = ("float32", "float64", "bfloat16")
+
+
+class Unsaved(_checks.Settings):
+    """Stands in a loaded network for a Python loss or schedule, which no model file holds."""
+
+    name: str
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str):
+            raise TypeError(f"Unsaved: name must be a string, not {self.name!r}.")
+
+    def refuse(self, operation: str, attribute: str) -> NoReturn:
+        raise ValueError(
+            f"{operation}: the {attribute} is the Python function {self.name!r}, and a model file "
+            f"holds no code. Assign it again first: net.{attribute} = ..."
+        )
+
+    def __call__(self, *arguments: Any, sample_weight: Any = None) -> NoReturn:
+        # A schedule is called with a step, and a loss with outputs and targets.
+        self.refuse("Network", "learning_rate" if len(arguments) == 1 else "loss")
 
 
 class Config(_checks.Settings):
@@ -57,9 +77,12 @@ class State(NamedTuple):
     counters: dict[str, int]  # the engine's "steps", "epochs" and "optimizer_steps"
     scaling_fitted: bool
     feature_names: tuple[str, ...] | None  # of the data frame last trained on
+    # The optimizer's steps, first and end, of the last fit under a schedule that spans its fit.
+    schedule_span: tuple[int, int] = (0, 0)
 
     def without_optimizer_state(self) -> "State":
         return self._replace(
             arrays={"weights": self.arrays["weights"]},
             counters=self.counters | {"optimizer_steps": 0},
+            schedule_span=(0, 0),
         )

@@ -199,10 +199,12 @@ class Trainer:
         first = self.model.engine.optimizer_steps
         if isinstance(rate, FiniteSchedule) and rate.steps is None:
             steps_per_epoch = sum(-(-size // self.batch_size) for size in self.data.sizes)
-            rate, first = (
-                rate.spanning(self.state.epochs * steps_per_epoch),
-                first - self.first_step,
-            )
+            end = self.first_step + self.state.epochs * steps_per_epoch
+            start, planned_end = self.model.schedule_span
+            if end != planned_end:  # else this fit finishes an interrupted one, on the same curve
+                start = self.first_step
+            self.model.schedule_span = start, end
+            rate, first = rate.spanning(end - start), first - start
         return _scheduled_rates("fit", rate, first, count)
 
     def _end_epoch(self, loss: float) -> bool:

@@ -5,12 +5,20 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from brisknet import _checks, metrics
-from brisknet._types import Array
+from brisknet._types import Array, PathLike
 
 if TYPE_CHECKING:
     from brisknet.network import Network
 
-__all__ = ["Callback", "CallbackLike", "EarlyStopping", "History", "ReduceOnPlateau", "Run"]
+__all__ = [
+    "Callback",
+    "CallbackLike",
+    "Checkpoint",
+    "EarlyStopping",
+    "History",
+    "ReduceOnPlateau",
+    "Run",
+]
 
 
 class History(dict[str, list[float]]):
@@ -197,3 +205,49 @@ class ReduceOnPlateau(Monitor):
             rate = run.history["learning_rate"][-1]
             if rate > self.min_rate:
                 run.network.learning_rate = max(rate * self.factor, self.min_rate)
+
+
+class Checkpoint(Monitor):
+    """Saves the network as training goes. Each save replaces the last one, or fails whole.
+
+    List it last among the callbacks, so that it saves what the others have changed.
+
+    Args:
+        path: The file, for `brisknet.load`.
+        every: Save after every so many epochs, and when the fit ends.
+        monitor: Instead, save whenever this key of the history is the best of this fit.
+        mode: As for `EarlyStopping`.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        every: int = 1,
+        *,
+        monitor: str | None = None,
+        mode: Literal["min", "max"] | None = None,
+    ) -> None:
+        super().__init__("loss" if monitor is None else monitor, 1, 0.0, mode)
+        self.path = path
+        self.every = _checks.integer("Checkpoint: every", every)
+        self.keeps_best = monitor is not None
+        if self.keeps_best and self.every != 1:
+            raise ValueError("Checkpoint: pass every or monitor, not both.")
+
+    def on_fit_begin(self, run: Run) -> None:
+        from brisknet import _atomic
+
+        super().on_fit_begin(run)
+        _atomic.check_target("Checkpoint", self.path)
+
+    def on_epoch_end(self, run: Run) -> None:
+        if self.keeps_best:
+            is_due = not self._out_of_patience(self._cost(run))
+        else:
+            is_due = (run.epoch + 1) % self.every == 0
+        if is_due:
+            run.network.save(self.path)
+
+    def on_fit_end(self, run: Run) -> None:
+        if not self.keeps_best:
+            run.network.save(self.path)

@@ -2,20 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from brisknet import _checks, _training, inspection, metrics
 from brisknet._guard import Guard
 from brisknet._model import Model
-from brisknet._state import Config, State
+from brisknet._state import Config, State, Unsaved
 from brisknet._training_data import TrainingData
-from brisknet._types import Array, Data, Shape
+from brisknet._types import Array, Data, PathLike, Shape
 from brisknet.callbacks import CallbackLike, History
 from brisknet.layers._base import Layer, TrainableLayer
 from brisknet.losses import LossLike
 from brisknet.metrics import MetricsLike
 from brisknet.optimizers import GradientDescent, Optimizer
 from brisknet.schedules import Rate
+
+if TYPE_CHECKING:
+    from brisknet._files import Contents
 
 __all__ = ["Network"]
 
@@ -40,7 +43,8 @@ class Network:
             "binary_cross_entropy" after sigmoid, and otherwise "mse".
         optimizer: An optimizer, or its name for its defaults.
         l2: The penalty on the weight matrices and kernels.
-        precision: "float32" or "float64".
+        precision: "float32", "float64" or "bfloat16". The last narrows only the operands of the
+            products: weights, optimizer state, inputs and outputs are float32.
         seed: Decides the starting weights, shuffles, dropout, augmentation and validation split.
             None draws one.
         scale_targets: Standardise the targets at the first `fit`. Predictions and metrics come in
@@ -113,6 +117,7 @@ class Network:
             DivergenceError: The loss became NaN or infinite. That epoch is undone.
         """
         with self._guard("fit", in_callback=False):
+            self._require_functions("fit", "loss", "learning_rate")
             model = self._model
             epochs = _training.check_epochs(model, epochs)
             data = TrainingData(
@@ -137,7 +142,13 @@ class Network:
     def train_on_batch(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Take one step on these rows, and return their loss from before it."""
         with self._guard("train_on_batch", in_callback=False):
+            self._require_functions("train_on_batch", "loss", "learning_rate")
             return _training.train_on_batch(self._model, X, y, sample_weight)
+
+    def _require_functions(self, operation: str, *attributes: str) -> None:
+        for attribute in attributes:
+            if type(value := getattr(self, attribute)) is Unsaved:
+                value.refuse(operation, attribute)
 
     # Prediction
 
@@ -171,6 +182,7 @@ class Network:
         self, X: Data, y: Data, sample_weight: Data = None, *, metrics: MetricsLike = ()
     ) -> dict[str, float]:
         """Return the "loss" with its penalty, a classifier's "accuracy", and any `metrics`."""
+        self._require_functions("evaluate", "loss")
         model = self._model
         chosen = _training.choose_metrics("evaluate", model, metrics, sample_weight is not None)
         examples, writes = model.batch("evaluate", X, y, sample_weight), model.writes_ended
@@ -200,6 +212,7 @@ class Network:
         With `training=False`, dropout, augmentation and batch statistics are off, as in `predict`.
         """
         with self._guard("trace"):
+            self._require_functions("trace", "loss")
             return inspection.trace(self._model, X, y, sample_weight, training)
 
     def summary(self) -> str:
@@ -251,11 +264,46 @@ class Network:
                 state = state.without_optimizer_state()
             self._adopt(Model.from_state(state._replace(config=replace(state.config, **changes))))
 
-    # Pickle and copy
+    # Files, pickle and copy. The libraries behind the files are slow to import, so they wait.
+
+    def save(self, path: PathLike, *, optimizer_state: bool = True) -> None:
+        """Write a file that `brisknet.load` opens. If that fails, an earlier file stays whole.
+
+        A Python loss or schedule is not stored: assign it again before training on.
+
+        Args:
+            path: Any name; the content is in the safetensors format.
+            optimizer_state: False makes the file up to three times smaller. Training from it
+                starts the optimizer afresh, where it would otherwise resume to the bit.
+        """
+        from brisknet import _files
+
+        optimizer_state = _checks.flag("save: optimizer_state", optimizer_state)
+        _files.save(path, "network", _files.Contents([self]), optimizer_state=optimizer_state)
+
+    @staticmethod
+    def _from_contents(contents: "Contents") -> "Network":
+        (network,) = contents.networks
+        return network
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write `predict` as an ONNX model of opset 17, from "input" to "output".
+
+        The input is (rows, *input_shape), of float64 for that precision and else of float32.
+        """
+        from brisknet import _onnx
+
+        state = self._state("export_onnx")
+        x = _onnx.begin(state)
+        x.graph.output("output", _onnx.predict(state, x))
+        x.graph.write(path)
+
+    def _state(self, operation: str) -> State:
+        with self._guard(operation):
+            return self._model.state()
 
     def __getstate__(self) -> State:
-        with self._guard("copy"):
-            return self._model.state()
+        return self._state("copy")
 
     def __setstate__(self, state: State) -> None:
         self._guard = Guard()
@@ -284,6 +332,7 @@ class Network:
                 raise ValueError("learning_rate: LBFGS has none. Assign another optimizer.")
             optimizer = replace(optimizer, learning_rate=rate)
             self._model.config = replace(self._model.config, optimizer=optimizer)
+            self._model.schedule_span = (0, 0)
 
     @property
     def loss(self) -> LossLike:
@@ -332,3 +381,8 @@ class Network:
     def steps(self) -> int:
         """The gradient-descent steps taken so far."""
         return self._engine.steps
+
+    @property
+    def epochs(self) -> int:
+        """The epochs of gradient descent finished so far. A chunk or `train_on_batch` is one."""
+        return self._engine.epochs

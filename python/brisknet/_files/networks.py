@@ -1,0 +1,134 @@
+"""One network's state as a JSON object and named arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from brisknet import _checks
+from brisknet._architecture import Architecture, Tensor
+from brisknet._files import settings
+from brisknet._state import Config, State
+from brisknet._types import Array
+from brisknet.layers._images import Convolution, Pooling
+from brisknet.network import Network
+
+MOST_LAYERS = 10_000
+# The file's size bounds the weights, but a few bytes can describe an enormous image.
+MOST_VALUES = 2**28
+
+_ARGUMENTS = (
+    "layers",
+    "input_shape",
+    "loss",
+    "optimizer",
+    "l2",
+    "precision",
+    "seed",
+    "scale_targets",
+)
+_COUNTERS = ("steps", "epochs", "optimizer_steps")
+_MOMENTS = ("first_moment", "second_moment")
+_LARGEST_COUNT = 2**62  # leaves the engine's 64-bit counters room to go on
+
+
+def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
+    """Describe a network, and add its arrays to `arrays`. Refuse what `decode` would."""
+    described = {name: settings.encode(getattr(state.config, name)) for name in _ARGUMENTS}
+    tensors = _outline(state.config).tensors
+    if not all(np.isfinite(array).all() for array in state.arrays["weights"]):
+        raise ValueError("a weight is NaN or infinite. Set finite weights first.")
+    # Plain SGD keeps no moment and RMSprop one, which spares up to two thirds of the file.
+    moments = [store for store in _MOMENTS if any(map(np.any, state.arrays.get(store, ())))]
+    for store in ("weights", *moments):
+        for tensor, array in zip(tensors, state.arrays[store], strict=False):
+            arrays[_name(prefix, store, tensor)] = array
+    return described | {
+        **{name: state.counters[name] for name in _COUNTERS},
+        "moments": moments,
+        "schedule_span": state.schedule_span,
+        "scaling_fitted": state.scaling_fitted,
+        "feature_names": state.feature_names,
+    }
+
+
+def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> State:
+    """Check a description against the arrays, and take its own out of `arrays`.
+
+    Nothing is allocated, so a network is built only once the file has shown all its weights.
+    """
+    _check_depth(described["layers"])
+    config = Config(**{name: settings.decode(described[name]) for name in _ARGUMENTS})
+    tensors = _outline(config).tensors
+    dtype = np.dtype(np.float64 if config.precision == "float64" else np.float32)
+    stores = {"weights": [_take(arrays, prefix, "weights", tensor, dtype) for tensor in tensors]}
+    for store in described["moments"]:
+        _checks.choice("a moment", store, _MOMENTS)
+        stores[store] = [
+            _take(arrays, prefix, store, tensor, dtype)
+            for tensor in tensors
+            if tensor.layer is not None
+        ]
+    names = described["feature_names"]
+    if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
+        raise TypeError("feature_names must be a list of strings.")
+    first, end = (_count("schedule_span", step) for step in described["schedule_span"])
+    return State(
+        config=config,
+        arrays=stores,
+        counters={name: _count(name, described[name]) for name in _COUNTERS},
+        scaling_fitted=_checks.flag("scaling_fitted", described["scaling_fitted"]),
+        feature_names=None if names is None else tuple(names),
+        schedule_span=(first, end),
+    )
+
+
+def build(state: State) -> Network:
+    network = Network.__new__(Network)
+    network.__setstate__(state)
+    network.set_weights(state.arrays["weights"])  # for its checks of the values
+    return network
+
+
+def _name(prefix: str, store: str, tensor: Tensor) -> str:
+    owner = "targets" if tensor.layer is None else tensor.layer
+    return f"{prefix}/{store}/{owner}/{tensor.name}"
+
+
+def _take(arrays: dict[str, Array], prefix: str, store: str, tensor: Tensor, dtype: Any) -> Array:
+    name = _name(prefix, store, tensor)
+    array = arrays.pop(name)
+    if (array.shape, array.dtype) != (tensor.shape, dtype):
+        raise ValueError(
+            f"{name!r} is {array.dtype} of shape {array.shape}, but its layer takes {dtype} of "
+            f"shape {tensor.shape}."
+        )
+    return array
+
+
+def _count(what: str, value: Any) -> int:
+    return _checks.integer(what, value, 0, _LARGEST_COUNT)
+
+
+def _check_depth(layers: Any) -> None:
+    if len(layers) > MOST_LAYERS:
+        raise ValueError(f"there are {len(layers):,} layers, and the limit is {MOST_LAYERS:,}.")
+
+
+def _outline(config: Config) -> Architecture:
+    """Work out the shapes, and hold them to the format's limits."""
+    _check_depth(config.layers)
+    architecture = Architecture(config.layers, config.input_shape, config.scale_targets)
+    values = architecture.outputs
+    for layer, shape in zip(config.layers, architecture.shapes, strict=False):
+        if isinstance(layer, (Convolution, Pooling)):
+            top, left, bottom, right = layer.window(shape).padding
+            height, width, channels = (1, *shape)[-3:]
+            shape = (top + height + bottom, left + width + right, channels)
+        values += math.prod(shape)
+    if values > MOST_VALUES:
+        raise ValueError(
+            f"one example takes {values:,} values over all layers, and the limit is "
+            f"{MOST_VALUES:,}."
+        )
+    return architecture

@@ -1,0 +1,31 @@
+"""Export to ONNX. `graph` builds a model, and `layers` says what each layer adds to it."""
+
+from brisknet._architecture import Architecture
+from brisknet._onnx.graph import Graph, Value
+from brisknet._onnx.layers import activate, convert
+from brisknet._state import State
+
+__all__ = ["Graph", "Value", "begin", "predict"]
+
+
+def begin(state: State, name: str = "input") -> Value:
+    """Start a graph, and return its input, which has the network's shape and type."""
+    graph = Graph("float64" if state.config.precision == "float64" else "float32")
+    return graph.input(name, state.config.input_shape)
+
+
+def predict(state: State, x: Value) -> Value:
+    """Add what `Network.predict` computes from `x`, and return that (rows, outputs)."""
+    config, weights = state.config, state.arrays["weights"]
+    architecture = Architecture(config.layers, config.input_shape, config.scale_targets)
+    owned = list(zip(architecture.tensors, weights, strict=True))
+    if architecture.shapes[0] != x.shape:
+        x = x.reshape(architecture.shapes[0])
+    for index, layer in enumerate(config.layers):
+        z = convert(layer, x, *(array for tensor, array in owned if tensor.layer == index))
+        x = activate(layer, z.with_shape(architecture.shapes[index + 1]))
+    x = x.flatten()
+    if config.scale_targets:
+        mean, deviation = weights[-2:]
+        x = x * deviation + mean
+    return x

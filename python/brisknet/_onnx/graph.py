@@ -1,0 +1,151 @@
+"""Builds an ONNX model from expressions such as `x.apply("Gemm", W, b) * 2`."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from brisknet import __version__, _atomic
+from brisknet._types import Shape
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ImportError as error:
+    raise ImportError("export_onnx: it needs onnx: pip install 'brisknet[onnx]'.") from error
+
+# The oldest pair with LayerNormalization. The library's defaults are too new for ONNX Runtime.
+OPSET, IR_VERSION = 17, 8
+# ONNX Runtime has no float64 kernel for these.
+_FLOAT32_ONLY = frozenset({"AveragePool", "Conv", "Elu", "Erf", "Selu", "Softplus"})
+_LARGEST_MODEL = 2**31 - 2**24  # Protocol Buffers' 2 GiB, less room for the nodes
+
+
+class Graph:
+    """The nodes and constants of one model, which computes in `dtype`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = np.dtype(dtype)
+        self._inputs: list[Any] = []
+        self._outputs: list[Any] = []
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._bytes = 0
+
+    def input(self, name: str, shape: Shape) -> "Value":
+        self._inputs.append(_declare(name, shape, self.dtype))
+        return Value(self, name, shape)
+
+    def output(self, name: str, value: "Value", dtype: Any = None) -> None:
+        """Declare an output; `dtype` is its type if that is not the graph's, as for labels."""
+        self._nodes.append(helper.make_node("Identity", [value.name], [name]))
+        self._outputs.append(_declare(name, value.shape, self.dtype if dtype is None else dtype))
+
+    def node(self, operator: str, *operands: Any, **attributes: Any) -> str:
+        """Add a node and return its result's name.
+
+        An operand is a `Value` or a constant. Constant floats take the graph's type.
+        """
+        narrows = self.dtype == np.float64 and operator in _FLOAT32_ONLY
+        names = []
+        for operand in operands:
+            if not isinstance(operand, Value):
+                names.append(self._constant(operand, np.float32 if narrows else self.dtype))
+            elif narrows:
+                names.append(self._add("Cast", [operand.name], to=TensorProto.FLOAT))
+            else:
+                names.append(operand.name)
+        result = self._add(operator, names, **attributes)
+        return self._add("Cast", [result], to=TensorProto.DOUBLE) if narrows else result
+
+    def _add(self, operator: str, inputs: list[str], **attributes: Any) -> str:
+        name = f"{operator}_{len(self._nodes)}"
+        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def _constant(self, value: Any, float_type: Any) -> str:
+        array = np.asarray(value)
+        array = array.astype(float_type, copy=False) if array.dtype.kind == "f" else array
+        self._bytes += array.nbytes
+        if self._bytes > _LARGEST_MODEL:
+            raise ValueError("export_onnx: an ONNX file holds at most 2 GiB. Use save instead.")
+        name = f"constant_{len(self._constants)}"
+        self._constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def write(self, path: Any) -> None:
+        graph = helper.make_graph(
+            self._nodes, "brisknet", self._inputs, self._outputs, self._constants
+        )
+        model = helper.make_model(
+            graph,
+            opset_imports=[helper.make_opsetid("", OPSET)],
+            ir_version=IR_VERSION,
+            producer_name="brisknet",
+            producer_version=__version__,
+        )
+        _atomic.write("export_onnx", path, [model.SerializeToString()])
+
+
+def _declare(name: str, shape: Shape, dtype: Any) -> Any:
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return helper.make_tensor_value_info(name, element, ["rows", *shape])
+
+
+@dataclass(frozen=True)
+class Value:
+    """A batch of examples in a graph.
+
+    ONNX convolves and pools channels-first. A value stays so until a layer needs otherwise.
+
+    Attributes:
+        shape: One example's shape, with the channels last wherever they are stored.
+    """
+
+    graph: Graph
+    name: str
+    shape: Shape
+    is_channels_first: bool = False
+
+    def apply(self, operator: str, *operands: Any, **attributes: Any) -> "Value":
+        """Return operator(self, *operands). The shape is carried over; see `with_shape`."""
+        return replace(self, name=self.graph.node(operator, self, *operands, **attributes))
+
+    def with_shape(self, shape: Shape) -> "Value":
+        """Note the shape that an operator has produced."""
+        return replace(self, shape=shape)
+
+    def channels_first(self) -> "Value":
+        axes = len(self.shape)
+        if self.is_channels_first or axes == 1:
+            return self
+        moved = self.apply("Transpose", perm=[0, axes, *range(1, axes)])
+        return replace(moved, is_channels_first=True)
+
+    def channels_last(self) -> "Value":
+        axes = len(self.shape)
+        if not self.is_channels_first or axes == 1:
+            return replace(self, is_channels_first=False)
+        moved = self.apply("Transpose", perm=[0, *range(2, axes + 1), 1])
+        return replace(moved, is_channels_first=False)
+
+    def reshape(self, shape: Shape) -> "Value":
+        keep_rows = np.array([0, *shape], np.int64)
+        return self.channels_last().apply("Reshape", keep_rows).with_shape(shape)
+
+    def flatten(self) -> "Value":
+        if len(self.shape) == 1:
+            return self.channels_last()
+        return self.reshape((math.prod(self.shape),))
+
+    def __add__(self, other: Any) -> "Value":
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Any) -> "Value":
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: Any) -> "Value":
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Any) -> "Value":
+        return self.apply("Div", other)

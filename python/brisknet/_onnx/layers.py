@@ -1,0 +1,109 @@
+"""What each layer and activation computes in prediction, as ONNX operators."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from brisknet import layers
+from brisknet._onnx.graph import Value
+from brisknet._types import Array
+from brisknet.layers._images import Convolution, GlobalPooling, Pooling
+
+
+@functools.singledispatch
+def convert(layer: layers.Layer, x: Value, *weights: Array) -> Value:
+    """Return a layer's Z from its input and its arrays, which come as `get_weights` lists them."""
+    raise TypeError(f"export_onnx: there is no ONNX form of the layer {type(layer).__name__}.")
+
+
+@convert.register
+def _unchanged(
+    layer: layers.Activation | layers.Dropout | layers.RandomFlip | layers.RandomShift, x: Value
+) -> Value:
+    return x
+
+
+@convert.register
+def _dense(layer: layers.Dense, x: Value, W: Array, b: Array) -> Value:
+    return x.apply("Gemm", W, b)
+
+
+@convert.register
+def _flatten(layer: layers.Flatten, x: Value) -> Value:
+    return x.flatten()
+
+
+@convert.register
+def _rescale(layer: layers.Rescale, x: Value) -> Value:
+    return x * layer.scale + layer.offset
+
+
+@convert.register
+def _standardize(layer: layers.Standardize, x: Value, mean: Array, deviation: Array) -> Value:
+    return (x.channels_last() - mean) / deviation
+
+
+@convert.register
+def _batch_norm(layer: layers.BatchNorm, x: Value, *weights: Array) -> Value:
+    return x.channels_first().apply("BatchNormalization", *weights, epsilon=layer.epsilon)
+
+
+@convert.register
+def _layer_norm(layer: layers.LayerNorm, x: Value, gain: Array, bias: Array) -> Value:
+    return x.channels_last().apply("LayerNormalization", gain, bias, epsilon=layer.epsilon)
+
+
+def _window(layer: Convolution | Pooling, x: Value) -> dict[str, Any]:
+    size, stride, padding = layer.window(x.shape)
+    axes = layer.spatial_axes
+    pads = padding if axes == 2 else padding[1::2]
+    return {"kernel_shape": size[-axes:], "strides": stride[-axes:], "pads": pads}
+
+
+@convert.register
+def _convolution(layer: Convolution, x: Value, W: Array, b: Array) -> Value:
+    return x.channels_first().apply(
+        "Conv", np.moveaxis(W, (-1, -2), (0, 1)), b, **_window(layer, x)
+    )
+
+
+@convert.register
+def _pooling(layer: Pooling, x: Value) -> Value:
+    if layer.takes_maximum:
+        return x.channels_first().apply("MaxPool", **_window(layer, x))
+    return x.channels_first().apply("AveragePool", count_include_pad=1, **_window(layer, x))
+
+
+@convert.register
+def _global_pooling(layer: GlobalPooling, x: Value) -> Value:
+    axes = list(range(2, 2 + layer.spatial_axes))
+    return x.channels_first().apply("ReduceMean", axes=axes, keepdims=0)
+
+
+# Gelu, Mish and Swish are operators only from later opsets on.
+_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
+    "linear": lambda z: z,
+    "relu": lambda z: z.apply("Relu"),
+    "tanh": lambda z: z.apply("Tanh"),
+    "sigmoid": lambda z: z.apply("Sigmoid"),
+    "softmax": lambda z: z.channels_last().apply("Softmax", axis=-1),
+    "elu": lambda z: z.apply("Elu"),
+    "selu": lambda z: z.apply("Selu"),
+    "gelu": lambda z: z * ((z / math.sqrt(2)).apply("Erf") + 1.0) * 0.5,
+    "silu": lambda z: z * z.apply("Sigmoid"),
+    "mish": lambda z: z * z.apply("Softplus").apply("Tanh"),
+    "softplus": lambda z: z.apply("Softplus"),
+    "exp": lambda z: z.apply("Exp"),
+}
+
+
+def activate(layer: layers.Layer, z: Value) -> Value:
+    if layer.activation_name != "leaky_relu":
+        return _ACTIVATIONS[layer.activation_name](z)
+    slope = layer._options().get("slope", layers.LeakyReLU().slope)
+    if z.graph.dtype == np.float64:  # an attribute would round the slope to float32
+        return z.apply("Relu") + z.apply("Min", 0.0) * slope
+    return z.apply("LeakyRelu", alpha=slope)

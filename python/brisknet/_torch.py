@@ -1,0 +1,272 @@
+"""Translates a `torch.nn.Sequential` into layers and their weights."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from brisknet import _arrays, layers
+from brisknet._architecture import check_input_shape
+from brisknet._types import Array, Shape
+from brisknet.layers._base import ActivationLike, Layer, ShapeError
+from brisknet.layers._window import CHANNELS_FIRST_REMEDY, require_axes
+from brisknet.network import Network
+
+
+class _Translation:
+    """The layers so far.
+
+    Attributes:
+        shape: Of their output, with the channels last.
+        is_channels_first: Whether PyTorch holds that output with the channels first.
+        order: For each feature, its position in PyTorch, which flattens images in another order.
+            None where the orders agree, as they do again after a dense layer.
+    """
+
+    def __init__(self, shape: Shape, is_channels_first: bool) -> None:
+        self.layers: list[Layer] = []
+        self.shape = shape
+        self.is_channels_first = is_channels_first
+        self.order: Array | None = None
+
+    def add(self, layer: Layer) -> None:
+        self.shape = layer.output_shape(self.shape)
+        self.layers.append(layer)
+
+    def activate(self, activation: ActivationLike) -> None:
+        last: Any = self.layers[-1] if self.layers else None
+        if getattr(last, "activation", "absent") is None:
+            self.layers[-1] = replace(last, activation=activation)
+        else:
+            self.add(layers.Activation(activation))
+
+    def require_channels(self, count: int) -> None:
+        if count == self.shape[-1]:
+            return
+        remedy = "check input_shape."
+        if count == self.shape[0] and not self.layers:
+            remedy = CHANNELS_FIRST_REMEDY
+        raise ShapeError(f"it takes {count} on the last axis; {remedy}")
+
+    def in_our_order(self, array: Array) -> Array:
+        return array if self.order is None else array[self.order]
+
+
+def _array(tensor: Any, size: int = 0, fill: float = 0.0) -> Array:
+    """Return a parameter's values, or `size` times `fill` for one that the module goes without."""
+    if tensor is None:
+        return np.full(size, fill)
+    return _arrays.as_finite("a weight", tensor.cpu(), np.float64)
+
+
+def _require(module: Any, **supported: Any) -> None:
+    """Refuse an option that brisknet lacks. A module may hold it once, or once for each axis."""
+    for name, value in supported.items():
+        found = getattr(module, name, value)
+        if any(item != value for item in (found if isinstance(found, (tuple, list)) else [found])):
+            raise ValueError(f"{name}={found!r} is not supported, only {value!r}.")
+
+
+def _extents(*values: Any) -> list[Any]:
+    """Return window settings as brisknet takes them: PyTorch also has tuples of one."""
+    return [v[0] if isinstance(v, (tuple, list)) and len(v) == 1 else v for v in values]
+
+
+def _linear(net: _Translation, module: Any) -> None:
+    units = module.out_features
+    layers.Dense(units).output_shape(net.shape)
+    net.require_channels(module.in_features)
+    weights = [net.in_our_order(_array(module.weight).T), _array(module.bias, units)]
+    net.add(layers.Dense(units, weights=weights))
+    net.order = None
+
+
+def _convolution(net: _Translation, module: Any) -> None:
+    _require(module, dilation=1, groups=1, padding_mode="zeros")
+    net.require_channels(module.in_channels)
+    filters = module.out_channels
+    weights = [np.moveaxis(_array(module.weight), (0, 1), (-1, -2)), _array(module.bias, filters)]
+    window = _extents(module.kernel_size, module.stride, module.padding)
+    kind = layers.Conv1D if _AXES[type(module)] == 1 else layers.Conv2D
+    net.add(kind(filters, *window, weights=weights))
+
+
+def _pooling(net: _Translation, module: Any) -> None:
+    _require(module, dilation=1, ceil_mode=False, return_indices=False, divisor_override=None)
+    if np.any(module.padding):
+        _require(module, count_include_pad=True)
+    net.add(_POOLS[type(module)](*_extents(module.kernel_size, module.stride, module.padding)))
+
+
+def _adaptive_pooling(net: _Translation, module: Any) -> None:
+    _require(module, return_indices=False)
+    extents = net.shape[:-1]
+    wanted = np.broadcast_to(np.array(module.output_size, object), len(extents))
+    size = [extent / (count or extent) for extent, count in zip(extents, wanted, strict=True)]
+    if not all(map(float.is_integer, size)):
+        raise ShapeError(f"output_size={module.output_size} must divide {extents} evenly.")
+    net.add(_POOLS[type(module)](*_extents(tuple(map(int, size)))))
+
+
+def _gain_and_bias(net: _Translation, module: Any, size: int) -> list[Array]:
+    net.require_channels(size)
+    return [_array(module.weight, size, 1.0), _array(module.bias, size)]
+
+
+def _batch_norm(net: _Translation, module: Any) -> None:
+    _require(module, track_running_stats=True)
+    weights = _gain_and_bias(net, module, module.num_features)
+    weights += [_array(module.running_mean), _array(module.running_var)]
+    options = {} if module.momentum is None else {"momentum": module.momentum}
+    weights = list(map(net.in_our_order, weights))
+    net.add(layers.BatchNorm(epsilon=module.eps, weights=weights, **options))
+
+
+def _layer_norm(net: _Translation, module: Any) -> None:
+    if net.is_channels_first or len(module.normalized_shape) != 1:
+        raise ShapeError("brisknet normalises over features or channels, not over positions.")
+    weights = _gain_and_bias(net, module, module.normalized_shape[0])
+    net.add(layers.LayerNorm(module.eps, weights=list(map(net.in_our_order, weights))))
+
+
+def _flatten(net: _Translation, module: Any) -> None:
+    _require(module, start_dim=1)
+    if module.end_dim != len(net.shape):
+        _require(module, end_dim=-1)
+    *extents, channels = net.shape
+    if net.is_channels_first and channels > 1 and math.prod(extents) > 1:
+        net.order = np.arange(math.prod(net.shape)).reshape(channels, -1).T.ravel()
+    net.add(layers.Flatten())
+    net.is_channels_first = False
+
+
+def _softmax(net: _Translation, module: Any) -> None:
+    axes = len(net.shape)
+    channels = 1 if net.is_channels_first else axes
+    # Without `dim`, PyTorch takes axis 0 of a batch with three axes, and otherwise axis 1.
+    dim = int(axes != 2) if module.dim is None else module.dim
+    if dim % (axes + 1) != channels:
+        raise ValueError(f"dim={module.dim} is not supported, only {channels}.")
+    net.activate("softmax")
+
+
+def _softplus(net: _Translation, module: Any) -> None:
+    _require(module, beta=1, threshold=max(module.threshold, 20))
+    net.activate("softplus")
+
+
+def _activation(name: str, **supported: Any) -> Callable[[_Translation, Any], None]:
+    def translate(net: _Translation, module: Any) -> None:
+        _require(module, **supported)
+        net.activate(name)
+
+    return translate
+
+
+_POOLS: dict[type, Callable[..., Layer]] = {
+    nn.MaxPool1d: layers.MaxPool1D,
+    nn.MaxPool2d: layers.MaxPool2D,
+    nn.AvgPool1d: layers.AvgPool1D,
+    nn.AvgPool2d: layers.AvgPool2D,
+    nn.AdaptiveMaxPool1d: layers.MaxPool1D,
+    nn.AdaptiveMaxPool2d: layers.MaxPool2D,
+    nn.AdaptiveAvgPool1d: layers.AvgPool1D,
+    nn.AdaptiveAvgPool2d: layers.AvgPool2D,
+}
+# The axes beside the channels that a module needs. BatchNorm1d takes one or none.
+_AXES = {kind: int(kind.__name__[-2]) for kind in (nn.Conv1d, nn.Conv2d, nn.BatchNorm2d, *_POOLS)}
+
+# By exact type, since a subclass may compute anything.
+_TRANSLATIONS: dict[type, Callable[[_Translation, Any], None]] = {
+    nn.Linear: _linear,
+    nn.Conv1d: _convolution,
+    nn.Conv2d: _convolution,
+    **{kind: _adaptive_pooling if "Adaptive" in kind.__name__ else _pooling for kind in _POOLS},
+    nn.BatchNorm1d: _batch_norm,
+    nn.BatchNorm2d: _batch_norm,
+    nn.LayerNorm: _layer_norm,
+    nn.Flatten: _flatten,
+    nn.Dropout: lambda net, module: net.add(layers.Dropout(module.p)),
+    nn.Identity: lambda net, module: None,
+    nn.ReLU: _activation("relu"),
+    nn.LeakyReLU: lambda net, module: net.activate(layers.LeakyReLU(module.negative_slope)),
+    nn.Tanh: _activation("tanh"),
+    nn.Sigmoid: _activation("sigmoid"),
+    nn.Softmax: _softmax,
+    nn.ELU: _activation("elu", alpha=1),
+    nn.SELU: _activation("selu"),
+    nn.GELU: _activation("gelu", approximate="none"),
+    nn.SiLU: _activation("silu"),
+    nn.Mish: _activation("mish"),
+    nn.Softplus: _softplus,
+}
+
+
+def _is_sequential(module: Any) -> bool:
+    return getattr(getattr(module, "forward", None), "__func__", None) is nn.Sequential.forward
+
+
+def _leaves(module: Any, place: str) -> Iterator[tuple[str, Any]]:
+    """Yield each module that computes something, after the words that name it in a message."""
+    what = f"from_torch: {place} ({type(module).__name__})"
+    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):
+        raise ValueError(f"{what} has a hook, which may change its result. Remove the hook.")
+    if _is_sequential(module):
+        for index, child in enumerate(module):  # `children` would skip a module's second use
+            yield from _leaves(child, f"{place}[{index}]")
+    elif type(module) in _TRANSLATIONS:
+        yield what, module
+    else:
+        known = ", ".join(kind.__name__ for kind in _TRANSLATIONS)
+        raise ValueError(f"{what} has no counterpart in brisknet. These have: {known}.")
+
+
+def _begin(shape: Shape, modules: list[Any]) -> _Translation:
+    """Tell from the modules before any Flatten how PyTorch would hold the input."""
+    kinds = [type(module) for module in modules]
+    kinds = kinds[: kinds.index(nn.Flatten)] if nn.Flatten in kinds else kinds
+    axes = next((_AXES[kind] for kind in kinds if kind in _AXES), None)
+    if len(shape) == axes:
+        shape = (*shape, 1)
+    is_signal = len(shape) == 2 and (axes is not None or nn.BatchNorm1d in kinds)
+    is_channels_first = is_signal or len(shape) == 3
+    # Where no module knows the number of channels, a mix-up would pass without an error.
+    is_checked = {nn.Conv1d, nn.Conv2d, nn.BatchNorm1d, nn.BatchNorm2d}.intersection(kinds)
+    if is_channels_first and not is_checked and shape[0] <= 4 < shape[-1]:
+        raise ValueError(
+            f"from_torch: input_shape {shape} looks channels-first; {CHANNELS_FIRST_REMEDY}"
+        )
+    return _Translation(shape, is_channels_first)
+
+
+def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Network:
+    if not _is_sequential(sequential):
+        raise TypeError(
+            f"from_torch: pass a torch.nn.Sequential, not {type(sequential).__name__}, whose "
+            "forward may compute anything. List its modules in one, in the order they run."
+        )
+    leaves = list(_leaves(sequential, "module"))
+    net = _begin(check_input_shape(input_shape), [module for _, module in leaves])
+    for what, module in leaves:
+        try:
+            if type(module) in _AXES:
+                require_axes(net.shape, _AXES[type(module)])
+            _TRANSLATIONS[type(module)](net, module)
+        except ShapeError as error:
+            raise ValueError(f"{what} got an input of shape {net.shape}, but {error}") from None
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{what}: {error}") from None
+    if net.order is not None:
+        raise ValueError(
+            "from_torch: no Linear follows Flatten, so the outputs would come in another order "
+            "than PyTorch's. Leave Flatten out: predict then flattens with the channels last."
+        )
+    is_double = any(value.dtype == torch.float64 for value in sequential.state_dict().values())
+    defaults: dict[str, Any] = {"precision": "float64" if is_double else "float32"}
+    if len(net.shape) > 1 and net.layers and net.layers[-1].activation_name == "softmax":
+        defaults["loss"] = "mse"  # cross-entropy takes only a flat output
+    return Network(net.layers, input_shape, **(defaults | options))

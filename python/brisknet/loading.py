@@ -1,0 +1,34 @@
+"""Models from outside. The libraries that read them are imported at the first call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from brisknet._types import PathLike
+from brisknet.network import Network
+
+__all__ = ["from_torch", "load"]
+
+
+def load(path: PathLike) -> Any:
+    """Return the `Network` or estimator that its `save` method wrote. No code in the file is run.
+
+    Raises:
+        ValueError: The file is truncated, altered, of another kind, or from a newer release.
+    """
+    from brisknet import _files
+
+    return _files.load(path)
+
+
+def from_torch(sequential: Any, input_shape: int | Sequence[int], **options: Any) -> Network:
+    """Return a network that predicts as a `torch.nn.Sequential` does in evaluation mode.
+
+    Args:
+        sequential: Its weights are copied. A module that brisknet lacks is refused by name.
+        input_shape: As for `Network`, so channels-last: where PyTorch takes (3, 32, 32), pass
+            (32, 32, 3), and predict from `np.moveaxis(X, 1, -1)`.
+        options: Further arguments of `Network`. The default precision is that of the weights.
+    """
+    from brisknet import _torch
+
+    return _torch.convert(sequential, input_shape, options)
