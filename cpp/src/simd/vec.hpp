@@ -1,7 +1,15 @@
 // One vector register of Real, with ordinary operators, on Eigen's packet layer.
 #pragma once
 
+// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 headers.
+#pragma GCC diagnostic push
+#if !defined(__clang__)
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
 #include <Eigen/Core>
+#pragma GCC diagnostic pop
+
 #include <array>
 #include <utility>
 
