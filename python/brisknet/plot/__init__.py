@@ -1,0 +1,18 @@
+"""Pictures of a network, its training and its results. They need `pip install "brisknet[plot]"`.
+
+Each function draws on the Axes `ax`, or on a new figure's, and returns that Axes. Names are shown
+as plain text, so a "$" starts no formula.
+"""
+
+from brisknet.plot._diagram import network
+from brisknet.plot._images import feature_maps, filters
+from brisknet.plot._results import confusion_matrix, decision_boundary, learning_curves
+
+__all__ = [
+    "confusion_matrix",
+    "decision_boundary",
+    "feature_maps",
+    "filters",
+    "learning_curves",
+    "network",
+]
