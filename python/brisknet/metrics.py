@@ -2,6 +2,7 @@
 
 Each is `metric(targets, outputs, sample_weight=None) -> float`, and so may a user's own be.
 `outputs` is (rows, outputs); `targets` has that shape too, or holds class indices as (rows,).
+The two accuracies also take integer `outputs`, as `predict_classes` returns them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from brisknet import _checks
+from brisknet import _arrays, _checks
 from brisknet._types import Array
 
 __all__ = ["MetricsLike", "accuracy", "balanced_accuracy", "mae", "mse", "r2", "rmse"]
@@ -36,24 +37,55 @@ def is_multilabel(targets: Array) -> bool:
     return targets.ndim == 2 and targets.shape[1] > 1 and not rows_sum_to_one(targets)
 
 
-def _hits(targets: Array, outputs: Array) -> Array:
-    targets, outputs = np.asarray(targets), np.asarray(outputs)
+def _paired(targets: Array, outputs: Array) -> tuple[Array, Array]:
+    """Return both as (rows, outputs), but class indices as (rows,). Nothing may broadcast."""
+    targets = _arrays.as_numbers("metric: targets", targets)
+    outputs = _arrays.as_numbers("metric: outputs", outputs)
+    shapes = f"metric: targets has shape {targets.shape} and outputs {outputs.shape}"
+    if not (targets.ndim and targets.size and targets.shape[:1] == outputs.shape[:1]):
+        raise ValueError(f"{shapes}. Pass one or more rows, and as many in each.")
+    targets, outputs = targets.reshape(len(targets), -1), outputs.reshape(len(outputs), -1)
+    if targets.shape == outputs.shape:
+        return targets, outputs
+    if targets.shape[1] > 1 or not _are_indices(targets, outputs.shape[1]):
+        raise ValueError(f"{shapes}. Pass a target for each output, or one class index a row.")
+    return targets[:, 0], outputs
+
+
+def _are_indices(values: Array, count: float) -> bool:
+    is_whole = values.dtype.kind != "f" or (values == np.floor(values)).all()
+    return bool(is_whole and values.min() >= 0 and values.max() < count)
+
+
+def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
+    """Return each row's true class, or None for several labels a row, and its share of hits."""
+    targets, outputs = _paired(targets, outputs)
     if is_multilabel(targets):
-        return np.asarray(((targets >= 0.5) == (outputs >= 0.5)).mean(axis=1))
-    return np.asarray(classes_of(targets) == classes_of(outputs))
+        return None, ((targets >= 0.5) == (outputs >= 0.5)).mean(axis=1)
+    if outputs.shape[1] == 1:
+        if outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
+            targets, outputs = targets[:, 0], outputs[:, 0]
+        elif targets.min() < 0 or targets.max() > 1:
+            raise ValueError(
+                "metric: an accuracy of one output takes targets from 0 to 1, not from "
+                f"{targets.min():g} to {targets.max():g}. Recode two classes as 0 and 1, or give "
+                "each class an output."
+            )
+    classes = classes_of(targets)
+    return classes, classes == classes_of(outputs)
 
 
 def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The share of rows whose class is right; with several labels a row, the share of labels."""
-    hits = _hits(targets, outputs)
+    _, hits = _hits(targets, outputs)
     return float(hits.mean() if sample_weight is None else np.average(hits, weights=sample_weight))
 
 
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of the accuracies within each class that occurs."""
-    if is_multilabel(np.asarray(targets)):
+    classes, hits = _hits(targets, outputs)
+    if classes is None:
         raise ValueError("balanced_accuracy: each row must have one class. Use accuracy.")
-    classes, hits = classes_of(np.asarray(targets)), _hits(targets, outputs)
     totals = np.bincount(classes, sample_weight)
     right = np.bincount(classes, hits if sample_weight is None else hits * sample_weight)
     return float(np.mean(right[totals > 0] / totals[totals > 0]))
@@ -61,11 +93,10 @@ def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | Non
 
 def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
     """Return both as float64 (rows, outputs), with class indices one-hot."""
-    targets = np.asarray(targets).reshape(len(targets), -1)
-    outputs = np.asarray(outputs, np.float64).reshape(len(outputs), -1)
-    if targets.shape[1] == 1 < outputs.shape[1]:
-        targets = targets == np.arange(outputs.shape[1])
-    return targets.astype(np.float64, copy=False), outputs
+    targets, outputs = _paired(targets, outputs)
+    if targets.ndim == 1:
+        targets = targets[:, None] == np.arange(outputs.shape[1])
+    return targets.astype(np.float64, copy=False), outputs.astype(np.float64, copy=False)
 
 
 def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
