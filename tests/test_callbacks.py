@@ -114,3 +114,12 @@ def test_an_exception_reaches_the_caller_and_leaves_a_usable_model(optimizer, er
 def test_a_callback_cannot_pull_the_engine_from_under_the_fit(action):
     with pytest.raises(RuntimeError, match="not possible during fit"):
         regressor().fit(X, Y, callbacks=lambda run: action(run.network))
+
+
+def test_online_steps_continue_from_the_restored_weights():
+    net = regressor()
+    net.fit(X, Y, callbacks=bk.EarlyStopping("val_score", 2, mode="min"), **scripted([2, 1, 3, 3]))
+    best = regressor()
+    best.fit(X, Y, epochs=2)
+    assert net.train_on_batch(X, Y) == pytest.approx(best.evaluate(X, Y)["loss"])
+    assert net.evaluate(X, Y)["loss"] < best.evaluate(X, Y)["loss"]

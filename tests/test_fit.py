@@ -37,6 +37,41 @@ def test_fit_continues():
     assert_same_weights(whole, halves)
 
 
+def test_each_fit_draws_a_new_order():
+    orders = []
+
+    def recording(outputs, targets):
+        orders.append(tuple(targets.ravel()))
+        return squared_error(outputs, targets)
+
+    net = regressor(loss=recording)
+    for _ in range(3):
+        net.fit(X, Y, epochs=1, batch_size=100)
+    assert len(set(orders)) == len(orders) == 6
+
+
+def test_adam_corrects_its_bias_once_a_step_in_every_layer():
+    net = regressor(bk.Dense(8, "tanh"), optimizer=bk.Adam(0.01), precision="float64")
+    weights = net.get_weights()
+    first, second = ([np.zeros_like(w) for w in weights] for _ in range(2))
+    for step in range(1, 6):
+        for w, m, v, g in zip(weights, first, second, net.trace(X, Y).gradients, strict=True):
+            m += 0.1 * (g - m)
+            v += 0.001 * (g**2 - v)
+            w -= 0.01 * m / (1 - 0.9**step) / (np.sqrt(v / (1 - 0.999**step)) + 1e-8)
+        net.train_on_batch(X, Y)
+    assert_same_weights(net, weights, 1e-10)
+
+
+def test_unused_weights_do_not_decay_into_subnormals():
+    net = bk.Network([bk.Dense(8, "relu"), bk.Dense(1)], 8, optimizer=bk.Adam(0.01), l2=1e-3)
+    net.fit(np.hstack([X, np.zeros_like(X)]), Y, epochs=300, batch_size=20)
+    assert np.abs(net.get_weights()[0][4:]).max() < 1e-30
+    for arrays in net.__getstate__().arrays.values():  # the weights and both moments
+        values = np.abs(np.concatenate([array.ravel() for array in arrays]))
+        assert values[values > 0].min() >= np.finfo(np.float32).smallest_normal
+
+
 def test_the_seed_decides_the_model():
     first, second = (regressor(seed=None) for _ in range(2))
     assert first.seed != second.seed

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -52,6 +53,38 @@ def test_thread_limits():
     finally:
         bk.set_num_threads(None)
     assert bk.get_num_threads() == default
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs sched_setaffinity")
+@pytest.mark.parametrize(
+    ("limit", "variable"),
+    [("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])", ""), ("", "1")],
+)
+def test_a_process_held_to_one_core_uses_one_thread(limit, variable):
+    code = f"import os\n{limit}\nimport brisknet\nprint(brisknet.get_num_threads())"
+    result = run_python(code, OMP_NUM_THREADS=variable)
+    assert result.stdout == "1\n", result.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_predicting_many_rows_takes_memory_for_the_output_alone():
+    result = run_python("""
+        import pathlib, re
+        import numpy as np
+        import brisknet as bk
+
+        def peak_bytes():
+            status = pathlib.Path("/proc/self/status").read_text()
+            return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", status)[1])
+
+        net = bk.Network([bk.Dense(64, "relu"), bk.Dense(1)], 4)
+        X = np.ones((2_000_000, 4), np.uint8)
+        net.predict(X[:10_000])
+        before = peak_bytes()
+        outputs = net.predict(X)
+        print((peak_bytes() - before) / outputs.nbytes)
+    """)
+    assert float(result.stdout) < 2, "the hidden layer would take 64 times the output"
 
 
 def test_predictions_run_side_by_side():
