@@ -1,8 +1,9 @@
 """Writes a file so that a kill, a full disk or a power cut leaves the old one or the new one."""
 
+import contextlib
 import errno
 import os
-import shutil
+import stat
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,7 @@ def write(operation: str, path: Any, parts: Iterable[bytes | memoryview]) -> Non
     try:
         with temporary.open("xb") as file:
             if target.exists():
-                shutil.copymode(target, temporary)
+                _inherit_access(file.fileno(), target.stat())
             file.writelines(parts)
             file.flush()
             os.fsync(file.fileno())
@@ -47,8 +48,27 @@ def write(operation: str, path: Any, parts: Iterable[bytes | memoryview]) -> Non
         raise OSError(error.errno, message, str(target)) from None
     finally:
         temporary.unlink(missing_ok=True)
-    folder = os.open(target.parent, os.O_RDONLY)
+    _sync_folder(target.parent)
+
+
+def _inherit_access(descriptor: int, earlier: os.stat_result) -> None:
+    """Let whoever could read the earlier file read this one, as far as the user may decide."""
+    with contextlib.suppress(OSError):
+        os.fchown(descriptor, -1, earlier.st_gid)
+        os.fchown(descriptor, earlier.st_uid, -1)
+    with contextlib.suppress(PermissionError):  # some file systems have one mode for all files
+        os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new name lasts only once its folder is on disk."""
     try:
-        os.fsync(folder)  # the new name lasts only once the folder is on disk
-    finally:
-        os.close(folder)
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        # Write-only folders and some network file systems offer no way to ask for it.
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise

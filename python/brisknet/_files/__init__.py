@@ -19,6 +19,7 @@ from brisknet.network import Network
 KINDS = {
     "network": ("brisknet", "Network"),
 }
+MOST_NETWORKS = 1_000
 
 
 class Contents(NamedTuple):
@@ -37,13 +38,14 @@ class Contents(NamedTuple):
 def save(path: Any, kind: str, contents: Contents, *, optimizer_state: bool = True) -> None:
     arrays = {f"arrays/{name}": array for name, array in contents.arrays.items()}
     described = []
-    for index, network in enumerate(contents.networks):
-        state = network._state("save")
-        state = state if optimizer_state else state.without_optimizer_state()
-        try:
+    try:
+        networks.check_count("networks", contents.networks, MOST_NETWORKS)
+        for index, network in enumerate(contents.networks):
+            state = network._state("save")
+            state = state if optimizer_state else state.without_optimizer_state()
             described.append(networks.encode(state, arrays, f"networks/{index}"))
-        except ValueError as error:
-            raise ValueError(f"save: {error}") from None
+    except ValueError as error:
+        raise ValueError(f"save: {error}") from None
     record = {"kind": kind, "description": contents.description, "networks": described}
     _atomic.write("save", path, container.pack(record, arrays))
 
@@ -67,6 +69,7 @@ def _restore(record: dict[str, Any], arrays: dict[str, Array]) -> Any:
     if record["kind"] not in KINDS:
         raise UnknownNameError(f"a model of the kind {record['kind']!r:.80}")
     module, name = KINDS[record["kind"]]
+    networks.check_count("networks", record["networks"], MOST_NETWORKS)
     states = [
         networks.decode(described, arrays, f"networks/{index}")
         for index, described in enumerate(record["networks"])

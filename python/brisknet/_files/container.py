@@ -96,8 +96,10 @@ def _unpack(file: BinaryIO, size: int) -> tuple[dict[str, Any], dict[str, Array]
 
 
 def _header_length(opening: bytes, size: int) -> int:
-    if not opening:
-        raise _RefusalError(f"is empty, perhaps truncated. {_REMEDY}")
+    if size <= _LENGTH_BYTES:
+        raise _RefusalError(
+            f"has only {size} bytes, so it is truncated or not a brisknet model file. {_REMEDY}"
+        )
     length = int.from_bytes(opening[:_LENGTH_BYTES], "little")
     if not any(signature in opening for signature in _SIGNATURES):
         is_cut_short = b'{"__metadata__":{"brisknet":'.startswith(opening[_LENGTH_BYTES:])

@@ -1,6 +1,7 @@
 """One network's state as a JSON object and named arrays."""
 
 import math
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ _ARGUMENTS = (
 )
 _COUNTERS = ("steps", "epochs", "optimizer_steps")
 _MOMENTS = ("first_moment", "second_moment")
-_LARGEST_COUNT = 2**62  # leaves the engine's 64-bit counters room to go on
+_MOST_STEPS = 2**62  # leaves the engine's 64-bit counters room to go on
 
 
 def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
@@ -57,7 +58,9 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
 
     Nothing is allocated, so a network is built only once the file has shown all its weights.
     """
-    _check_depth(described["layers"])
+    check_count("layers", described["layers"], MOST_LAYERS)
+    if described["seed"] is None:  # which would draw one
+        raise TypeError("seed must be an integer.")
     config = Config(**{name: settings.decode(described[name]) for name in _ARGUMENTS})
     tensors = _outline(config).tensors
     dtype = np.dtype(np.float64 if config.precision == "float64" else np.float32)
@@ -72,11 +75,13 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
     names = described["feature_names"]
     if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
         raise TypeError("feature_names must be a list of strings.")
-    first, end = (_count("schedule_span", step) for step in described["schedule_span"])
+    first, end = (_checks.integer("schedule_span", n, 0, 2**64) for n in described["schedule_span"])
     return State(
         config=config,
         arrays=stores,
-        counters={name: _count(name, described[name]) for name in _COUNTERS},
+        counters={
+            name: _checks.integer(name, described[name], 0, _MOST_STEPS) for name in _COUNTERS
+        },
         scaling_fitted=_checks.flag("scaling_fitted", described["scaling_fitted"]),
         feature_names=None if names is None else tuple(names),
         schedule_span=(first, end),
@@ -106,18 +111,14 @@ def _take(arrays: dict[str, Array], prefix: str, store: str, tensor: Tensor, dty
     return array
 
 
-def _count(what: str, value: Any) -> int:
-    return _checks.integer(what, value, 0, _LARGEST_COUNT)
-
-
-def _check_depth(layers: Any) -> None:
-    if len(layers) > MOST_LAYERS:
-        raise ValueError(f"there are {len(layers):,} layers, and the limit is {MOST_LAYERS:,}.")
+def check_count(what: str, items: Sized, limit: int) -> None:
+    if len(items) > limit:
+        raise ValueError(f"there are {len(items):,} {what}, and the limit is {limit:,}.")
 
 
 def _outline(config: Config) -> Architecture:
     """Work out the shapes, and hold them to the format's limits."""
-    _check_depth(config.layers)
+    check_count("layers", config.layers, MOST_LAYERS)
     architecture = Architecture(config.layers, config.input_shape, config.scale_targets)
     values = architecture.outputs
     for layer, shape in zip(config.layers, architecture.shapes, strict=False):

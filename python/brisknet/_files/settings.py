@@ -65,12 +65,14 @@ def encode(value: Any) -> Any:
     if kind in _NAMES:
         arguments = {name: encode(getattr(value, name)) for name in _arguments(kind)}
         return {"type": _NAMES[kind], **arguments}
-    if callable(value) or isinstance(value, losses.Loss):
-        return encode(Unsaved(getattr(value, "__name__", kind.__name__)))
-    raise TypeError(
-        f"save: a model file holds no code, so it cannot hold your class {kind.__name__}. Use "
-        "brisknet's own layers and optimizers, or pickle the network."
-    )
+    if isinstance(value, (layers.Layer, layers.LeakyReLU, optimizers.Optimizer)):
+        raise TypeError(
+            f"save: a model file holds no code, so it cannot hold your class {kind.__name__}. Use "
+            "brisknet's own layers and optimizers, or pickle the network."
+        )
+    if not (callable(value) or isinstance(value, losses.Loss)):
+        raise TypeError(f"save: a model file cannot hold the setting {value!r}.")
+    return encode(Unsaved(str(getattr(value, "__name__", kind.__name__))))
 
 
 def decode(value: Any) -> Any:

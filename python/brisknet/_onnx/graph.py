@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brisknet import __version__, _atomic
-from brisknet._types import Shape
+from brisknet._types import Array, Shape
 
 try:
     from onnx import TensorProto, helper, numpy_helper
@@ -50,7 +50,10 @@ class Graph:
         names = []
         for operand in operands:
             if not isinstance(operand, Value):
-                names.append(self._constant(operand, np.float32 if narrows else self.dtype))
+                array = np.asarray(operand)
+                if array.dtype.kind == "f":
+                    array = array.astype(np.float32 if narrows else self.dtype, copy=False)
+                names.append(self.constant(array).name)
             elif narrows:
                 names.append(self._add("Cast", [operand.name], to=TensorProto.FLOAT))
             else:
@@ -63,15 +66,13 @@ class Graph:
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
-    def _constant(self, value: Any, float_type: Any) -> str:
-        array = np.asarray(value)
-        array = array.astype(float_type, copy=False) if array.dtype.kind == "f" else array
+    def constant(self, array: Array) -> "Value":
         self._bytes += array.nbytes
         if self._bytes > _LARGEST_MODEL:
             raise ValueError("export_onnx: an ONNX file holds at most 2 GiB. Use save instead.")
         name = f"constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
-        return name
+        return Value(self, name, array.shape[1:])
 
     def write(self, path: Any) -> None:
         graph = helper.make_graph(
@@ -88,7 +89,8 @@ class Graph:
 
 
 def _declare(name: str, shape: Shape, dtype: Any) -> Any:
-    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    dtype = np.dtype(dtype)
+    element = TensorProto.STRING if dtype.kind in "SU" else helper.np_dtype_to_tensor_dtype(dtype)
     return helper.make_tensor_value_info(name, element, ["rows", *shape])
 
 
@@ -114,6 +116,11 @@ class Value:
     def with_shape(self, shape: Shape) -> "Value":
         """Note the shape that an operator has produced."""
         return replace(self, shape=shape)
+
+    def look_up(self, table: Array) -> "Value":
+        """Return table[self], such as the labels of class indices. The table keeps its type."""
+        entries = self.graph.constant(table.astype(object) if table.dtype.kind in "SU" else table)
+        return replace(self, name=self.graph.node("Gather", entries, self))
 
     def channels_first(self) -> "Value":
         axes = len(self.shape)

@@ -1,0 +1,324 @@
+"""Saving, loading and resuming."""
+
+import copy
+import errno
+import functools
+import os
+import pickle
+import signal
+import stat
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+import brisknet as bk
+import zoo
+from brisknet import _files
+from brisknet._files import settings
+from support import assert_same_weights, refused, regression, regressor, run_python, squared_error
+
+X, Y = regression(60)
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "model.safetensors"
+
+
+def reloaded(net, path, **options):
+    net.save(path, **options)
+    return bk.load(path)
+
+
+def settings_of(net):
+    names = ("layers", "input_shape", "loss", "optimizer", "l2", "precision", "seed")
+    return [getattr(net, name) for name in (*names, "scale_targets", "steps", "epochs")]
+
+
+# Round trips
+
+
+@pytest.mark.parametrize("precision", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_a_file_a_pickle_and_a_copy_resume_to_the_bit(name, precision, path):
+    net, X, y = zoo.trained(name, precision=precision)
+    twins = [reloaded(net, path), pickle.loads(pickle.dumps(net)), copy.deepcopy(net)]
+    unbroken = zoo.build(name, precision=precision)
+    losses = unbroken.fit(X, y, epochs=5, batch_size=16)["loss"]
+    for twin in twins:
+        assert settings_of(twin) == settings_of(net)
+        np.testing.assert_array_equal(twin.predict(X), net.predict(X), strict=True)
+        assert twin.fit(X, y, epochs=3, batch_size=16)["loss"] == losses[2:]
+        assert_same_weights(twin, unbroken)
+
+
+def test_the_zoo_holds_every_layer():
+    exported = [getattr(bk.layers, name) for name in bk.layers.__all__]
+    kinds = {kind for kind in exported if issubclass(kind, bk.Layer)} - {bk.Layer}
+    assert kinds == {type(layer) for layers, _ in zoo.NETWORKS.values() for layer in layers}
+
+
+@pytest.mark.parametrize("module", [bk.layers, bk.losses, bk.optimizers, bk.schedules])
+def test_every_public_setting_has_a_name_in_the_format(module):
+    bases = {"Layer", "Loss", "Optimizer", "GradientDescent", "Schedule"}
+    exported = [getattr(module, name) for name in set(module.__all__) - bases]
+    assert {kind for kind in exported if isinstance(kind, type)} <= set(settings.TYPES.values())
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimizer": bk.LBFGS(5), "loss": bk.Huber(0.3)},
+        {"optimizer": bk.Adam(bk.schedules.Step(0.1, 2))},
+        {"optimizer": bk.RMSprop(bk.schedules.Exponential(0.01, 0.9))},
+        {"optimizer": bk.SGD(bk.schedules.InverseTime(0.1, 0.5), clip_value=0.1), "loss": "mae"},
+    ],
+)
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_settings_survive(options, is_trained, path):
+    net = regressor(bk.Standardize(), **options)
+    if is_trained:
+        net.fit(X, Y, epochs=2)
+    loaded = reloaded(net, path)
+    assert settings_of(loaded) == settings_of(net)
+    assert loaded.fit(X + 1, Y, epochs=2) == net.fit(X + 1, Y, epochs=2)
+
+
+def test_column_names_survive_as_text(path):
+    pd = pytest.importorskip("pandas")
+    frame = pd.DataFrame(X, columns=['"}', "0" * 64, "größe\n", "\\"])
+    net = regressor()
+    net.fit(frame, Y, epochs=1)
+    loaded = reloaded(net, path)
+    np.testing.assert_array_equal(loaded.predict(frame), net.predict(frame))
+    with pytest.raises(ValueError, match="earlier order"):
+        loaded.predict(frame.iloc[:, ::-1])
+
+
+def test_equal_networks_give_equal_bytes_that_safetensors_reads(path, tmp_path):
+    net, _, _ = zoo.trained("table")
+    reloaded(net, path).save(tmp_path / "again")
+    assert path.read_bytes() == (tmp_path / "again").read_bytes()
+    arrays = safetensors.numpy.load_file(path)
+    np.testing.assert_array_equal(arrays["networks/0/weights/1/W"], net.get_weights()[2])
+
+
+def test_without_optimizer_state_the_optimizer_starts_afresh(path):
+    net, X, y = zoo.trained("table")
+    loaded = reloaded(net, path, optimizer_state=False)
+    assert not any("moment" in name for name in safetensors.numpy.load_file(path))
+    net.optimizer = net.optimizer
+    assert loaded.fit(X, y, epochs=2) == net.fit(X, y, epochs=2)
+
+
+@pytest.mark.parametrize("name", ["table", "image", "signal"])
+def test_files_of_format_1_still_open(name):
+    """Never write these files anew: they stand for the models that users have saved."""
+    net = bk.load(FORMAT_1 / f"{name}.safetensors")
+    with np.load(FORMAT_1 / "expected.npz") as stored:
+        X, y, before, after = (stored[f"{name}_{part}"] for part in ("X", "y", "before", "after"))
+    np.testing.assert_allclose(net.predict(X), before, rtol=1e-5, atol=1e-6)
+    net.fit(X, y, epochs=2, batch_size=4)
+    np.testing.assert_allclose(net.predict(X), after, rtol=1e-4, atol=1e-5)
+
+
+class Ensemble:
+    @classmethod
+    def _from_contents(cls, contents):
+        return contents
+
+
+def test_another_kind_of_model_shares_the_file(path, monkeypatch):
+    monkeypatch.setitem(_files.KINDS, "ensemble", (__name__, "Ensemble"))
+    nets = [regressor(seed=1), regressor(seed=2, precision="float64")]
+    arrays = {"strided": X.T[::-1], "scalar": np.int64(3), "__metadata__": np.zeros(0, bool)}
+    _files.save(path, "ensemble", _files.Contents(nets, {"classes": ["a", None]}, arrays))
+    contents = bk.load(path)
+    assert contents.description == {"classes": ["a", None]}
+    for name, array in arrays.items():
+        np.testing.assert_array_equal(contents.arrays[name], array, strict=True)
+    for loaded, net in zip(contents.networks, nets, strict=True):
+        assert_same_weights(loaded, net)
+
+
+# What a file cannot hold
+
+
+def halving(step):
+    return 0.05 / (1 + step)
+
+
+def test_python_functions_are_asked_for_by_name(path):
+    net = regressor(loss=squared_error, optimizer=bk.Adam(halving))
+    net.fit(X, Y, epochs=2)
+    loaded = reloaded(reloaded(net, path), path)
+    np.testing.assert_array_equal(loaded.predict(X), net.predict(X))
+    check = functools.partial(bk.check_gradients, loaded)
+    for method in (loaded.fit, loaded.train_on_batch, loaded.evaluate, loaded.trace, check):
+        with refused(loaded, ValueError, r"'squared_error'.*net\.loss = "):
+            method(X, Y)
+    loaded.loss = squared_error
+    assert loaded.evaluate(X, Y) == net.evaluate(X, Y)
+    with refused(loaded, ValueError, r"'halving'.*net\.learning_rate = "):
+        loaded.fit(X, Y)
+    loaded.learning_rate = halving
+    assert loaded.fit(X, Y, epochs=2) == net.fit(X, Y, epochs=2)
+
+
+def test_a_subclass_is_not_saved_as_its_parent(path):
+    class Wide(bk.Dense):
+        def __call__(self):
+            pass
+
+    class Slow(bk.schedules.Step):
+        pass
+
+    with pytest.raises(TypeError, match="your class Wide"):
+        regressor(Wide(3)).save(path)
+    assert not path.exists()
+    with pytest.raises(ValueError, match="'Slow'"):
+        reloaded(regressor(optimizer=bk.SGD(Slow(0.1, 2))), path).fit(X, Y)
+
+
+# Checkpoints
+
+
+def interrupt_after(epochs):
+    def interrupt(run):
+        if run.epoch + 1 == epochs:
+            raise KeyboardInterrupt
+
+    return interrupt
+
+
+@pytest.mark.parametrize("rate", [0.01, bk.schedules.Cosine(0.05), bk.schedules.OneCycle(0.05)])
+def test_a_checkpoint_finishes_the_interrupted_fit(rate, path):
+    options = {"batch_size": 16, "validation_fraction": 0.2}
+    unbroken, net = (regressor(bk.Dropout(0.1), optimizer=bk.Adam(rate)) for _ in range(2))
+    unbroken.fit(X, Y, epochs=9, **options)
+    for saved in (2, 4):
+        callbacks = [bk.Checkpoint(path, every=2), interrupt_after(3)]
+        with pytest.raises(KeyboardInterrupt):
+            net.fit(X, Y, epochs=9 - net.epochs, callbacks=callbacks, **options)
+        net = bk.load(path)
+        assert net.epochs == saved
+    net.fit(X, Y, epochs=5, callbacks=bk.Checkpoint(path, every=2), **options)
+    assert_same_weights(bk.load(path), unbroken)
+
+
+def test_any_other_fit_gets_a_whole_schedule():
+    def interrupted():
+        net = regressor(optimizer=bk.Adam(bk.schedules.Cosine(0.05)))
+        net.fit(X, Y, epochs=5, callbacks=lambda run: run.stop())
+        return net
+
+    assert interrupted().fit(X, Y, epochs=4)["learning_rate"][0] < 0.05
+    assert interrupted().fit(X, Y, epochs=3)["learning_rate"][0] == 0.05
+    net = interrupted()
+    net.learning_rate = bk.schedules.Cosine(0.02)
+    assert net.fit(X, Y, epochs=4)["learning_rate"][0] == 0.02
+
+
+def test_a_checkpoint_keeps_the_best_epoch(path):
+    validation = (X, 0.3 * Y)
+    history = regressor(optimizer=bk.Adam(0.05)).fit(
+        X, Y, 20, validation_data=validation, callbacks=bk.Checkpoint(path, monitor="val_loss")
+    )
+    best = np.argmin(history["val_loss"])
+    assert 0 < best < 19
+    assert bk.load(path).evaluate(*validation)["loss"] == history["val_loss"][best]
+
+
+def test_a_checkpoint_is_checked_before_training(tmp_path, path):
+    net = regressor()
+    with refused(net, FileNotFoundError, "Checkpoint: create the folder"):
+        net.fit(X, Y, callbacks=bk.Checkpoint(tmp_path / "absent" / "model"))
+    with refused(net, ValueError, "validation_data"):
+        net.fit(X, Y, callbacks=bk.Checkpoint(path, monitor="val_loss"))
+    with pytest.raises(ValueError, match="not both"):
+        bk.Checkpoint(path, 2, monitor="loss")
+
+
+# Writing
+
+
+def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(path):
+    umask = os.umask(0o027)
+    try:
+        regressor().save(path)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o640
+        path.chmod(0o664)
+        regressor().save(path)
+        assert stat.S_IMODE(path.stat().st_mode) == 0o664
+    finally:
+        os.umask(umask)
+
+
+def test_a_link_is_followed(path, tmp_path):
+    link = tmp_path / "latest"
+    link.symlink_to(path)
+    regressor(seed=3).save(str(link))
+    assert link.is_symlink()
+    assert bk.load(path).seed == 3
+
+
+def test_a_bad_path_is_named(tmp_path):
+    net = regressor()
+    os.mkfifo(tmp_path / "pipe")
+    for target, error, match in [
+        (tmp_path, IsADirectoryError, "not a folder"),
+        (tmp_path / "absent" / "model", FileNotFoundError, "create the folder"),
+        (tmp_path / "pipe", ValueError, "regular file"),
+        (3, TypeError, "str or a Path"),
+    ]:
+        with pytest.raises(error, match=match):
+            net.save(target)
+    with pytest.raises(FileNotFoundError):
+        bk.load(tmp_path / "absent")
+
+
+def test_the_data_is_on_disk_before_the_name_and_the_name_before_returning(path, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd), path.exists())))
+    regressor().save(path)
+    (file, was_named), (folder, is_named) = synced
+    assert (file.st_ino, file.st_size) == (path.stat().st_ino, path.stat().st_size)
+    assert folder.st_ino == path.parent.stat().st_ino
+    assert (was_named, is_named) == (False, True)
+
+
+def test_a_full_disk_leaves_the_earlier_file(path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    regressor(seed=1).save(path)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space left on device; nothing was changed"):
+        regressor(seed=2).save(path)
+    assert list(path.parent.iterdir()) == [path]
+    assert bk.load(path).seed == 1
+
+
+def test_a_kill_in_mid_write_leaves_the_earlier_file(path):
+    regressor(seed=1).save(path)
+    result = run_python(f"""
+        import resource, signal, sys
+        import brisknet as bk
+        sys.dont_write_bytecode = True
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
+        bk.Network([bk.Dense(100)], 100).save({str(path)!r})
+    """)
+    assert result.returncode == -signal.SIGXFSZ
+    assert bk.load(path).seed == 1
+
+
+def test_the_import_leaves_out_the_slow_libraries():
+    result = run_python("import sys, brisknet; print(*sys.modules)")
+    imported = set(result.stdout.split())
+    assert "brisknet" in imported
+    assert not imported & {"onnx", "safetensors", "scipy", "sklearn", "torch", "tqdm", "matplotlib"}

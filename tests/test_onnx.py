@@ -1,0 +1,125 @@
+"""ONNX Runtime computes from an exported model what `predict` does."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+import brisknet as bk
+import zoo
+from brisknet import _native
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+both_precisions = pytest.mark.parametrize("precision", ["float32", "float64"])
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("onnx") / "model.onnx"
+
+
+def run(path, X):
+    onnx.checker.check_model(path, full_check=True)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(path, options).run(None, {"input": X})
+
+
+def assert_agrees(net, X, path, tolerance=1e-5):
+    net.export_onnx(path)
+    expected = net.predict(X)
+    (outputs,) = run(path, X.astype(expected.dtype))
+    assert (outputs.shape, outputs.dtype) == (expected.shape, expected.dtype)
+    np.testing.assert_allclose(outputs, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
+@both_precisions
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_every_layer(name, precision, path):
+    net, X, _ = zoo.trained(name, precision=precision)
+    assert_agrees(net, X, path)
+    assert_agrees(net, X[:1], path)
+
+
+@both_precisions
+@pytest.mark.parametrize("activation", [*_native.core.activations, bk.LeakyReLU(1.5)], ids=str)
+def test_every_activation(activation, precision, path):
+    far = [-1e4, -200, -50, 30, 50, 80] if activation == "exp" else [-1e4, -200, -50, 50, 200, 1e4]
+    X = np.concatenate([np.linspace(-12, 12, 201), far]).reshape(-1, 3)
+    for layers, shape in [
+        ([bk.Activation(activation)], (3,)),
+        ([bk.Dense(3, activation, weights=[np.eye(3), np.zeros(3)])], (3,)),
+        ([bk.Conv1D(3, 1, activation=activation, weights=[np.eye(3)[None], np.zeros(3)])], (3, 3)),
+    ]:
+        net = bk.Network(layers, shape, "mse", precision=precision)
+        assert_agrees(net, X.reshape(-1, *shape), path)
+
+
+def pairs(low, high):
+    return st.tuples(st.integers(low, high), st.integers(low, high))
+
+
+@given(
+    kind=st.sampled_from([bk.Conv2D, bk.MaxPool2D, bk.AvgPool2D]),
+    window=st.tuples(
+        pairs(1, 4), pairs(1, 3), st.just("same") | st.tuples(pairs(0, 2), pairs(0, 2))
+    ),
+    extents=pairs(4, 8),
+    channels=st.sampled_from([1, 3, 16]),
+    precision=st.sampled_from(["float32", "float64"]),
+)
+def test_any_window(kind, window, extents, channels, precision, path):
+    size, _, padding = window
+    assume(kind is bk.Conv2D or padding == "same" or (np.max(padding, axis=1) < size).all())
+    layer = kind(2, *window) if kind is bk.Conv2D else kind(*window)
+    net = bk.Network([layer], (*extents, channels), precision=precision)
+    assert_agrees(net, zoo.data(net, 2)[0] - 2, path)
+
+
+def test_float64_stays_whole_where_the_runtime_has_the_operators(path):
+    layers = [bk.Standardize(), bk.Dense(4, "leaky_relu"), bk.Dense(4, "silu"), bk.Dense(2)]
+    net = bk.Network(layers, 3, precision="float64", scale_targets=True)
+    X, y = zoo.data(net)
+    net.fit(X + 1e9, y, epochs=1)
+    assert_agrees(net, X + 1e9, path, 1e-12)
+
+
+@pytest.mark.parametrize(("precision", "mean"), [("float32", 30), ("float64", 1e5)])
+def test_layer_norm_far_from_zero(precision, mean, path):
+    net = bk.Network([bk.LayerNorm()], 16, precision=precision)
+    assert_agrees(net, zoo.data(net)[0] + mean, path)
+
+
+def test_bfloat16_is_exported_as_float32(path, tmp_path):
+    zoo.build("table", precision="bfloat16").export_onnx(path)
+    zoo.build("table").export_onnx(tmp_path / "float32.onnx")
+    assert path.read_bytes() == (tmp_path / "float32.onnx").read_bytes()
+
+
+def test_the_versions_suit_older_runtimes_and_the_rows_are_free(path):
+    zoo.build("grey image").export_onnx(path)
+    model = onnx.load(path)
+    assert (model.ir_version, [opset.version for opset in model.opset_import]) == (8, [17])
+    ends = (*model.graph.input, *model.graph.output)
+    shapes = {
+        end.name: [axis.dim_param or axis.dim_value for axis in end.type.tensor_type.shape.dim]
+        for end in ends
+    }
+    assert shapes == {"input": ["rows", 6, 5], "output": ["rows", 1]}
+
+
+@pytest.mark.parametrize(
+    "labels", [[7, -1, 3], [0.1, 0.2, 0.3], ["a", "ß", ""], [True, False, True]]
+)
+def test_a_graph_can_go_on_to_labels(labels, path):
+    from brisknet import _onnx
+
+    net, X, _ = zoo.trained("image")
+    labels, state = np.array(labels), net._state("export_onnx")
+    x = _onnx.begin(state)
+    index = _onnx.predict(state, x).apply("ArgMax", axis=1, keepdims=0).with_shape(())
+    x.graph.output("label", index.look_up(labels), labels.dtype)
+    x.graph.write(path)
+    assert run(path, X.astype(np.float32))[0].tolist() == labels[net.predict_classes(X)].tolist()
