@@ -35,7 +35,7 @@ from .layers import (
     Standardize,
 )
 from .lbfgs import lbfgs
-from .losses import LOSSES, Loss, binary_cross_entropy, cross_entropy, custom, mse
+from .losses import LOSSES, Custom, Loss, binary_cross_entropy, cross_entropy, mse
 from .network import Network, Trace
 from .optimizers import OPTIMIZERS, SGD, Adam, Optimizer, RMSprop
 
@@ -49,6 +49,7 @@ __all__ = [
     "AveragePool",
     "BatchNorm",
     "Convolution",
+    "Custom",
     "Dense",
     "Dropout",
     "Flatten",
@@ -68,7 +69,6 @@ __all__ = [
     "Trace",
     "binary_cross_entropy",
     "cross_entropy",
-    "custom",
     "lbfgs",
     "leaky_relu",
     "linear",

@@ -52,6 +52,12 @@ class Layer:
     def observe(self, x: Array) -> None:
         """Update any running statistics from the input of a training step."""
 
+    def rate_factor_of(self, index: int) -> float:
+        """Return what multiplies the learning rate of `weights[index]`. The bias comes second."""
+        if index == 1 and self.bias_rate_factor is not None:
+            return self.bias_rate_factor
+        return self.rate_factor
+
 
 @dataclass
 class Dense(Layer):

@@ -5,26 +5,33 @@ Give a loss its parameter with `functools.partial`, as in `partial(huber, delta=
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .activations import Activation, Array, exp, log_softmax, sigmoid, softplus
+from .activations import Activation, Array, exp, linear, log_softmax, sigmoid, softplus
 
 Loss: TypeAlias = Callable[[Array, Array, Activation], tuple[Array, Array]]
 
 
-def as_targets(y: ArrayLike, outputs: Array) -> Array:
-    """Give `y` the shape of `outputs`. Against several outputs, a 1-D `y` holds class indices."""
-    targets = np.asarray(y, dtype=float)
-    if targets.ndim == 1 and outputs.shape[1] > 1:
-        return np.where(targets[:, None] == np.arange(outputs.shape[1]), 1.0, 0.0)
-    return targets.reshape(outputs.shape)
+def as_targets(y: ArrayLike, z: Array, loss: Loss) -> Array:
+    """Give `y` the shape of `z`. One column for many outputs holds a classifier's class indices;
+    for any other loss, it serves each output."""
+    targets, outputs = np.asarray(y, dtype=float).reshape(len(z), -1), z[0].size
+    classifies = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy)
+    if classifies and targets.shape[1] < outputs:
+        targets = np.where(targets == np.arange(outputs), 1.0, 0.0)
+    return np.broadcast_to(targets, (len(z), outputs)).reshape(z.shape)
+
+
+def _sum_over_outputs(value: Array) -> Array:
+    return np.asarray(value.reshape(len(value), -1).sum(axis=1))
 
 
 def _mean_over_outputs(value: Array, d_a: Array, z: Array, g: Activation) -> tuple[Array, Array]:
-    return value.mean(axis=1), g.backward(z, d_a / z.shape[1])
+    return _sum_over_outputs(value) / z[0].size, g.backward(z, d_a / z[0].size)
 
 
 def mse(z: Array, y: Array, g: Activation) -> tuple[Array, Array]:
@@ -56,7 +63,7 @@ def poisson(z: Array, y: Array, g: Activation) -> tuple[Array, Array]:
     a = g.forward(z)
     y_log_y = y * np.log(np.where(y > 0, y, 1))
     if g is exp:  # log(a) is z, even where a underflows
-        return np.mean(y_log_y - y * z - y + a, axis=1), (a - y) / z.shape[1]
+        return _mean_over_outputs(y_log_y - y * z - y + a, a - y, z, linear)
     return _mean_over_outputs(y_log_y - y * np.log(a) - y + a, 1 - y / a, z, g)
 
 
@@ -75,17 +82,25 @@ def binary_cross_entropy(
     """-sum(y * log(a) + (1 - y) * log(1 - a)) after a sigmoid. Again the slope is a - y."""
     y = y * (1 - label_smoothing) + label_smoothing / 2
     value = y * softplus.forward(-z) + (1 - y) * softplus.forward(z)
-    return value.sum(axis=1), sigmoid.forward(z) - y
+    return _sum_over_outputs(value), sigmoid.forward(z) - y
 
 
-def custom(function: Callable[[Array, Array], tuple[float, Array]]) -> Loss:
-    """Adapt a function of (outputs, targets) that returns a batch's mean loss and its gradient."""
+@dataclass
+class Custom:
+    """A user's loss. It takes a batch's outputs, its targets and, if rows are weighted,
+    `sample_weight=`, and returns the loss of the whole batch and its slope along the outputs."""
 
-    def loss(z: Array, y: Array, g: Activation) -> tuple[Array, Array]:
-        value, d_a = function(g.forward(z), y)
-        return np.full(len(z), value), g.backward(z, d_a * len(z))
+    function: Callable[..., tuple[float, Array]]
 
-    return loss
+    def of_batch(
+        self, z: Array, y: ArrayLike, g: Activation, sample_weight: ArrayLike | None
+    ) -> tuple[float, Array]:
+        a, targets = g.forward(z).reshape(len(z), -1), np.asarray(y)
+        if targets.size == a.size:  # anything else, such as class indices, is passed as it is
+            targets = targets.reshape(a.shape).astype(float)
+        options = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
+        value, d_a = self.function(a, targets, **options)
+        return value, g.backward(z, d_a.reshape(z.shape))
 
 
 LOSSES: dict[str, Callable[..., tuple[Array, Array]]] = {

@@ -21,7 +21,7 @@ from numpy.typing import ArrayLike
 
 from .activations import Array
 from .layers import Layer, Mode
-from .losses import Loss, as_targets
+from .losses import Custom, Loss, as_targets
 from .optimizers import Adam, Optimizer
 from .randomness import shuffled
 
@@ -49,7 +49,7 @@ class Network:
     """
 
     layers: list[Layer]
-    loss: Loss
+    loss: Loss | Custom
     optimizer: Optimizer = field(default_factory=Adam)
     l2: float = 0.0
     seed: int = 0
@@ -77,9 +77,12 @@ class Network:
         z, a = self.forward(np.asarray(X, dtype=float), training)
         share, l2 = self._shares(len(a[0]), sample_weight)
 
-        row_losses, delta = self.loss(z[-1], as_targets(y, z[-1]), self.layers[-1].activation)
-        loss = share @ row_losses
-        delta = share[:, None] * delta
+        g = self.layers[-1].activation
+        if isinstance(self.loss, Custom):
+            loss, delta = self.loss.of_batch(z[-1], y, g, sample_weight)
+        else:
+            row_losses, slopes = self.loss(z[-1], as_targets(y, z[-1], self.loss), g)
+            loss, delta = float(share @ row_losses), np.einsum("r,r...->r...", share, slopes)
 
         deltas: list[Array] = []
         gradients: list[list[Array]] = []
@@ -94,12 +97,10 @@ class Network:
                 delta = self.layers[i - 1].activation.backward(z[i - 1], d_input)
         return Trace(float(loss), z, a[1:], deltas, gradients, d_input)
 
-    def train_on_batch(
-        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
-    ) -> float:
+    def step(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Take one step downhill, and return the loss from before it."""
         trace = self.trace(X, y, sample_weight)
-        self.optimizer.step(self.layers, trace.gradients, self.steps)
+        self.optimizer.step(self.layers, trace.gradients)
         for layer, x in zip(self.layers, [np.asarray(X, dtype=float), *trace.a], strict=False):
             layer.observe(x)
         self.steps += 1
@@ -116,21 +117,22 @@ class Network:
     ) -> list[float]:
         """Pass over the rows `epochs` times, a batch at a time. Return each epoch's mean loss."""
         X, y = np.asarray(X), np.asarray(y)
-        weight = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight)
         history = []
         for _ in range(epochs):
             order = shuffled(len(X), self.seed, self.epochs) if shuffle else list(range(len(X)))
             total = 0.0
             for start in range(0, len(X), batch_size):
                 rows = order[start : start + batch_size]
-                total += len(rows) * self.train_on_batch(X[rows], y[rows], weight[rows])
+                weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
+                total += len(rows) * self.step(X[rows], y[rows], weight)
             history.append(total / len(X))
             self.epochs += 1
         return history
 
     def predict(self, X: ArrayLike) -> Array:
-        """Return the last layer's A."""
-        return self.forward(np.asarray(X, dtype=float), training=False)[1][-1]
+        """Return the last layer's A, as (rows, outputs)."""
+        _, a = self.forward(np.asarray(X, dtype=float), training=False)
+        return a[-1].reshape(len(a[-1]), -1)
 
     def get_weights(self) -> list[Array]:
         """Return copies of all weights, in the order of `brisknet.Network.get_weights`."""

@@ -16,15 +16,14 @@ class State:
 
     first_moment: Array | float = 0.0
     second_moment: Array | float = 0.0
-    steps: int = 0
 
 
 @dataclass
 class Optimizer:
     """What all rules share: a schedule, clipping, rate factors, freezing and decoupled decay.
 
-    `learning_rate` is a number, or a function of the steps taken. `weight_decay` shrinks weights
-    without passing through the gradient, which turns Adam into AdamW.
+    `learning_rate` is a number, or a function of this optimizer's `steps` so far. `weight_decay`
+    shrinks weights without passing through the gradient, which turns Adam into AdamW.
     """
 
     learning_rate: float | Callable[[int], float] = 0.01
@@ -33,6 +32,7 @@ class Optimizer:
     clip_norm: float | None = None
     weight_decay: float = 0.0
     decay_biases: bool = True
+    steps: int = field(default=0, init=False)
     states: dict[tuple[int, int], State] = field(
         default_factory=lambda: defaultdict(State), init=False, repr=False
     )
@@ -41,20 +41,18 @@ class Optimizer:
         """Update `state`, and return what to subtract from the weights."""
         raise NotImplementedError
 
-    def step(self, layers: list[Layer], gradients: list[list[Array]], steps_taken: int) -> None:
+    def step(self, layers: list[Layer], gradients: list[list[Array]]) -> None:
         """Change the weights in place."""
         schedule = self.learning_rate
-        rate = schedule(steps_taken) if callable(schedule) else schedule
+        rate = schedule(self.steps) if callable(schedule) else schedule
+        self.steps += 1
         places = trainable_places(layers)
         clipped = self.clip([gradients[i][j] for i, j in places])
         for (i, j), gradient in zip(places, clipped, strict=True):
             layer, weights, state = layers[i], layers[i].weights[j], self.states[i, j]
-            factor = layer.rate_factor
-            if j == 1 and layer.bias_rate_factor is not None:
-                factor = layer.bias_rate_factor
+            factor = layer.rate_factor_of(j)
             if self.decay_biases or (layer.has_matrix and j == 0):
                 weights *= 1 - rate * factor * self.weight_decay
-            state.steps += 1
             weights -= self.descent(gradient, state, rate * factor)
 
     def clip(self, gradients: list[Array]) -> list[Array]:
@@ -109,7 +107,7 @@ class Adam(Optimizer):
         state.first_moment = self.beta1 * state.first_moment + (1 - self.beta1) * gradient
         state.second_moment = self.beta2 * state.second_moment + (1 - self.beta2) * gradient**2
         # Both means start from 0, so they are too small by these factors.
-        first_bias, second_bias = 1 - self.beta1**state.steps, 1 - self.beta2**state.steps
+        first_bias, second_bias = 1 - self.beta1**self.steps, 1 - self.beta2**self.steps
         epsilon = self.epsilon / np.sqrt(second_bias) if self.uncorrected_epsilon else self.epsilon
         size = np.sqrt(state.second_moment / second_bias) + epsilon
         return np.asarray(rate * state.first_moment / first_bias / size)
