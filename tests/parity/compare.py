@@ -1,0 +1,40 @@
+"""When two results count as equal."""
+
+import numpy as np
+
+# The gap between 1 and the next number. A precision listed here runs through the whole suite.
+EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
+
+# Rounding errors add up through the layers. Winograd's transforms lose the most.
+ROUNDINGS_PER_LAYER = 32
+
+
+def tolerance(precision, layers):
+    return ROUNDINGS_PER_LAYER * layers * EPSILON[precision]
+
+
+def largest(*arrays):
+    return max(float(np.abs(array).max()) for array in arrays)
+
+
+def assert_close(actual, expected, tolerance, what, scale=0.0):
+    """Bound the error by `tolerance` times the largest expected value.
+
+    A sum that cancels is no more exact than its terms, so `scale` may give their size.
+    """
+    assert np.shape(actual) == np.shape(expected), f"{what}: shapes differ"
+    error = np.abs(np.asarray(actual, float) - expected)
+    bound = tolerance * max(largest(expected), scale)
+    if not error.max() <= bound:
+        worst = tuple(map(int, np.unravel_index(error.argmax(), error.shape)))
+        raise AssertionError(
+            f"{what}: {np.sum(~(error <= bound))} of {error.shape} differ by more than "
+            f"{bound:.2g}; at {worst}, {np.asarray(actual)[worst]} is not "
+            f"{np.asarray(expected)[worst]}"
+        )
+
+
+def assert_all_close(actual, expected, tolerance, what, scales=None):
+    scales = scales or [0.0] * len(expected)
+    for i, (ours, theirs, scale) in enumerate(zip(actual, expected, scales, strict=True)):
+        assert_close(ours, theirs, tolerance, f"{what}[{i}]", scale)
