@@ -7,6 +7,7 @@ step fuses layers, and a prediction also folds them. So each has a check of its 
 import numpy as np
 
 import brisknet as bk
+from brisknet import _native
 from brisknet.reference.optimizers import trainable_places
 from parity.compare import assert_all_close, assert_close, largest, tolerance
 
@@ -77,11 +78,9 @@ def check_step(problem, precision):
         assert_close(moved, gradient, limit, f"the step's gradient {j} of layer {i}", scale)
 
 
-def assert_same_training(losses, weights, problem, limit):
-    assert_close(losses, problem.losses, limit, "losses by epoch", 1)
-    expected = [layer.weights for layer in problem.trained.layers]
-    scales = [largest(*arrays) for arrays in expected for _ in arrays]
-    assert_all_close(weights, flat(expected), limit, "trained weights", scales)
+def assert_same_weights(actual, expected, limit):
+    # A bias may stay near zero while it collects the rounding of larger numbers.
+    assert_all_close(actual, expected, limit, "weights", [0.1] * len(expected))
 
 
 def check_trajectory(problem, precision):
@@ -89,18 +88,46 @@ def check_trajectory(problem, precision):
     limit = tolerance(precision, len(net.layers))
     net.predict(problem.native_X)  # fills the caches that training must then drop
     history = net.fit(problem.native_X, problem.y, **problem.fit_options)
-    assert_same_training(history["loss"], net.get_weights(), problem, limit)
+    assert_close(history["loss"], problem.losses, limit, "losses by epoch", 1)
+    assert_same_weights(net.get_weights(), problem.trained.get_weights(), limit)
     outputs = problem.trained.predict(problem.X)
     assert_close(net.predict(problem.native_X), outputs, limit, "predict after training", 1)
 
 
-CHECKS = (check_trace, check_prediction, check_step, check_trajectory)
+def _results_on(threads, problem, precision):
+    net, X = problem.network(precision), problem.native_X
+    _native.core.set_num_threads(threads)
+    try:
+        # A whole batch and a part of one are divided among the threads in different ways.
+        losses = [net.train_on_batch(X, problem.y, problem.sample_weight)]
+        losses += net.fit(X, problem.y, **problem.fit_options)["loss"]
+        losses += [net.evaluate(X, problem.y, problem.sample_weight)["loss"]]
+        gradients = net.trace(*problem.batch).gradients
+        return [losses, net.predict(X), net.predict(X[:1]), *net.get_weights(), *gradients]
+    finally:
+        _native.core.set_num_threads(0)
 
 
-def check_all(case, precision):
-    for check in CHECKS:
+def check_threads(problem, precision):
+    alone = _results_on(1, problem, precision)
+    for threads in (2, 3):
+        assert_all_close(_results_on(threads, problem, precision), alone, 0, f"{threads} threads")
+
+
+def check_places(problem, precision):
+    net, X, rng = problem.network(precision), problem.native_X, np.random.default_rng(0)
+    outputs = net.predict(X)
+    for order in (np.roll(range(len(outputs)), 1), rng.permutation(len(outputs))):
+        assert_close(net.predict(X[order]), outputs[order], 0, "predict in another order")
+
+
+AGAINST_REFERENCE = (check_trace, check_prediction, check_step, check_trajectory)
+
+
+def run(checks, case, precision):
+    for check in checks:
         try:
             check(case.problem, precision)
         except AssertionError as error:
-            error.add_note(f"{check.__name__} in {precision} on {case}")
+            error.add_note(f"{check.__name__} on {_native.core.isa} in {precision}: {case}")
             raise

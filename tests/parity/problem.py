@@ -114,7 +114,7 @@ class Problem:
         self.X = case.inputs(rng, (case.rows, *net.input_shape))
         targets = case.targets or TARGETS.get(self.loss_name, normal)
         self.y = targets(rng, (case.rows, int(np.prod(net.output_shapes[-1]))))
-        self.sample_weight = rng.integers(9, size=case.rows) / 4 if case.weighted else None
+        self.sample_weight = np.arange(3, 3 + case.rows) % 7 / 4 if case.weighted else None
         self.batch = (self.X, self.y, self.sample_weight)
         self.fit_options = {
             "epochs": case.epochs,

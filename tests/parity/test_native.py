@@ -3,9 +3,9 @@
 import pytest
 
 from parity.cases import CASES
-from parity.checks import check_all
+from parity.checks import AGAINST_REFERENCE, run
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, isa, precision):
-    check_all(CASES[name], precision)
+    run(AGAINST_REFERENCE, CASES[name], precision)

@@ -1,0 +1,79 @@
+"""Every small and odd size, so that each edge of a vector and of a register tile is met.
+
+A vector holds 2 to 16 values, and a tile is up to 8 rows high and 5 vectors wide.
+"""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+
+from brisknet import AvgPool2D, BatchNorm, Conv2D, Dense, Dropout, LayerNorm, MaxPool2D
+from parity.cases import images
+from parity.checks import check_prediction, check_step, run
+from parity.problem import Case, mostly_zero
+
+# Each width up to two vectors, then both sides of each further vector's edge.
+WIDTHS = [*range(1, 35), *(edge + side for edge in range(48, 161, 16) for side in (0, 1))]
+CHANNELS = [*range(1, 10), 15, 16, 17, 33]
+
+
+def dense(inputs, units, rows, **options):
+    """The inner layer has this size in all three of its products."""
+    return Case(2, [Dense(inputs, "relu"), Dense(units, "tanh"), Dense(1)], rows=rows, **options)
+
+
+def inner(shape, *layers, rows=3):
+    """A first layer passes no gradient back, so another comes before."""
+    return images((*shape[:2], 2), Conv2D(shape[2], 1), *layers, rows=rows)
+
+
+def windows():
+    """Every size, stride and padding along one axis, paired with a different one on the other."""
+    axes = [
+        (size, stride, (before, after))
+        for size, stride in itertools.product(range(1, 5), range(1, 4))
+        for before, after in itertools.product(range(min(size, 3)), repeat=2)
+    ]
+    for i, vertical in enumerate(axes):
+        yield tuple(zip(vertical, axes[(7 * i + 11) % len(axes)], strict=True))
+
+
+SWEEPS = {
+    "units": [dense(19, n, 9) for n in WIDTHS],
+    "inputs": [dense(n, 19, 9) for n in WIDTHS],
+    "tiles": [dense(n, n, rows) for n in (3, 7, 11, 19, 39, 63, 79) for rows in range(1, 10)],
+    "rows": [dense(20, 37, rows, weighted=True) for rows in (*range(10, 20), 31, 33, 95, 97, 289)],
+    "narrow": [dense(n, units, 5) for n in (33, 64, 257) for units in range(1, 14)],
+    "classes": [Case(5, [Dense(n, "softmax")], rows=n % 19 + 1) for n in WIDTHS[1:36]],
+    "sparse": [Case(23, [Dense(n)], sparse=True, inputs=mostly_zero) for n in (*CHANNELS, 97, 209)],
+    "normalization": [
+        Case(3, [Dense(n), LayerNorm(0.1), Dropout(0.2), BatchNorm(0.1, 0.1), Dense(2)])
+        for n in (*CHANNELS, 31, 32, 65)
+    ],
+    "channels": [inner((4, 5, n), Conv2D(5, 2, activation="relu"), MaxPool2D()) for n in CHANNELS],
+    "filters": [inner((4, 5, 3), Conv2D(n, 2), BatchNorm(), AvgPool2D()) for n in CHANNELS],
+    "kernels": [inner((7, 8, 3), Conv2D(2, *window)) for window in windows()],
+    "max pools": [inner((7, 8, 3), MaxPool2D(*window)) for window in windows()],
+    "average pools": [inner((7, 8, 3), AvgPool2D(*window)) for window in windows()],
+    "winograd channels": [
+        inner((4, 8, n), Conv2D(41 - n, 3, 1, 1)) for n in (8, 9, 15, 16, 17, 24, 32, 33)
+    ],
+    "winograd edges": [
+        inner((height, width, 8), Conv2D(9, 3, 1, padding), rows=2)
+        for (height, width), padding in zip(
+            itertools.product(range(9, 13), repeat=2),
+            itertools.cycle([0, 1, 2, ((0, 1), (3, 0)), 1]),
+        )
+    ],
+}
+
+
+# A sweep takes one step, so the reference need not train.
+SWEEPS = {name: [replace(case, epochs=0) for case in cases] for name, cases in SWEEPS.items()}
+
+
+@pytest.mark.parametrize("name", SWEEPS)
+def test_sweep(name, isa, precision):
+    for case in SWEEPS[name]:
+        run([check_prediction, check_step], case, precision)

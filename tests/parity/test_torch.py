@@ -1,0 +1,48 @@
+"""The reference and the native code against PyTorch, so that they cannot share a mistake."""
+
+from dataclasses import replace
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from parity.cases import CASES  # noqa: E402
+from parity.checks import assert_same_trace, assert_same_weights, flat  # noqa: E402
+from parity.compare import assert_close, tolerance  # noqa: E402
+from parity.torch_twin import TorchTwin  # noqa: E402
+
+pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_torch_thread():
+    """At these sizes its threads only wait for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_one_pass(name):
+    problem = CASES[name].problem
+    net = problem.network("float64")
+    twin, limit = TorchTwin(net), tolerance("float64", len(net.layers))
+    for training, ours in [(False, problem.inference), (True, problem.training)]:
+        expected = twin.trace(*problem.batch, training)
+        assert_same_trace(replace(ours, gradients=flat(ours.gradients)), expected, limit)
+        assert_same_trace(net.trace(*problem.batch, training=training), expected, limit)
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_trajectory(name):
+    problem = CASES[name].problem
+    net = problem.network("float64")
+    twin, limit = TorchTwin(net), tolerance("float64", len(net.layers))
+    losses = twin.fit(problem.X, problem.y, **problem.fit_options)
+    assert_close(problem.losses, losses, limit, "the reference's losses")
+    assert_same_weights(problem.trained.get_weights(), twin.get_weights(), limit)
+
+    history = net.fit(problem.native_X, problem.y, **problem.fit_options)
+    assert_close(history["loss"], losses, limit, "the native losses")
+    assert_same_weights(net.get_weights(), twin.get_weights(), limit)
