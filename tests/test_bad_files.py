@@ -110,7 +110,6 @@ NETWORK = ("networks", 0)
         ([*NETWORK, "layers", 0, "units"], 2**27, r"its layer takes float32 of shape \(4, 134"),
         ([*NETWORK, "layers", 0, "units"], 10**30, "at most"),
         ([*NETWORK, "layers"], [{"type": "flatten"}] * 10_001, "limit is 10,000"),
-        ([*NETWORK, "input_shape"], [2**30], "limit is 268,435,456"),
         ([*NETWORK, "precision"], "float64", "takes float64"),
         ([*NETWORK, "moments"], ["first_moment"], "first_moment/0/W' is missing"),
         ([*NETWORK, "steps"], -1, "steps must be at least 0"),
@@ -140,9 +139,24 @@ def test_absurd_sizes_are_refused(small):
         small.load(len(text).to_bytes(8, "little") + text)
 
 
-def test_save_refuses_what_load_would(tmp_path):
-    net = bk.Network([bk.Flatten()] * 10_001, 1)
-    with pytest.raises(ValueError, match=r"save: .* limit is 10,000"):
+@pytest.mark.parametrize(
+    ("place", "value", "match"),
+    [
+        (["input_shape"], [20_000, 20_000], "values .* limit is 268,435,456"),
+        (["input_shape"], [5_000, 5_000], "pixels .* limit is 16,777,216"),
+        (["layers", 0, "padding"], 2_500, "pixels"),
+    ],
+)
+def test_an_enormous_image_is_refused_though_its_weights_are_few(place, value, match, tmp_path):
+    specimen = Specimen(zoo.build("grey image"), tmp_path / "model")
+    with pytest.raises(ValueError, match=match):
+        specimen.load_edited([*NETWORK, *place], value)
+
+
+@pytest.mark.parametrize(("depth", "width"), [(10_001, 1), (2, 2**27)])
+def test_save_refuses_what_load_would(depth, width, tmp_path):
+    net = bk.Network([bk.Flatten()] * depth, width)
+    with pytest.raises(ValueError, match=r"save: .* limit is"):
         net.save(tmp_path / "model")
 
 

@@ -37,13 +37,16 @@ class Contents(NamedTuple):
 
 def save(path: Any, kind: str, contents: Contents, *, optimizer_state: bool = True) -> None:
     arrays = {f"arrays/{name}": array for name, array in contents.arrays.items()}
-    described = []
+    states = [network._state("save") for network in contents.networks]
+    if not optimizer_state:
+        states = [state.without_optimizer_state() for state in states]
     try:
-        networks.check_count("networks", contents.networks, MOST_NETWORKS)
-        for index, network in enumerate(contents.networks):
-            state = network._state("save")
-            state = state if optimizer_state else state.without_optimizer_state()
-            described.append(networks.encode(state, arrays, f"networks/{index}"))
+        networks.check_count("networks", len(states), MOST_NETWORKS)
+        networks.check_sizes(states)
+        described = [
+            networks.encode(state, arrays, f"networks/{index}")
+            for index, state in enumerate(states)
+        ]
     except ValueError as error:
         raise ValueError(f"save: {error}") from None
     record = {"kind": kind, "description": contents.description, "networks": described}
@@ -69,11 +72,12 @@ def _restore(record: dict[str, Any], arrays: dict[str, Array]) -> Any:
     if record["kind"] not in KINDS:
         raise UnknownNameError(f"a model of the kind {record['kind']!r:.80}")
     module, name = KINDS[record["kind"]]
-    networks.check_count("networks", record["networks"], MOST_NETWORKS)
+    networks.check_count("networks", len(record["networks"]), MOST_NETWORKS)
     states = [
         networks.decode(described, arrays, f"networks/{index}")
         for index, described in enumerate(record["networks"])
     ]
+    networks.check_sizes(states)
     if strays := [key for key in arrays if not key.startswith("arrays/")]:
         raise ValueError(f"the array {strays[0]!r} belongs to no layer.")
     contents = Contents(

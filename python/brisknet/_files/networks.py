@@ -1,7 +1,7 @@
 """One network's state as a JSON object and named arrays."""
 
 import math
-from collections.abc import Sized
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from brisknet.network import Network
 MOST_LAYERS = 10_000
 # The file's size bounds the weights, but a few bytes can describe an enormous image.
 MOST_VALUES = 2**28
+MOST_PIXELS = 2**24  # a convolution builds tables of its pixels as soon as it is loaded
 
 _ARGUMENTS = (
     "layers",
@@ -36,14 +37,16 @@ _MOST_STEPS = 2**62  # leaves the engine's 64-bit counters room to go on
 def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
     """Describe a network, and add its arrays to `arrays`. Refuse what `decode` would."""
     described = {name: settings.encode(getattr(state.config, name)) for name in _ARGUMENTS}
-    tensors = _outline(state.config).tensors
+    check_count("layers", len(state.config.layers), MOST_LAYERS)
+    tensors = _architecture(state.config).tensors
     if not all(np.isfinite(array).all() for array in state.arrays["weights"]):
         raise ValueError("a weight is NaN or infinite. Set finite weights first.")
     # Plain SGD keeps no moment and RMSprop one, which spares up to two thirds of the file.
     moments = [store for store in _MOMENTS if any(map(np.any, state.arrays.get(store, ())))]
     for store in ("weights", *moments):
         for tensor, array in zip(tensors, state.arrays[store], strict=False):
-            arrays[_name(prefix, store, tensor)] = array
+            if store == "weights" or tensor.is_parameter:
+                arrays[_name(prefix, store, tensor)] = array
     return described | {
         **{name: state.counters[name] for name in _COUNTERS},
         "moments": moments,
@@ -56,19 +59,21 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
 def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> State:
     """Check a description against the arrays, and take its own out of `arrays`.
 
-    Nothing is allocated, so a network is built only once the file has shown all its weights.
+    No engine is built here: that waits until the file has shown all the weights that it claims.
     """
-    check_count("layers", described["layers"], MOST_LAYERS)
+    check_count("layers", len(described["layers"]), MOST_LAYERS)
     if described["seed"] is None:  # which would draw one
         raise TypeError("seed must be an integer.")
     config = Config(**{name: settings.decode(described[name]) for name in _ARGUMENTS})
-    tensors = _outline(config).tensors
+    tensors = _architecture(config).tensors
     dtype = np.dtype(np.float64 if config.precision == "float64" else np.float32)
     stores = {"weights": [_take(arrays, prefix, "weights", tensor, dtype) for tensor in tensors]}
     for store in described["moments"]:
         _checks.choice("a moment", store, _MOMENTS)
         stores[store] = [
             _take(arrays, prefix, store, tensor, dtype)
+            if tensor.is_parameter
+            else np.zeros(tensor.shape, dtype)
             for tensor in tensors
             if tensor.layer is not None
         ]
@@ -111,25 +116,27 @@ def _take(arrays: dict[str, Array], prefix: str, store: str, tensor: Tensor, dty
     return array
 
 
-def check_count(what: str, items: Sized, limit: int) -> None:
-    if len(items) > limit:
-        raise ValueError(f"there are {len(items):,} {what}, and the limit is {limit:,}.")
+def check_count(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}.")
 
 
-def _outline(config: Config) -> Architecture:
-    """Work out the shapes, and hold them to the format's limits."""
-    check_count("layers", config.layers, MOST_LAYERS)
-    architecture = Architecture(config.layers, config.input_shape, config.scale_targets)
-    values = architecture.outputs
-    for layer, shape in zip(config.layers, architecture.shapes, strict=False):
-        if isinstance(layer, (Convolution, Pooling)):
-            top, left, bottom, right = layer.window(shape).padding
-            height, width, channels = (1, *shape)[-3:]
-            shape = (top + height + bottom, left + width + right, channels)
-        values += math.prod(shape)
-    if values > MOST_VALUES:
-        raise ValueError(
-            f"one example takes {values:,} values over all layers, and the limit is "
-            f"{MOST_VALUES:,}."
-        )
-    return architecture
+def _architecture(config: Config) -> Architecture:
+    return Architecture(config.layers, config.input_shape, config.scale_targets)
+
+
+def check_sizes(states: Iterable[State]) -> None:
+    """Hold a file's networks, all together, to the limits on what one example takes."""
+    values = pixels = 0
+    for state in states:
+        architecture = _architecture(state.config)
+        values += architecture.outputs
+        for layer, shape in zip(architecture.layers, architecture.shapes, strict=False):
+            if isinstance(layer, (Convolution, Pooling)):
+                top, left, bottom, right = layer.window(shape).padding
+                height, width, channels = (1, *shape)[-3:]
+                shape = (top + height + bottom, left + width + right, channels)
+                pixels += shape[0] * shape[1]
+            values += math.prod(shape)
+    check_count("values in one example over all layers", values, MOST_VALUES)
+    check_count("pixels over all convolutions and poolings", pixels, MOST_PIXELS)
