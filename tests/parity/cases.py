@@ -57,7 +57,8 @@ def long_run(optimizer, **options):
 
 
 def images(shape, *layers, **options):
-    return Case(shape, [*layers, Flatten(), Dense(3, "softmax")], **{"rows": 7} | options)
+    options = {"rows": 7, "optimizer": SGD(0.004, momentum=0.5)} | options
+    return Case(shape, [*layers, Flatten(), Dense(3, "softmax")], **options)
 
 
 def one_column(rng, shape):
@@ -91,7 +92,7 @@ def _activations():
         )
         yield (
             f"{name} in images",
-            images((5, 4, 2), Conv2D(3, 2, activation=name), Conv2D(2, 2), optimizer=SGD(0.002)),
+            images((5, 4, 2), Conv2D(3, 2, activation=name), Conv2D(2, 2)),
         )
         yield f"{name} at zero", Case(6, [Activation(name), Dense(2)], inputs=few_levels)
 
