@@ -94,7 +94,7 @@ def _unwrap(what: str, value: Data) -> Array:
         value = value.detach()
         if value.is_floating_point() and value.element_size() < 4:
             value = value.float()
-    _refuse_masked(what, value)
+    refuse_masked(what, value)
     _refuse_times(what, value)
     try:
         array = np.asarray(value)
@@ -107,7 +107,7 @@ def _unwrap(what: str, value: Data) -> Array:
     return array
 
 
-def _refuse_masked(what: str, value: Data) -> None:
+def refuse_masked(what: str, value: Data) -> None:
     """np.asarray drops masks, from the rows of a list too."""
     masked = sys.modules.get("numpy.ma")
     parts = value if isinstance(value, (list, tuple)) else [value]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,23 +62,32 @@ class _Problem:
         return self.loss + abs(self.loss) + 1, np.zeros_like(gradient)
 
 
+class Outcome(NamedTuple):
+    iterations: int
+    loss: float
+    failure: str  # SciPy's words, or empty if a tolerance was met
+
+
 def minimize(
-    model: Model, feed: Feed, settings: LBFGS, iterations: int, report: Callable[[float], bool]
-) -> bool:
-    """Iterate until `report(loss)` returns False. Return whether the search ended by itself."""
+    model: Model,
+    feed: Feed,
+    settings: LBFGS,
+    iterations: int,
+    report: Callable[[float], bool],
+    evaluations: int = _checks.LARGEST_SIZE,
+) -> Outcome:
+    """Iterate until a tolerance or limit is reached, or `report(loss)` returns False."""
     from scipy import optimize
 
     problem = _Problem(model, feed)
     reported = 0
-    stopped = False
 
     def on_iteration(intermediate_result: Any) -> None:
-        nonlocal reported, stopped
+        nonlocal reported
         problem.accepted, problem.loss = intermediate_result.x.copy(), intermediate_result.fun
         problem.move_to(problem.accepted)
         reported += 1
-        stopped = not report(float(problem.loss))
-        if stopped:
+        if not report(float(problem.loss)):
             raise StopIteration
 
     options = {
@@ -86,11 +95,11 @@ def minimize(
         "gtol": settings.gradient_tolerance,
         "ftol": settings.loss_tolerance,
         "maxiter": iterations,
-        "maxfun": _checks.LARGEST_SIZE,
+        "maxfun": evaluations,
         "maxls": 50,  # unscaled data needs more than the default of 20
     }
     try:
-        optimize.minimize(
+        result = optimize.minimize(
             problem,
             problem.accepted,
             method="L-BFGS-B",
@@ -100,6 +109,4 @@ def minimize(
         )
     finally:
         problem.move_to(problem.accepted)  # never stay on a point that the line search only tried
-    if not reported:  # it began at the minimum; the history still gets that loss
-        report(float(problem.loss))
-    return not stopped and reported < iterations
+    return Outcome(reported, float(problem.loss), "" if result.success else result.message)

@@ -170,15 +170,19 @@ class Model:
     @classmethod
     def from_state(cls, state: State) -> "Model":
         model = cls(state.config)
-        model.put_weights(state.arrays["weights"])
+        model.restore(state)
+        return model
+
+    def restore(self, state: State) -> None:
+        """Take all but the settings from the state of a model with arrays of the same shapes."""
+        self.put_weights(state.arrays["weights"])
         for store in _MOMENTS:
             if store in state.arrays:
-                model._write(store, state.arrays[store])
+                self._write(store, state.arrays[store])
         for name in _COUNTERS:
-            setattr(model.engine, name, state.counters[name])
-        model.scaling_fitted, model.feature_names = state.scaling_fitted, state.feature_names
-        model.schedule_span = state.schedule_span
-        return model
+            setattr(self.engine, name, state.counters[name])
+        self.scaling_fitted, self.feature_names = state.scaling_fitted, state.feature_names
+        self.schedule_span = state.schedule_span
 
     # Data
 

@@ -153,9 +153,7 @@ class Trainer:
         try:
             optimizer = self.model.config.optimizer
             if isinstance(optimizer, LBFGS):
-                (feed,) = self.data.feeds()
-                if _lbfgs.minimize(self.model, feed, optimizer, self.state.epochs, self._end_epoch):
-                    self.history.stop_reason = "converged"
+                self._minimize(optimizer)
             else:
                 self._descend()
         finally:
@@ -163,6 +161,15 @@ class Trainer:
         for callback in self.callbacks:
             callback.on_fit_end(self.state)
         return self.history
+
+    def _minimize(self, optimizer: LBFGS) -> None:
+        (feed,) = self.data.feeds()
+        outcome = _lbfgs.minimize(self.model, feed, optimizer, self.state.epochs, self._end_epoch)
+        is_converged = not self.state.stopped and outcome.iterations < self.state.epochs
+        if not outcome.iterations:  # it began at the minimum; the history still gets that loss
+            self._end_epoch(outcome.loss)
+        if is_converged:
+            self.history.stop_reason = "converged"
 
     def _descend(self) -> None:
         model, batch_size, rate_history = self.model, self.batch_size, self.history["learning_rate"]

@@ -1,0 +1,16 @@
+"""scikit-learn's `MLPClassifier` and `MLPRegressor` on brisknet's engine: change the import."""
+
+try:
+    import sklearn  # noqa: F401
+except ImportError as error:
+    raise ImportError(
+        "import brisknet.sklearn: it needs scikit-learn: pip install 'brisknet[sklearn]'."
+    ) from error
+
+from brisknet.sklearn._classifier import MLPClassifier
+from brisknet.sklearn._regressor import MLPRegressor
+
+__all__ = ["MLPClassifier", "MLPRegressor"]
+
+# Pickles then name the public module, and so outlive a move of the private ones.
+MLPClassifier.__module__ = MLPRegressor.__module__ = __name__

@@ -1,0 +1,110 @@
+"""Reads X, y and sample weights under scikit-learn's rules.
+
+Its checks take far longer than a prediction. So data that plainly passes them goes straight to the
+engine, which finds values that are not finite; all else goes through them, for their conversions,
+warnings and messages.
+"""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
+from sklearn.utils.validation import validate_data
+
+from brisknet import _arrays
+from brisknet._model import Model
+from brisknet._types import Array, Data
+
+_READ_IN_PLACE = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+_CSR = (sparse.csr_matrix, sparse.csr_array)
+# Only scikit-learn's conversion keeps a frame of sparse columns sparse. A small one may be dense.
+_SMALL_FRAME = 2**16
+
+
+def read_features(estimator: Any, X: Data, *, reset: bool = False) -> Data:
+    """Return an array or a CSR matrix. With `reset`, note its width and its columns' names."""
+    names = getattr(estimator, "feature_names_in_", None)
+    rows = _unnamed(X) if names is None else _named(X, names)
+    if rows is not None and rows.ndim == 2 and rows.dtype in _READ_IN_PLACE:
+        height, width = rows.shape
+        if reset and height and width:
+            estimator.n_features_in_ = width
+        if height and width == getattr(estimator, "n_features_in_", None):
+            return rows
+    _arrays.refuse_masked("Input X", X)
+    return validate_data(
+        estimator,
+        X,
+        reset=reset,
+        accept_sparse="csr",
+        dtype=(np.float64, np.float32),
+        ensure_all_finite=False,
+    )
+
+
+def _unnamed(X: Data) -> Data:
+    kind = type(X)
+    if kind is np.ndarray or kind in _CSR:
+        return X
+    if kind is list and X and type(X[0]) in (list, tuple, np.ndarray):
+        return np.asarray(X)
+    return None
+
+
+def _named(X: Data, names: Array) -> Array | None:
+    if _arrays.column_names(X) == tuple(names) and len(X) * len(names) <= _SMALL_FRAME:
+        return np.asarray(X)
+    return None
+
+
+def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
+    """Return a dense array of any dtype, with two axes only if it has several columns."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    if type(y) is not np.ndarray:
+        _arrays.refuse_masked("Input y", y)
+        if sparse.issparse(y):
+            y = y.toarray()
+        elif isinstance(y, list) or isinstance(getattr(y, "dtype", None), np.dtype):
+            y = np.asarray(y)
+        else:
+            y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+    if y.ndim != 1:
+        if y.ndim != 2 or not y.shape[1]:
+            raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}.")
+        if y.shape[1] == 1:
+            y = column_or_1d(y, warn=True)
+    if len(y) != inputs.shape[0]:
+        check_consistent_length(inputs, y)
+    return np.asarray(y)
+
+
+def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array | None:
+    if weights is None:
+        return None
+    if isinstance(weights, numbers.Real):
+        weights = np.full(rows, weights)
+    checked = _arrays.as_sample_weight(f"Input {name}", weights, rows)
+    require_finite(model, name, checked[:, None])
+    return checked
+
+
+def require_finite(model: Model, name: str, values: Data) -> None:
+    try:
+        model.engine.check_finite(model.view(values))
+    except model.core.NonFiniteError as error:
+        raise non_finite_error(model, name, values, error) from None
+
+
+def non_finite_error(model: Model, name: str, values: Data, error: Exception) -> ValueError:
+    """Give the place of a bad value, after the words that scikit-learn has for it."""
+    ours = model.non_finite_error(f"Input {name}", values, error)
+    try:
+        assert_all_finite(values, input_name=name)
+    except ValueError as theirs:
+        return ValueError(f"{theirs} {ours}")
+    return ours

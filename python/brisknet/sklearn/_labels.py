@@ -1,0 +1,109 @@
+"""Class labels of any type, and their positions among the classes."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from brisknet import _checks, _examples
+from brisknet._examples import Examples
+from brisknet._types import Array
+
+
+def find_classes(labels: Array) -> Array:
+    """Return the sorted classes of one label a row, or the column numbers of an indicator."""
+    if labels.ndim == 2:
+        return np.arange(labels.shape[1])
+    if labels.dtype.kind == "O":
+        labels = _from_objects(labels)
+    classes = np.unique(labels)
+    if classes.dtype.kind in "fcmM" and not np.isfinite(classes).all():
+        raise ValueError("Input y contains NaN or infinity. Drop the rows that have no label.")
+    if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and (classes % 1).any()):
+        raise ValueError(
+            "Unknown label type: continuous. A classifier takes whole numbers or text as labels; "
+            "for quantities, use MLPRegressor."
+        )
+    return classes
+
+
+def _from_objects(labels: Array) -> Array:
+    kinds = set(map(type, labels))
+    if all(issubclass(kind, (numbers.Real, np.bool_)) for kind in kinds):
+        return np.array(labels.tolist())
+    if all(issubclass(kind, str) for kind in kinds):
+        return labels
+    if len(kinds) == 1 and _can_be_sorted(labels[0]):
+        return labels
+    names = ", ".join(sorted(kind.__name__ for kind in kinds))
+    raise ValueError(
+        f"Unknown label type: y holds {names}. Give every row a label, all of one sortable type. "
+        "For several labels a row, pass the output of MultiLabelBinarizer."
+    )
+
+
+def _can_be_sorted(label: Any) -> bool:
+    try:
+        return not isinstance(label, (list, tuple, set, np.ndarray)) and not label < label
+    except TypeError:
+        return False
+
+
+def encode(labels: Array, classes: Array, is_multilabel: bool) -> Array:
+    """Return targets: (rows,) positions for a softmax, else (rows, outputs) of 0 and 1."""
+    if is_multilabel or labels.ndim == 2:
+        return _indicator(labels, len(classes), is_multilabel)
+    try:
+        positions = classes.searchsorted(labels)
+        is_known = not np.count_nonzero(classes.take(positions, mode="clip") != labels)
+    except TypeError:  # labels that cannot be compared with the classes
+        is_known = False
+    if not is_known:
+        raise ValueError(
+            f"`y` has classes not in `self.classes_`, which are {classes}: it has "
+            f"{find_classes(labels)}. Name every class in the first call to partial_fit."
+        )
+    return positions if len(classes) > 2 else positions[:, None]
+
+
+def _indicator(labels: Array, columns: int, is_multilabel: bool) -> Array:
+    if not is_multilabel or labels.shape[1:] != (columns,):
+        wanted = f"(rows, {columns})" if is_multilabel else "(rows,)"
+        raise ValueError(f"y has shape {labels.shape}, but this model was fitted to {wanted}.")
+    present: Array = labels == 1
+    absent = labels[~present]
+    # scikit-learn takes -1 for an absent label too.
+    if not ((absent == 0).all() or (absent == -1).all()):
+        raise ValueError(
+            "Multioutput target data is not supported: a y of several columns must hold 0 and 1, "
+            "a column for each label. For several classes a column, use MultiOutputClassifier."
+        )
+    return present
+
+
+def decide(scores: Array, is_multilabel: bool, threshold: float) -> Array:
+    """Return what `encode` would for the likeliest labels, from logits or probabilities."""
+    return scores > threshold if is_multilabel or scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
+def class_weights(setting: Any, classes: Array, examples: Examples) -> Array:
+    """Return each class's weight. A dict may name absent classes, as in a fold, if it has all."""
+    if isinstance(setting, Mapping):
+        labels = classes.tolist()
+        strays = setting.keys() - set(labels)
+        if strays and not all(label in setting for label in labels):
+            raise ValueError(f"class_weight has the keys {strays}, but the classes are {classes}.")
+        setting = {
+            position: _checks.real(f"class_weight[{label!r}]", setting[label], at_least=0)
+            for position, label in enumerate(labels)
+            if label in setting
+        }
+    return _examples.class_weights(setting, max(len(classes), 2), [examples])
+
+
+def for_onnx(classes: Array) -> Array:
+    """Return the classes as one of the types that ONNX has for labels."""
+    if classes.dtype.kind in "iuf":
+        return classes.astype(np.int64)
+    return classes if classes.dtype.kind == "b" else classes.astype(str).astype(object)

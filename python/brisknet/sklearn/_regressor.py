@@ -1,0 +1,107 @@
+"""The regressor."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn import neural_network
+from sklearn.base import RegressorMixin
+
+from brisknet import _arrays
+from brisknet._state import State
+from brisknet._types import Array, Data
+from brisknet.layers import LeakyReLU
+from brisknet.losses import Huber, LossLike, Quantile
+from brisknet.sklearn import _inputs, _parameters
+from brisknet.sklearn._base import BaseMLP
+from brisknet.sklearn._parameters import Parameters
+from brisknet.sklearn._perceptron import Perceptron
+
+
+class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
+    """A multilayer perceptron for quantities: `sklearn.neural_network.MLPRegressor`, faster.
+
+    It has that class's parameters, methods and fitted attributes, and with "adam" or "sgd" the
+    same `random_state` gives the same model. The defaults of the further parameters change nothing.
+
+    Args:
+        loss: Also "absolute_error", "huber", "quantile", a `brisknet.Huber` or a
+            `brisknet.Quantile`.
+        activation: Also any name that `brisknet.Dense` takes, or a `brisknet.LeakyReLU`.
+        dropout: The share of each hidden layer's outputs to drop in training.
+        scoring: What `early_stopping` watches: None for R², "loss" for the negated validation
+            loss, or a scikit-learn scorer or its name.
+        precision: "float32", "float64" or "bfloat16". None follows X.
+        n_threads: The most threads to use. None leaves it to `brisknet.set_num_threads`.
+    """
+
+    _parameter_checks = _parameters.REGRESSOR
+    _counterpart = neural_network.MLPRegressor
+
+    def __init__(
+        self,
+        loss: str | Huber | Quantile = "squared_error",
+        hidden_layer_sizes: int | Sequence[int] = (100,),
+        activation: str | LeakyReLU = "relu",
+        *,
+        solver: str = "adam",
+        alpha: float = 0.0001,
+        batch_size: int | str = "auto",
+        learning_rate: str = "constant",
+        learning_rate_init: float = 0.001,
+        power_t: float = 0.5,
+        max_iter: int = 200,
+        shuffle: bool = True,
+        random_state: int | np.random.RandomState | None = None,
+        tol: float = 1e-4,
+        verbose: bool | int = False,
+        warm_start: bool = False,
+        momentum: float = 0.9,
+        nesterovs_momentum: bool = True,
+        early_stopping: bool = False,
+        validation_fraction: float = 0.1,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-8,
+        n_iter_no_change: float = 10,
+        max_fun: int = 15000,
+        dropout: float = 0.0,
+        scoring: str | Callable[..., float] | None = None,
+        precision: str | None = None,
+        n_threads: int | None = None,
+    ) -> None:
+        self._store(locals())
+
+    def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train for one epoch on these rows; with "lbfgs", for up to `max_iter` iterations."""
+        return self._fit(X, y, sample_weight, True)
+
+    def predict(self, X: Data) -> Array:
+        """Return (rows,) for one target, else (rows, outputs)."""
+        return self._decode(self._forward(X))
+
+    def _survey_targets(
+        self, y: Array, given: Data, classes: Data, parameters: Parameters, incremental: bool
+    ) -> tuple[int, str]:
+        return y.size // len(y), "exp" if parameters.loss == "poisson" else "identity"
+
+    def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
+        what = f"Input {name}"
+        targets = _arrays.as_numbers(what, y).reshape(len(y), -1)
+        if targets.shape[1] != self.n_outputs_:
+            raise ValueError(f"{what} has shape {y.shape}, but y has {self.n_outputs_} column(s).")
+        _inputs.require_finite(model, name, targets)
+        model.objective.check_values(what, targets)
+        return targets
+
+    def _decode(self, targets: Array) -> Array:
+        return targets.ravel() if targets.shape[1] == 1 else targets
+
+    def _loss(self, parameters: Parameters) -> LossLike:
+        loss: LossLike = parameters.loss
+        return loss
+
+    def _add_onnx_outputs(self, state: State, x: Any) -> None:
+        from brisknet import _onnx
+
+        x.graph.output("output", _onnx.predict(state, x))
