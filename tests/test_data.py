@@ -214,6 +214,11 @@ def test_channels_first_images_are_refused(channels):
         net.predict(np.zeros((2, channels, 6, 5)))
 
 
+def test_one_channels_first_image_is_refused():
+    with pytest.raises(ValueError, match=r"\(3, 6, 5\).*Conv2D.*\(rows, 6, 5, 3\).*moveaxis\(X, 0"):
+        bk.Network([bk.Conv2D(2, 3)], (6, 5, 3)).predict(np.zeros((3, 6, 5)))
+
+
 @pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array])
 def test_sparse_input_trains_like_dense(form):
     dense, net = (classifier(bk.Dense(5), bk.Standardize(), precision="float64") for _ in range(2))

@@ -98,3 +98,16 @@ def test_a_wrong_gradient_is_caught(factor):
     assert not report
     assert str(report).count("WRONG") == 4
     assert "FAILED" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("net", "options", "message"),
+    [
+        ([bk.Dense(1)], {}, "must be a Network, not list"),
+        (regressor(), {"samples": 0}, "samples must be at least 1"),
+        (bk.Network([bk.Activation("tanh")], 4), {}, "no parameters"),
+    ],
+)
+def test_a_check_that_cannot_run_is_refused(net, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        bk.check_gradients(net, X, X, **options)

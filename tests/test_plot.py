@@ -41,14 +41,13 @@ def convolutional(channels=1):
     return bk.Network(layers, (6, 8, channels))
 
 
-def test_matplotlib_is_loaded_only_with_the_plots():
+def test_without_matplotlib_the_error_names_the_extra():
     result = run_python("""
-        import sys, brisknet
-        assert "matplotlib" not in sys.modules
+        import sys
+        sys.modules["matplotlib"] = None
         from brisknet import plot
-        assert "matplotlib" in sys.modules
     """)
-    assert result.returncode == 0, result.stderr
+    assert "pip install 'brisknet[plot]'" in result.stderr
 
 
 def test_each_plot_draws_on_the_given_axes_and_keeps_names_as_text():

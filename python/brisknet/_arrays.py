@@ -187,6 +187,8 @@ def shape_error(what: str, found: Shape, shape: Shape, reader: str) -> ValueErro
         remedy = "For one example, add the axis of rows: X[None]."
     elif len(shape) > 1 and found[1:] in ((shape[-1], *shape[:-1]), (1, *shape)):
         remedy = "The data is channels-first; move the channels last: np.moveaxis(X, 1, -1)."
+    elif len(shape) == 3 and found == (shape[-1], *shape[:-1]):
+        remedy = "For one channels-first image, pass np.moveaxis(X, 0, -1)[None]."
     elif len(found) == 2 and found[:1] == shape:
         remedy = "Rows are examples; if yours are columns, pass X.T."
     elif math.prod(found[1:]) == math.prod(shape):

@@ -155,6 +155,10 @@ def check_gradients(
         samples: How many entries of each array to check, the one of largest gradient included.
         tolerance: The largest relative error that passes.
     """
+    from brisknet.network import Network  # which imports this module
+
+    if not isinstance(net, Network):
+        raise TypeError(f"check_gradients: net must be a Network, not {type(net).__name__}.")
     samples = _checks.integer("check_gradients: samples", samples)
     tolerance = _checks.real("check_gradients: tolerance", tolerance, above=0)
     random = np.random.default_rng(net.seed)

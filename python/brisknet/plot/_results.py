@@ -51,7 +51,9 @@ def learning_curves(
         ax.axvline(best + 1, color="0.4", linestyle=":", label="best epoch")
     if 0 < 100 * values.min() < values.max():
         ax.set_yscale("log")
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(
+        MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10])
+    )
     ax.set_xlabel("epoch")
     ax.set_ylabel(short(metric), **PLAIN_TEXT)
     ax.grid(alpha=0.3)
