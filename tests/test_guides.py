@@ -1,15 +1,41 @@
-"""The code in the guides runs."""
+"""The code in the README and the docs runs, and draws the pictures that they show."""
 
-import re
+import runpy
+import traceback
 from pathlib import Path
 
 import pytest
 
+import brisknet as bk
+
+pytest.importorskip("matplotlib")
+
 DOCS = Path(__file__).parents[1] / "docs"
+runner = runpy.run_path(str(DOCS / "run_pages.py"))
 
 
-@pytest.mark.parametrize("page", ["training.md", "api.md"])
+@pytest.mark.parametrize("page", runner["PAGES"], ids=lambda page: page.name)
 def test_the_blocks_run_in_order(page):
-    blocks = re.findall(r"^```python\n(.*?)^```", (DOCS / page).read_text("utf-8"), re.S | re.M)
-    assert blocks
-    exec(compile("\n".join(blocks), page, "exec"), {})
+    try:
+        for picture, _ in runner["run"](page):
+            assert picture.is_file(), "run python docs/run_pages.py"
+    except ModuleNotFoundError as error:
+        if error.name != "torch":  # the only import that the test extra leaves out
+            raise
+        pytest.skip("the rest of the page needs PyTorch")
+    finally:
+        bk.set_num_threads(None)
+
+
+def test_each_picture_is_shown():
+    text = "".join(page.read_text("utf-8") for page in runner["PAGES"])
+    assert [p.name for p in DOCS.glob("pictures/*") if f"pictures/{p.name}" not in text] == []
+
+
+def test_a_failing_block_is_reported_at_its_line(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 0\n```\nText.\n```python\n1 / x\n```\n")
+    with pytest.raises(ZeroDivisionError) as failure:
+        list(runner["run"](page))
+    frame = traceback.extract_tb(failure.tb)[-1]
+    assert (frame.filename, frame.lineno, frame.line) == (str(page), 6, "1 / x")
