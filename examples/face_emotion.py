@@ -1,0 +1,243 @@
+"""Train a convolutional network to name the emotion on a face.
+
+    python examples/face_emotion.py DATA [PICTURE ...]
+
+DATA is a folder with a subfolder of pictures for each emotion, a folder with two such folders
+named train and test, or an .npz file with x_train, y_train, x_test, y_test and class_names.
+Pictures should be cropped to the face. Needs Pillow, and matplotlib for --plot.
+"""
+
+import argparse
+import sys
+import time
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+import brisknet as bk
+
+Array = NDArray[Any]
+
+SIDE = 48
+EPOCHS = 12
+BATCH_SIZE = 64
+
+
+class Faces(NamedTuple):
+    """Grey uint8 pictures of (rows, SIDE, SIDE), and their indices into `class_names`."""
+
+    x_train: Array
+    y_train: Array
+    x_test: Array
+    y_test: Array
+    class_names: list[str]
+
+
+def build_network(classes: int, seed: int = 0, precision: str = "float32") -> bk.Network:
+    def block(filters: int, pool: bool = False) -> list[bk.Layer]:
+        # Pooling first leaves a quarter of the values to normalise.
+        pooling = [bk.MaxPool2D(2)] if pool else []
+        return [bk.Conv2D(filters, 3, padding="same"), *pooling, bk.BatchNorm(activation="relu")]
+
+    return bk.Network(
+        [
+            bk.Rescale(1 / 255),
+            bk.RandomFlip(),
+            bk.RandomShift(4),
+            *block(16, pool=True),
+            *block(32),
+            *block(32, pool=True),
+            *block(64),
+            *block(64, pool=True),
+            *block(128),
+            *block(128),
+            bk.GlobalAvgPool2D(),
+            bk.Dropout(0.2),
+            bk.Dense(classes, "softmax"),
+        ],
+        input_shape=(SIDE, SIDE, 1),
+        loss=bk.CrossEntropy(label_smoothing=0.1),
+        optimizer=bk.AdamW(bk.schedules.OneCycle(0.004), weight_decay=0.05),
+        precision=precision,
+        seed=seed,
+    )
+
+
+def as_bytes(pixels: Array) -> Array:
+    """Scale to 0-255. Unless the type says what white is, it is the first usual value that fits."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind not in "biuf" or not 0 <= pixels.min() <= float(pixels.max()) <= 65535:
+        raise ValueError("pixels must be numbers from 0 to 1, to 255 or to 65,535")
+    whites = (65535,) if pixels.dtype.name == "uint16" else (1, 255, 65535)
+    white = next(value for value in whites if float(pixels.max()) <= value)
+    scaled: Array = np.rint(pixels.astype(np.float32) * (255 / white))
+    return scaled.astype(np.uint8)
+
+
+def as_face(picture: Image.Image) -> Array:
+    """Return the central square in grey, at SIDE pixels, with white behind any transparency."""
+    if picture.mode.startswith(("I", "F")):  # Pillow's conversion would clip these at 255
+        picture = Image.fromarray(as_bytes(np.asarray(picture)))
+    white = Image.new("RGBA", picture.size, "white")
+    grey = Image.alpha_composite(white, picture.convert("RGBA")).convert("L")
+    return np.asarray(ImageOps.fit(grey, (SIDE, SIDE), Image.Resampling.LANCZOS))
+
+
+def read_picture(path: Path) -> Array:
+    try:
+        with Image.open(path) as picture:
+            return as_face(ImageOps.exif_transpose(picture))
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise ValueError(f"{path} cannot be read as a picture: {error}") from None
+
+
+def is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__")) for part in path.parts)
+
+
+def read_class_folders(folder: Path) -> dict[str, list[Array]]:
+    """Return the pictures in and below each subfolder, and report the files that are none."""
+    classes: dict[str, list[Array]] = {}
+    for path in sorted(folder.rglob("*")):
+        place = path.relative_to(folder)
+        if len(place.parts) > 1 and not path.is_dir() and not is_hidden(place):
+            try:
+                picture = read_picture(path)
+            except ValueError as error:
+                print(f"Skipped: {error}", file=sys.stderr)
+            else:
+                classes.setdefault(place.parts[0], []).append(picture)
+    if not classes:
+        raise ValueError(f"{folder} has no subfolders with pictures. Make one for each emotion.")
+    return classes
+
+
+def read_folder(folder: Path) -> Faces:
+    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    held_out = [parts[name] for name in ("test", "val", "valid", "validation") if name in parts]
+    train = read_class_folders(parts.get("train", folder))
+    if "train" in parts and held_out:
+        test = read_class_folders(held_out[0])
+    else:  # a fifth of each class
+        random, test = np.random.default_rng(0), {}
+        for name, pictures in train.items():
+            random.shuffle(pictures)
+            test[name], train[name] = pictures[: len(pictures) // 5], pictures[len(pictures) // 5 :]
+    if unknown := sorted(test.keys() - train.keys()):
+        raise ValueError(f"{folder} has test pictures of {unknown[0]!r}, but none to train on.")
+    if len(train) < 2 or not any(test.values()):
+        raise ValueError(f"{folder} needs two or more subfolders of five or more pictures.")
+    names = sorted(train)
+
+    def stack(classes: dict[str, list[Array]]) -> tuple[Array, Array]:
+        pairs = [(x, names.index(name)) for name, pictures in classes.items() for x in pictures]
+        return np.array([x for x, _ in pairs]), np.array([y for _, y in pairs])
+
+    return Faces(*stack(train), *stack(test), names)
+
+
+def read_archive(path: Path) -> Faces:
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is neither a folder nor an .npz file.")
+    with np.load(path) as archive:
+        if missing := [name for name in Faces._fields if name not in archive]:
+            raise ValueError(f"{path} lacks the arrays {', '.join(missing)}.")
+        names = archive["class_names"].astype(str).tolist()
+
+        def read(part: str) -> tuple[Array, Array]:
+            x, y = archive[f"x_{part}"], archive[f"y_{part}"].ravel()
+            x = x[..., 0] if x.shape[3:] == (1,) else x
+            if x.ndim < 3 or x.shape[3:] not in ((), (3,), (4,)) or not x.size:
+                raise ValueError(
+                    f"{path}: x_{part} has shape {x.shape}, not (rows, height, width) or "
+                    "(rows, height, width, channels)."
+                )
+            if len(y) != len(x) or not np.isin(y, range(len(names))).all():
+                raise ValueError(f"{path}: y_{part} must hold an index into class_names a picture.")
+            return np.array([as_face(Image.fromarray(p)) for p in as_bytes(x)]), y.astype(int)
+
+        return Faces(*read("train"), *read("test"), names)
+
+
+def read_faces(path: Path) -> Faces:
+    return read_folder(path) if path.is_dir() else read_archive(path)
+
+
+def print_confusion(true: Array, predicted: Array, names: list[str]) -> None:
+    width = max(6, *map(len, names))
+    print("Rows are the true emotion, columns the answer:")
+    print(" " * width, *(name.rjust(width) for name in names))
+    for index, name in enumerate(names):
+        counts = np.bincount(predicted[true == index], minlength=len(names))
+        print(name.ljust(width), *(f"{count:{width}}" for count in counts))
+
+
+def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("data", type=Path)
+    parser.add_argument("pictures", type=Path, nargs="*", help="faces whose emotion to name")
+    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--precision", choices=["float32", "bfloat16", "float64"], default="float32"
+    )
+    parser.add_argument("--plot", type=Path, help="draw the confusion matrix into this file")
+    parser.add_argument(
+        "--validate",
+        action="store_true",
+        help="to compare recipes: score on a sixth of the training pictures, not on the test ones",
+    )
+    options = parser.parse_intermixed_args(argv)
+    if options.plot and not options.plot.parent.is_dir():
+        parser.error(f"--plot: there is no folder {options.plot.parent}")
+    if options.plot and options.validate:
+        parser.error("--plot draws the test pictures' results, which --validate leaves unseen")
+    return options
+
+
+def main(argv: list[str] | None = None) -> None:
+    options = parse_arguments(argv)
+    try:  # all of it now, so that a bad path shows before the training
+        pictures = [read_picture(path) for path in options.pictures]
+        faces = read_faces(options.data)
+    except ValueError as error:
+        sys.exit(str(error))
+    if options.plot:
+        from brisknet import plot
+    names = faces.class_names
+    print(f"{len(faces.x_train):,} training pictures of {', '.join(names)}")
+
+    net = build_network(len(names), options.seed, options.precision)
+    start = time.perf_counter()
+    history = net.fit(
+        faces.x_train,
+        faces.y_train,
+        options.epochs,
+        BATCH_SIZE,
+        validation_fraction=1 / 6 if options.validate else None,
+    )
+    print(f"Trained for {options.epochs} epochs in {time.perf_counter() - start:.0f} s")
+
+    if options.validate:
+        print(f"Validation accuracy: {history['val_accuracy'][-1]:.2%}")
+    else:
+        predicted = net.predict_classes(faces.x_test)
+        print(f"Test accuracy: {np.mean(predicted == faces.y_test):.2%} of {len(predicted):,}")
+        print_confusion(faces.y_test, predicted, names)
+    for path, picture in zip(options.pictures, pictures, strict=True):
+        probabilities = net.predict(picture[None])[0]
+        print(f"{path}: {names[probabilities.argmax()]} ({probabilities.max():.0%})")
+    if options.plot:
+        ax = plot.confusion_matrix(faces.y_test, predicted, class_names=names, normalize=True)
+        ax.figure.savefig(options.plot)  # type: ignore[union-attr]
+
+
+if __name__ == "__main__":
+    main()

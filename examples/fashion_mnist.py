@@ -1,0 +1,102 @@
+"""Train a convolutional network on Fashion-MNIST, Zalando Research's pictures of clothes.
+
+    python examples/fashion_mnist.py [FOLDER]
+
+FOLDER holds the data set's four .gz files. The default is where Debian's package
+dataset-fashion-mnist puts them.
+"""
+
+import argparse
+import gzip
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import brisknet as bk
+
+DEBIAN_FOLDER = Path("/usr/share/datasets/fashion-mnist")
+CLASS_NAMES = [
+    *("T-shirt/top", "trouser", "pullover", "dress", "coat"),
+    *("sandal", "shirt", "sneaker", "bag", "ankle boot"),
+]
+
+
+def build_network(seed: int = 0, precision: str = "float32") -> bk.Network:
+    return bk.Network(
+        [
+            bk.Rescale(1 / 255),
+            bk.RandomFlip(),
+            bk.Conv2D(16, 3, padding="same"),
+            bk.MaxPool2D(2),
+            bk.BatchNorm(activation="relu"),
+            bk.Conv2D(32, 3, padding="same"),
+            bk.BatchNorm(activation="relu"),
+            bk.Conv2D(32, 3, padding="same"),
+            bk.MaxPool2D(2),
+            bk.BatchNorm(activation="relu"),
+            bk.Conv2D(64, 3, padding="same"),
+            bk.BatchNorm(activation="relu"),
+            bk.Flatten(),
+            bk.Dropout(0.2),
+            bk.Dense(10, "softmax"),
+        ],
+        input_shape=(28, 28, 1),
+        loss=bk.CrossEntropy(label_smoothing=0.1),
+        optimizer=bk.AdamW(bk.schedules.OneCycle(0.006), weight_decay=0.05),
+        precision=precision,
+        seed=seed,
+    )
+
+
+def read_idx(path: Path) -> NDArray[Any]:
+    """An IDX file is two zeros, a type, the number of axes, their lengths and then the values."""
+    content = gzip.decompress(path.read_bytes())
+    shape = np.frombuffer(content, ">u4", count=content[3], offset=4)
+    return np.frombuffer(content, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("folder", type=Path, nargs="?", default=DEBIAN_FOLDER)
+    parser.add_argument("--epochs", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument(
+        "--precision", choices=["float32", "bfloat16", "float64"], default="float32"
+    )
+    parser.add_argument(
+        "--validate",
+        action="store_true",
+        help="to compare recipes: score on a sixth of the training pictures, not on the test ones",
+    )
+    options = parser.parse_args(argv)
+    try:
+        x_train, y_train, x_test, y_test = (
+            read_idx(options.folder / f"{part}-{kind}-ubyte.gz")
+            for part in ("train", "t10k")
+            for kind in ("images-idx3", "labels-idx1")
+        )
+    except OSError as error:
+        parser.error(f"{error}. Install dataset-fashion-mnist, or name the folder of its files.")
+
+    net = build_network(options.seed, options.precision)
+    start = time.perf_counter()
+    held_out = 1 / 6 if options.validate else None
+    history = net.fit(x_train, y_train, options.epochs, batch_size=64, validation_fraction=held_out)
+    print(f"Trained for {options.epochs} epochs in {time.perf_counter() - start:.0f} s")
+
+    if options.validate:
+        print(f"Validation accuracy: {history['val_accuracy'][-1]:.2%}")
+        return
+    is_right = net.predict_classes(x_test) == y_test
+    print(f"Test accuracy: {is_right.mean():.2%} of {len(y_test):,}")
+    for label in np.unique(y_test):
+        print(f"  {CLASS_NAMES[label]:12}{is_right[y_test == label].mean():7.1%}")
+
+
+if __name__ == "__main__":
+    main()

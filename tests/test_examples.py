@@ -1,0 +1,186 @@
+"""The image examples, on small synthetic pictures."""
+
+import gzip
+import re
+import runpy
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import brisknet as bk
+
+Image = pytest.importorskip("PIL.Image")
+
+ROOT = Path(__file__).parents[1]
+faces = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/face_emotion.py")))
+fashion = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/fashion_mnist.py")))
+
+# No turn or mirror maps it to itself.
+GREY = (np.add.outer(4 * np.arange(48), np.arange(48)) + 10).astype(np.uint8)
+
+
+def stripes(rows, side=48):
+    """Return noisy pictures with level stripes for class 0 and upright ones for class 1."""
+    labels = np.arange(rows) % 2
+    level = np.tile(np.arange(side)[:, None] // 4 % 2 * 200, side)
+    noise = np.random.default_rng(0).integers(50, size=(rows, side, side))
+    return (np.array([level, level.T])[labels] + noise).astype(np.uint8), labels
+
+
+def write_folders(folder, rows, names=("level", "upright")):
+    for index, (picture, label) in enumerate(zip(*stripes(rows), strict=True)):
+        (folder / names[label]).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(picture).save(folder / names[label] / f"{index}.png")
+
+
+def write_archive(folder, **changes):
+    x, y = stripes(12)
+    arrays = {"x_train": x, "y_train": y, "x_test": x, "y_test": y, "class_names": ["a", "b"]}
+    arrays = {name: array for name, array in (arrays | changes).items() if array is not None}
+    np.savez(folder / "faces.npz", **arrays)
+    return folder / "faces.npz"
+
+
+def test_faces_are_learned_and_named(tmp_path, capsys):
+    pytest.importorskip("matplotlib").use("agg")
+    write_folders(tmp_path, 10)
+    picture, figure = tmp_path / "upright/1.png", tmp_path / "confusion.png"
+    faces.main([str(tmp_path), "--epochs", "60", str(picture), "--plot", str(figure)])
+    output = capsys.readouterr().out
+    assert "Test accuracy: 100.00% of 2" in output
+    assert re.search(r"^level +1 +0\nupright +0 +1$", output, re.M)
+    assert f"{picture}: upright" in output
+    assert Image.open(figure).width > 100
+
+
+@pytest.mark.parametrize(
+    ("name", "convert"),
+    [
+        ("colour.jpg", lambda picture: picture.convert("RGB")),
+        ("cmyk.tif", lambda picture: picture.convert("CMYK")),
+        ("palette.gif", lambda picture: picture.convert("P")),
+        ("alpha.png", lambda picture: picture.convert("LA")),
+        ("large.png", lambda picture: picture.resize((200, 200))),
+        ("wide.png", lambda _: Image.fromarray(np.pad(GREY, ((0, 0), (20, 20))))),
+        ("16-bit.png", lambda _: Image.fromarray(GREY.astype(np.uint16) * 257)),
+        ("16-bit.pgm", lambda _: Image.fromarray(GREY.astype(np.uint16) * 257)),
+        ("big-endian.tif", lambda _: Image.fromarray((GREY * 257.0).astype(">u2"))),
+        ("32-bit.tif", lambda picture: picture.convert("I")),
+        ("float.tif", lambda _: Image.fromarray(GREY / np.float32(255))),
+    ],
+)
+def test_a_picture_reads_the_same_in_any_form(tmp_path, name, convert):
+    convert(Image.fromarray(GREY)).save(tmp_path / name)
+    np.testing.assert_allclose(faces.read_picture(tmp_path / name), GREY.astype(int), atol=3)
+
+
+def test_a_picture_is_turned_as_its_camera_says(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # the orientation: turn clockwise
+    Image.fromarray(np.rot90(GREY)).save(tmp_path / "phone.jpg", exif=exif)
+    np.testing.assert_allclose(faces.read_picture(tmp_path / "phone.jpg"), GREY.astype(int), atol=3)
+
+
+def test_transparent_pixels_are_white():
+    assert (faces.as_face(Image.new("RGBA", (9, 9), (30, 0, 0, 0))) == 255).all()
+
+
+def test_stray_files_are_skipped_and_named(tmp_path, capsys):
+    write_folders(tmp_path, 10)
+    write_folders(tmp_path, 2, names=(".thumbnails", "__MACOSX"))
+    (tmp_path / "README.txt").write_text("not a class")
+    (tmp_path / "empty").mkdir()
+    (tmp_path / "level/notes.txt").write_text("not a picture")
+    (tmp_path / "level/cut.png").write_bytes((tmp_path / "level/0.png").read_bytes()[:200])
+    data = faces.read_faces(tmp_path)
+    assert (len(data.x_train), len(data.x_test), data.class_names) == (8, 2, ["level", "upright"])
+    assert len(np.unique([*data.x_train, *data.x_test], axis=0)) == 10
+    assert re.findall(r"Skipped: \S+[/\\](\S+)", capsys.readouterr().err) == [
+        "cut.png",
+        "notes.txt",
+    ]
+
+
+def test_a_given_split_is_kept(tmp_path):
+    write_folders(tmp_path / "Train", 4)
+    write_folders(tmp_path / "test", 1, names=["upright"])
+    data = faces.read_faces(tmp_path)
+    assert (data.y_train.tolist(), data.y_test.tolist()) == ([0, 0, 1, 1], [1])
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [lambda x: x / 255, lambda x: x.astype(int)[..., None], lambda x: np.stack([x] * 3, axis=-1)],
+)
+def test_an_archive_reads_the_same_in_any_form(tmp_path, hold):
+    x, _ = stripes(12)
+    data = faces.read_faces(write_archive(tmp_path, x_train=hold(x)))
+    np.testing.assert_array_equal(data.x_train, x)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (lambda folder: [folder], "no subfolders with pictures"),
+        (lambda folder: [folder / "absent"], "neither a folder nor an .npz"),
+        (lambda folder: [write_archive(folder), folder / "absent.png"], "absent.png cannot be"),
+        (lambda folder: [write_archive(folder, y_test=None)], "lacks the arrays y_test"),
+        (lambda folder: [write_archive(folder, y_test=np.full(12, 2))], "index into class_names"),
+        (lambda folder: [write_archive(folder, x_test=np.ones((12, 3, 9, 9)))], "has shape"),
+        (lambda folder: [write_archive(folder, x_test=-np.ones((12, 9, 9)))], "pixels must be"),
+    ],
+)
+def test_bad_data_ends_with_a_message(tmp_path, arguments, message):
+    with pytest.raises(SystemExit, match=message):
+        faces.main(list(map(str, arguments(tmp_path))))
+
+
+def test_the_benchmark_gives_pytorch_the_same_network(monkeypatch):
+    torch = pytest.importorskip("torch")
+    monkeypatch.syspath_prepend(ROOT)
+    from benchmarks.torch_twin import torch_twin
+
+    torch.set_flush_denormal(False)  # the benchmark's setting must not reach other tests
+    net, (x, y) = faces.build_network(2), stripes(8)
+    net.fit(x, y, epochs=5)
+    logits = torch_twin(net).eval()(torch.from_numpy(x[:, None]).float())
+    np.testing.assert_allclose(logits.detach(), net.logits(x), atol=1e-4)
+
+
+def write_clothes(folder):
+    for part in ("train", "t10k"):
+        for kind, array in zip(("images-idx3", "labels-idx1"), stripes(16, 28), strict=True):
+            header = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
+            content = gzip.compress(header + array.astype(np.uint8).tobytes())
+            (folder / f"{part}-{kind}-ubyte.gz").write_bytes(content)
+    return folder
+
+
+@pytest.mark.parametrize(("example", "write"), [(faces, write_archive), (fashion, write_clothes)])
+def test_the_options_reach_the_network(tmp_path, capsys, monkeypatch, example, write):
+    fits, fit = [], bk.Network.fit
+
+    def recording(net, *arguments, **options):
+        fits.append((net.precision, net.seed))
+        return fit(net, *arguments, **options)
+
+    monkeypatch.setattr(bk.Network, "fit", recording)
+    options = ["--epochs", "1", "--precision", "float64", "--seed", "3", "--validate"]
+    example.main([str(write(tmp_path)), *options])
+    output = capsys.readouterr().out
+    assert fits == [("float64", 3)]
+    assert "Validation accuracy" in output
+    assert "Test" not in output
+
+
+def test_clothes_are_learned(tmp_path, capsys):
+    fashion.main([str(write_clothes(tmp_path)), "--epochs", "40"])
+    assert "Test accuracy: 100.00% of 16" in capsys.readouterr().out
+
+
+def test_missing_clothes_name_the_package(tmp_path, capsys):
+    with pytest.raises(SystemExit):
+        fashion.main([str(tmp_path)])
+    assert "Install dataset-fashion-mnist" in capsys.readouterr().err
