@@ -153,7 +153,13 @@ def test_an_enormous_image_is_refused_though_its_weights_are_few(place, value, m
         specimen.load_edited([*NETWORK, *place], value)
 
 
-@pytest.mark.parametrize(("depth", "width"), [(10_001, 1), (2, 2**27)])
+def test_an_enormous_output_is_refused_though_it_has_no_weights(tmp_path):
+    specimen = Specimen(bk.Network([bk.Flatten()], 1), tmp_path / "model")
+    with pytest.raises(ValueError, match="outputs, and the limit is 16,777,216"):
+        specimen.load_edited([*NETWORK, "input_shape"], [2**26])
+
+
+@pytest.mark.parametrize(("depth", "width"), [(10_001, 1), (300, 2**20)])
 def test_save_refuses_what_load_would(depth, width, tmp_path):
     net = bk.Network([bk.Flatten()] * depth, width)
     with pytest.raises(ValueError, match=r"save: .* limit is"):

@@ -17,7 +17,8 @@ from brisknet.network import Network
 MOST_LAYERS = 10_000
 # The file's size bounds the weights, but a few bytes can describe an enormous image.
 MOST_VALUES = 2**28
-MOST_PIXELS = 2**24  # a convolution builds tables of its pixels as soon as it is loaded
+# The engine keeps a table of each convolution's pixels and of the outputs from the start.
+MOST_PIXELS = MOST_OUTPUTS = 2**24
 
 _ARGUMENTS = (
     "layers",
@@ -127,10 +128,10 @@ def _architecture(config: Config) -> Architecture:
 
 def check_sizes(states: Iterable[State]) -> None:
     """Hold a file's networks, all together, to the limits on what one example takes."""
-    values = pixels = 0
+    values = pixels = outputs = 0
     for state in states:
         architecture = _architecture(state.config)
-        values += architecture.outputs
+        outputs += architecture.outputs
         for layer, shape in zip(architecture.layers, architecture.shapes, strict=False):
             if isinstance(layer, (Convolution, Pooling)):
                 top, left, bottom, right = layer.window(shape).padding
@@ -138,5 +139,6 @@ def check_sizes(states: Iterable[State]) -> None:
                 shape = (top + height + bottom, left + width + right, channels)
                 pixels += shape[0] * shape[1]
             values += math.prod(shape)
-    check_count("values in one example over all layers", values, MOST_VALUES)
+    check_count("values in one example over all layers", values + outputs, MOST_VALUES)
     check_count("pixels over all convolutions and poolings", pixels, MOST_PIXELS)
+    check_count("outputs", outputs, MOST_OUTPUTS)

@@ -103,7 +103,7 @@ _ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
 def activate(layer: layers.Layer, z: Value) -> Value:
     if layer.activation_name != "leaky_relu":
         return _ACTIVATIONS[layer.activation_name](z)
-    slope = layer._options().get("slope", layers.LeakyReLU().slope)
+    slope: float = layer._options().get("slope", layers.LeakyReLU().slope)
     if z.graph.dtype == np.float64:  # an attribute would round the slope to float32
         return z.apply("Relu") + z.apply("Min", 0.0) * slope
     return z.apply("LeakyRelu", alpha=slope)
