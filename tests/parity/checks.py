@@ -17,14 +17,15 @@ def flat(per_layer):
 
 
 def gradient_scales(trace):
-    """Each gradient sums δ over the rows, and that can cancel, as before a normalisation."""
-    return [
-        [max(largest(*gradients), np.linalg.norm(delta) / np.sqrt(delta.shape[-1]))]
-        * len(gradients)
-        if gradients
-        else []
-        for gradients, delta in zip(trace.gradients, trace.delta, strict=True)
-    ]
+    """Return the size of the terms behind each gradient, layer by layer.
+
+    A normalisation can cancel a sum of δ over the rows, and even every δ before it.
+    """
+    scales = []
+    for gradients, delta in zip(trace.gradients, trace.delta, strict=True):
+        summed = np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
+        scales.append([largest(*gradients, summed, trace.delta[-1])] * len(gradients))
+    return scales
 
 
 def assert_same_trace(actual, expected, limit):

@@ -1,7 +1,15 @@
 import pytest
+import threadpoolctl
 
 from brisknet import _cpu, _native
 from parity.compare import EPSILON
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _one_blas_thread():
+    """At these sizes the threads of NumPy and PyTorch only spin, and take cores from the engine."""
+    with threadpoolctl.threadpool_limits({"blas": 1, "openmp": 1}):
+        yield
 
 
 @pytest.fixture(params=_cpu.supported_isas())

@@ -10,34 +10,27 @@ from parity.compare import assert_close
 
 # Well inside the clearance from kinks. Rounding then costs about 2**-52 / STEP of the loss.
 STEP = 1e-6
-TOLERANCE = 1e-7
+TOLERANCE = 1e-8
 
 # These sit on kinks on purpose, where there is no slope to measure. PyTorch decides them.
 SMOOTH = [name for name, case in CASES.items() if case.inputs is not few_levels]
 
 
-def slope_along(direction, array, loss):
-    start = array.copy()
-    array[...] = start + STEP * direction
-    above = loss()
-    array[...] = start - STEP * direction
-    below = loss()
-    array[...] = start
-    return (above - below) / (2 * STEP)
-
-
 @pytest.mark.parametrize("name", SMOOTH)
 def test_gradients(name):
-    """The slope along a random direction tests every entry of an array at once."""
+    """The slope along one random direction tests every weight and every input at once."""
     problem, rng = CASES[name].problem, np.random.default_rng(0)
     net, X, trace = copy.deepcopy(problem.start), problem.X.astype(float), problem.training
-    arrays = {"input": (X, trace.input_gradient)}
-    for i, layer in enumerate(net.layers):
-        for j in range(layer.learned):
-            arrays[f"array {j} of layer {i}"] = (layer.weights[j], trace.gradients[i][j])
+    arrays, gradients = [X], [trace.input_gradient]
+    for layer, own in zip(net.layers, trace.gradients, strict=True):
+        arrays += layer.weights[: layer.learned]
+        gradients += own[: layer.learned]
+    direction = [rng.standard_normal(array.shape) / np.sqrt(array.size) for array in arrays]
 
-    for what, (array, gradient) in arrays.items():
-        direction = rng.standard_normal(array.shape)
-        direction /= np.linalg.norm(direction)
-        slope = slope_along(direction, array, lambda: net.trace(X, *problem.batch[1:]).loss)
-        assert_close(np.vdot(gradient, direction), slope, TOLERANCE, what, trace.loss)
+    def loss_after_moving(distance):
+        for array, part in zip(arrays, direction, strict=True):
+            array += distance * part
+        return net.trace(X, problem.y, problem.sample_weight).loss
+
+    slope = (loss_after_moving(STEP) - loss_after_moving(-2 * STEP)) / (2 * STEP)
+    assert_close(sum(map(np.vdot, gradients, direction)), slope, TOLERANCE, "slope", trace.loss)

@@ -4,23 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-torch = pytest.importorskip("torch")
+pytest.importorskip("torch")
 
-from parity.cases import CASES  # noqa: E402
-from parity.checks import assert_same_trace, assert_same_weights, flat  # noqa: E402
-from parity.compare import assert_close, tolerance  # noqa: E402
-from parity.torch_twin import TorchTwin  # noqa: E402
+from parity.cases import CASES
+from parity.checks import assert_same_trace, assert_same_weights, flat
+from parity.compare import assert_close, tolerance
+from parity.torch_twin import TorchTwin
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
-
-
-@pytest.fixture(autouse=True, scope="module")
-def _one_torch_thread():
-    """At these sizes its threads only wait for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.mark.parametrize("name", CASES)
