@@ -64,8 +64,8 @@ def layer_twin(layer, shape, weights):
     twin.activation = reference.ACTIVATIONS[layer.activation_name]
     if isinstance(getattr(layer, "activation", None), bk.LeakyReLU):
         twin.activation = reference.leaky_relu(layer.activation.slope)
-    for name in ("trainable", "rate_factor", "bias_rate_factor"):
-        setattr(twin, name, getattr(layer, name, getattr(twin, name)))
+    for name in settings(reference.Layer()).keys() & settings(layer).keys() - {"activation"}:
+        setattr(twin, name, getattr(layer, name))
     return twin
 
 
