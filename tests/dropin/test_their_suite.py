@@ -21,8 +21,6 @@ ASSERT_A_FAULT = {
     "test_predict_proba_multilabel",
 }
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-
 globals().update(
     (name, test)
     for name, test in vars(test_mlp).items()

@@ -198,20 +198,24 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return _labels.class_weights(parameters.class_weight, self.classes_, examples)
 
     def _add_onnx_outputs(self, state: State, x: Any) -> None:
+        from onnx import TensorProto
+
         from brisknet import _onnx
 
         probabilities = _onnx.predict(state, x)
         if self._is_multilabel:
-            label = probabilities.apply("Greater", 0.5).apply("Cast", to=7)
-            x.graph.output("label", label, np.int64)
+            present = probabilities.apply("Round").apply("Cast", to=TensorProto.INT64)
+            x.graph.output("label", present, np.int64)
         else:
-            if self.n_outputs_ == 1:
-                sides = ([-1.0, 1.0], [1.0, 0.0]) if len(self.classes_) == 2 else ([0.0], [1.0])
-                probabilities = (probabilities * sides[0] + sides[1]).with_shape((len(sides[0]),))
-            best = probabilities.apply("ArgMax", axis=1, keepdims=0)
-            classes = _labels.for_onnx(self.classes_)
-            label = _onnx.Value(x.graph, x.graph.node("Gather", classes, best), ())
-            x.graph.output("label", label, classes.dtype)
+            if len(self.classes_) == 1:
+                probabilities = probabilities * 0.0 + 1.0
+            elif len(self.classes_) == 2:
+                first = probabilities * -1.0 + 1.0
+                probabilities = first.apply("Concat", probabilities, axis=1).with_shape((2,))
+            best = probabilities.apply("ArgMax", axis=1, keepdims=0).with_shape(())
+            classes = self.classes_
+            classes = classes if classes.dtype.kind in "biuf" else classes.astype(str)
+            x.graph.output("label", best.look_up(classes), classes.dtype)
         x.graph.output("probabilities", probabilities)
 
     def __sklearn_tags__(self) -> Any:

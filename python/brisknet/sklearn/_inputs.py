@@ -6,6 +6,7 @@ warnings and messages.
 """
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -69,7 +70,9 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
         _arrays.refuse_masked("Input y", y)
         if sparse.issparse(y):
             y = y.toarray()
-        elif isinstance(y, list) or isinstance(getattr(y, "dtype", None), np.dtype):
+        elif isinstance(y, (list, tuple)):
+            y = _from_sequence(y)
+        elif isinstance(getattr(y, "dtype", None), np.dtype):
             y = np.asarray(y)
         else:
             y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
@@ -81,6 +84,13 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
     if len(y) != inputs.shape[0]:
         check_consistent_length(inputs, y)
     return np.asarray(y)
+
+
+def _from_sequence(values: Sequence[Any]) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind == "U" and array.ndim == 1 and any(value != value for value in values):
+        return np.array(values, object)  # or a gap among text would become the label "nan"
+    return array
 
 
 def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array | None:

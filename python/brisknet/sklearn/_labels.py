@@ -16,7 +16,7 @@ def find_classes(labels: Array) -> Array:
     if labels.ndim == 2:
         return np.arange(labels.shape[1])
     if labels.dtype.kind == "O":
-        labels = _from_objects(labels)
+        labels = _narrow(labels)
     classes = np.unique(labels)
     if classes.dtype.kind in "fcmM" and not np.isfinite(classes).all():
         raise ValueError("Input y contains NaN or infinity. Drop the rows that have no label.")
@@ -28,12 +28,12 @@ def find_classes(labels: Array) -> Array:
     return classes
 
 
-def _from_objects(labels: Array) -> Array:
+def _narrow(labels: Array) -> Array:
+    """Give text and numbers their own dtypes, and refuse objects that make no labels."""
     kinds = set(map(type, labels))
-    if all(issubclass(kind, (numbers.Real, np.bool_)) for kind in kinds):
-        return np.array(labels.tolist())
-    if all(issubclass(kind, str) for kind in kinds):
-        return labels
+    for family in (str, (numbers.Real, np.bool_)):
+        if all(issubclass(kind, family) for kind in kinds):
+            return np.array(list(set(labels)))
     if len(kinds) == 1 and _can_be_sorted(labels[0]):
         return labels
     names = ", ".join(sorted(kind.__name__ for kind in kinds))
@@ -73,7 +73,6 @@ def _indicator(labels: Array, columns: int, is_multilabel: bool) -> Array:
         raise ValueError(f"y has shape {labels.shape}, but this model was fitted to {wanted}.")
     present: Array = labels == 1
     absent = labels[~present]
-    # scikit-learn takes -1 for an absent label too.
     if not ((absent == 0).all() or (absent == -1).all()):
         raise ValueError(
             "Multioutput target data is not supported: a y of several columns must hold 0 and 1, "
@@ -100,10 +99,3 @@ def class_weights(setting: Any, classes: Array, examples: Examples) -> Array:
             if label in setting
         }
     return _examples.class_weights(setting, max(len(classes), 2), [examples])
-
-
-def for_onnx(classes: Array) -> Array:
-    """Return the classes as one of the types that ONNX has for labels."""
-    if classes.dtype.kind in "iuf":
-        return classes.astype(np.int64)
-    return classes if classes.dtype.kind == "b" else classes.astype(str).astype(object)
