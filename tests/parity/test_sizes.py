@@ -16,6 +16,7 @@ from parity.problem import Case, mostly_zero
 # Each width up to two vectors, then both sides of each further vector's edge.
 WIDTHS = [*range(1, 35), *(edge + side for edge in range(48, 161, 16) for side in (0, 1))]
 CHANNELS = [*range(1, 10), 15, 16, 17, 33]
+TILES = list(itertools.product((3, 7, 11, 19, 39, 63, 79), range(1, 10)))
 
 
 def dense(inputs, units, rows, **options):
@@ -26,6 +27,10 @@ def dense(inputs, units, rows, **options):
 def inner(shape, *layers, rows=3):
     """A first layer passes no gradient back, so another comes before."""
     return images((*shape[:2], 2), Conv2D(shape[2], 1), *layers, rows=rows)
+
+
+def stored_as(dtype, order):
+    return lambda rng, shape: rng.integers(4, size=shape).astype(dtype, order)
 
 
 def windows():
@@ -42,11 +47,19 @@ def windows():
 SWEEPS = {
     "units": [dense(19, n, 9) for n in WIDTHS],
     "inputs": [dense(n, 19, 9) for n in WIDTHS],
-    "tiles": [dense(n, n, rows) for n in (3, 7, 11, 19, 39, 63, 79) for rows in range(1, 10)],
+    "tiles": [dense(n, n, rows) for n, rows in TILES],
+    "tiles of pixels": [Case((rows, 1, 2), [Conv2D(n, 1)], rows=1) for n, rows in TILES],
+    "input types": [
+        Case(n, [Dense(3)], inputs=stored_as(dtype, order))
+        for dtype in "bhilBHILefd?"
+        for n, order in [(37, "C"), (5, "F")]
+    ],
     "rows": [dense(20, 37, rows, weighted=True) for rows in (*range(10, 20), 31, 33, 95, 97, 289)],
     "narrow": [dense(n, units, 5) for n in (33, 64, 257) for units in range(1, 14)],
     "classes": [Case(5, [Dense(n, "softmax")], rows=n % 19 + 1) for n in WIDTHS[1:36]],
-    "sparse": [Case(23, [Dense(n)], sparse=True, inputs=mostly_zero) for n in (*CHANNELS, 97, 209)],
+    "sparse": [
+        Case(23, [Dense(n)], sparse=True, inputs=mostly_zero) for n in (*CHANNELS, 97, 185, 209)
+    ],
     "normalization": [
         Case(3, [Dense(n), LayerNorm(0.1), Dropout(0.2), BatchNorm(0.1, 0.1), Dense(2)])
         for n in (*CHANNELS, 31, 32, 65)
