@@ -16,6 +16,11 @@ def flat(per_layer):
     return [array for arrays in per_layer for array in arrays]
 
 
+def delta_scale(trace):
+    """The last δ is small where an output is nearly right or saturated, but its rounding is not."""
+    return largest(trace.delta[-1], 1 / trace.delta[-1].size)
+
+
 def gradient_scales(trace):
     """Return the size of the terms behind each gradient, layer by layer.
 
@@ -24,7 +29,7 @@ def gradient_scales(trace):
     scales = []
     for gradients, delta in zip(trace.gradients, trace.delta, strict=True):
         summed = np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
-        scales.append([largest(*gradients, summed, trace.delta[-1])] * len(gradients))
+        scales.append([largest(*gradients, summed, delta_scale(trace))] * len(gradients))
     return scales
 
 
@@ -33,7 +38,7 @@ def assert_same_trace(actual, expected, limit):
     assert_all_close(actual.z, expected.z, limit, "z", [1] * len(expected.z))
     assert_all_close(actual.a, expected.a, limit, "a", [1] * len(expected.a))
     assert_close(actual.loss, expected.loss, limit, "loss", 1)
-    last = largest(expected.delta[-1])
+    last = delta_scale(expected)
     assert_all_close(actual.delta, expected.delta, limit, "delta", [last] * len(expected.delta))
     scales = flat(gradient_scales(expected))
     assert_all_close(actual.gradients, flat(expected.gradients), limit, "gradients", scales)
