@@ -37,7 +37,7 @@ void check_against_loops(Checks& checks, const Case& test, Index filters, const 
   const auto [height, width, channels] = test.input;
   const auto [size, stride, padding] = window;
   const auto convolve = [&](Index row, Index top, Index left, Index filter) {
-    double total = 0;
+    double total = weights[std::ssize(weights) - filters + filter];  // the bias
     for (Index tap = 0; tap < window.size.height * window.size.width * test.input.channels; ++tap) {
       const Index y = top + tap / test.input.channels / window.size.width;
       const Index x = left + tap / test.input.channels % window.size.width;

@@ -101,6 +101,12 @@ struct Case {
   [[nodiscard]] std::unique_ptr<Network> build(Precision precision = Precision::float32) const {
     auto network = Network::create(input, layers, precision);
     network->set_objective({.loss = loss, .l2 = 0.01});
+    // With biases of zero, the zeros that a shift brings in would sit exactly on a ReLU's kink.
+    int count = 0;
+    for_each_value(*network, Store::weights, [&](auto& value) {
+      if (value == 0) value = static_cast<float>(count++ % 8 * 2 - 7) / 64;
+    });
+    network->weights_changed();
     return network;
   }
 };
