@@ -1,10 +1,14 @@
 """SciPy's L-BFGS over the engine's gradient."""
 
+import contextlib
+import functools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import threadpoolctl
 
 from brisknet import _arrays, _checks
 from brisknet._model import DivergenceError, Feed, Model
@@ -62,6 +66,39 @@ class _Problem:
         return self.loss + abs(self.loss) + 1, np.zeros_like(gradient)
 
 
+class _SerialBlas:
+    """Holds BLAS to one thread from the first search's start to the last one's end.
+
+    SciPy's dot products are too short to gain from threads. These would change the sums' bits, and
+    spin on the cores that the engine needs: on a busy machine, a search took 40 times as long.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._searches = 0
+
+    @functools.cached_property
+    def _libraries(self) -> Any:
+        return threadpoolctl.ThreadpoolController().select(user_api="blas")  # takes milliseconds
+
+    @contextlib.contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if not self._searches:
+                self._limit = self._libraries.limit(limits=1)
+            self._searches += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._searches -= 1
+                if not self._searches:
+                    self._limit.restore_original_limits()
+
+
+_serial_blas = _SerialBlas()
+
+
 class Outcome(NamedTuple):
     iterations: int
     loss: float
@@ -99,14 +136,15 @@ def minimize(
         "maxls": 50,  # unscaled data needs more than the default of 20
     }
     try:
-        result = optimize.minimize(
-            problem,
-            problem.accepted,
-            method="L-BFGS-B",
-            jac=True,
-            callback=on_iteration,
-            options=options,
-        )
+        with _serial_blas():
+            result = optimize.minimize(
+                problem,
+                problem.accepted,
+                method="L-BFGS-B",
+                jac=True,
+                callback=on_iteration,
+                options=options,
+            )
     finally:
         problem.move_to(problem.accepted)  # never stay on a point that the line search only tried
     return Outcome(reported, float(problem.loss), "" if result.success else result.message)

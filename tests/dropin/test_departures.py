@@ -44,7 +44,7 @@ def test_a_warm_start_validates_on_the_same_rows(task, seed):
 
 @pytest.mark.parametrize(
     ("counts", "wanted"),
-    [([90, 100, 10], [9, 10, 1]), ([99, 100, 1], [10, 10, 0]), ([199, 1], [20, 0])],
+    [([94, 100, 6], [9, 10, 1]), ([99, 100, 1], [10, 10, 0]), ([199, 1], [20, 0])],
 )
 def test_the_split_is_stratified_and_a_lone_row_trains(counts, wanted):
     for seed in range(5):

@@ -7,6 +7,7 @@ from scipy import sparse, special
 from sklearn import metrics
 from sklearn.base import clone
 from sklearn.utils.class_weight import compute_sample_weight
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import brisknet as bk
 from brisknet._state import PRECISIONS
@@ -123,6 +124,17 @@ def test_the_thread_count_reaches_the_engine_and_changes_no_bit():
     assert mlp._model.engine.max_threads == 2
 
 
+def test_lbfgs_does_not_depend_on_the_threads_of_blas():
+    mlp, X, y = ours("regression", 30, hidden_layer_sizes=(110, 110), solver="lbfgs")
+    results = []
+    for count in (1, 2):
+        with threadpool_limits(count, "blas"):
+            before = threadpool_info()
+            results.append(weights(mlp.fit(X, y)))
+            assert threadpool_info() == before
+    np.testing.assert_array_equal(*results)
+
+
 @pytest.mark.parametrize("task", ["binary", "multiclass", "multilabel"])
 def test_hidden_features_and_logits(task):
     mlp, X, y = ours(task, hidden_layer_sizes=(8, 5), dropout=0.1)
@@ -162,6 +174,8 @@ def test_every_parameter_is_checked(kind):
         ("binary", {}, {"X_val": [[0] * 4], "y_val": [1]}, "classes not in"),
         ("regression", {}, {"X_val": [[np.nan] * 4], "y_val": [1]}, "X_val contains NaN"),
         ("regression", {}, {"X_val": [[0] * 4], "y_val": [[1, 2]]}, "y_val has shape"),
+        ("regression", {}, {"X_val": [[0] * 4], "y_val": [1]}, "needs two rows"),
+        ("binary", {"early_stopping": True, "scoring": lambda *_: np.nan}, {}, "another score"),
         ("binary", {"class_weight": {1: 2}}, {}, "the classes are"),
         ("binary", {"class_weight": {"no": -1}}, {}, r"class_weight\['no'\]"),
         ("multilabel", {"class_weight": "balanced"}, {}, "one class a row"),

@@ -115,6 +115,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         except BaseException:
             self.__dict__ = before  # refused data costs no fitted model
             raise
+        del before  # it holds the last model's memory
         train()
         return self
 
@@ -135,7 +136,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         resumes = (incremental or parameters.warm_start) and "coefs_" in vars(self)
         if not resumes:
             for name in (*_conversion.FITTED, *_CACHES, "_course"):
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self._parameters = parameters
         if "_course" not in vars(self):
             self._course = _solvers.Course()
@@ -234,8 +235,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self.coefs_, self.intercepts_ = model.views[::2], model.views[1::2]
         self.n_layers_, self.n_outputs_ = len(units), units[-1]
         self.out_activation_ = model.blueprint.out_activation
-        vars(self).setdefault("n_iter_", 0)
-        vars(self).setdefault("t_", 0)
+        self.__dict__.setdefault("n_iter_", 0)
+        self.__dict__.setdefault("t_", 0)
         model.engine.max_threads = self.n_threads or 0
         self._model, self._spare, self._built_for = model, None, self._prediction_settings()
 
@@ -364,7 +365,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if (saved := vars(self).pop("_engine", None)) is not None:
+        if (saved := self.__dict__.pop("_engine", None)) is not None:
             blueprint, engine_state, built_for = saved
             model = self._model = Perceptron(Blueprint(*blueprint), engine_state.config.seed)
             model.restore(engine_state)

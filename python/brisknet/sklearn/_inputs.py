@@ -5,6 +5,7 @@ engine, which finds values that are not finite; all else goes through them, for 
 warnings and messages.
 """
 
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any
@@ -51,13 +52,17 @@ def _unnamed(X: Data) -> Data:
         return X
     if kind is list and X and type(X[0]) in (list, tuple, np.ndarray):
         return np.asarray(X)
+    if hasattr(kind, "columns") and hasattr(kind, "iloc") and X.columns.dtype.kind == "i":
+        return _if_small(X)  # pandas numbers the columns that have no names
     return None
 
 
 def _named(X: Data, names: Array) -> Array | None:
-    if _arrays.column_names(X) == tuple(names) and len(X) * len(names) <= _SMALL_FRAME:
-        return np.asarray(X)
-    return None
+    return _if_small(X) if _arrays.column_names(X) == tuple(names) else None
+
+
+def _if_small(frame: Data) -> Array | None:
+    return np.asarray(frame) if math.prod(frame.shape) <= _SMALL_FRAME else None
 
 
 def read_y(estimator: Any, y: Data, inputs: Data) -> Array:

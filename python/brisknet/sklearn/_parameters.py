@@ -124,8 +124,11 @@ _SHARED: dict[str, Check] = {
     "precision": _optional(_one_of(*PRECISIONS)),
     "n_threads": _optional(_checks.integer),
 }
-CLASSIFIER = _SHARED | {"class_weight": _optional(_class_weight), "label_smoothing": _share}
-REGRESSOR = _SHARED | {"loss": _loss}
+CLASSIFIER: dict[str, Check] = _SHARED | {
+    "class_weight": _optional(_class_weight),
+    "label_smoothing": _share,
+}
+REGRESSOR: dict[str, Check] = _SHARED | {"loss": _loss}
 
 
 class Parameters(SimpleNamespace):

@@ -118,7 +118,7 @@ class Descent:
             warnings.warn(
                 "Got `batch_size` less than 1 or larger than sample size. It is going to be "
                 f"clipped to {rows}.",
-                stacklevel=4,
+                stacklevel=5,
             )
         self.generator = self.course.generator(parameters.random_state)
         self.shuffles = parameters.shuffle and rows > 1
@@ -162,7 +162,7 @@ class Descent:
 
     def _begin(self, *, keep_optimizer: bool) -> None:
         """Forget the best loss and the patience spent: they may belong to other data."""
-        record, course = vars(self.mlp), self.course
+        record, course = self.mlp.__dict__, self.course
         record.setdefault("loss_curve_", [])
         record.setdefault("validation_scores_", None)
         record.setdefault("best_validation_score_", None)
@@ -246,5 +246,5 @@ def _without_idle_batches(feed: Feed, batch_size: int) -> Feed:
     rows, weights = feed.examples.rows, feed.weights
     assert rows is not None
     assert weights is not None
-    counts = np.logical_or.reduceat(weights[rows] > 0, np.arange(0, len(rows), batch_size))
-    return _in_order(feed, rows[counts.repeat(batch_size)[: len(rows)]])
+    is_kept = np.logical_or.reduceat(weights[rows] > 0, np.arange(0, len(rows), batch_size))
+    return _in_order(feed, rows[is_kept.repeat(batch_size)[: len(rows)]])

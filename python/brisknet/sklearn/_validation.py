@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def split(
     mlp: "BaseMLP", examples: Examples, fraction: float, generator: np.random.RandomState
 ) -> tuple[Examples, Examples]:
-    """Return the training and validation rows, with the draws of `train_test_split`."""
+    """Return the training and validation rows, drawn as scikit-learn draws them."""
     total, targets = examples.size, examples.targets
     wanted = math.ceil(fraction * total)
     if not 2 <= wanted < total:
@@ -32,18 +32,15 @@ def split(
             f"leaves {wanted} to validate and {total - wanted} to train on. Use more rows, "
             "another fraction, or X_val and y_val."
         )
-    if is_classifier(mlp) and targets.size == total:
-        classes = targets.reshape(total)
-        counts = np.bincount(classes)
-        counts = counts[counts > 0]
-        if counts.min() < 2 or len(counts) > min(wanted, total - wanted):
-            # scikit-learn's splitter refuses these.
-            return examples.split(wanted / total, True, generator.randint(2**32))
-        splitter = StratifiedShuffleSplit(1, test_size=wanted, random_state=generator)
-        training, validation = next(splitter.split(classes, classes))
-    else:
+    if not is_classifier(mlp) or targets.size > total:
         order = generator.permutation(total)
         training, validation = order[wanted:], order[:wanted]
+    elif targets.ndim == 2 and 1 not in (total - wanted, *np.bincount(targets[:, 0])):
+        splitter = StratifiedShuffleSplit(1, test_size=wanted, random_state=generator)
+        training, validation = next(splitter.split(targets, targets[:, 0]))
+    else:  # scikit-learn does not stratify several classes, and refuses a class of one row
+        kept, held_out = examples.split(wanted / total, True, generator.randint(2**32))
+        training, validation = generator.permutation(np.asarray(kept.rows)), held_out.rows
     return examples._replace(rows=training), examples._replace(rows=validation)
 
 
@@ -59,14 +56,25 @@ def scorer(
     if parameters.scoring == "loss":
         return lambda: -model.shown_share * evaluate(feed.dataset, rows)[0]
     if parameters.scoring is None:
+        if len(targets) < 2 and not is_classifier(mlp):
+            raise ValueError("fit: R² needs two rows in X_val. Pass more, or use scoring='loss'.")
         metric = mlp._accuracy if is_classifier(mlp) else metrics.r2
         return lambda: metric(targets, evaluate(feed.dataset, rows)[1], weights)
 
     # The rows have lost their columns' names, which the estimator itself would warn of.
     nameless = object.__new__(type(mlp))
-    vars(nameless).update(vars(mlp))
-    vars(nameless).pop("feature_names_in_", None)
-    score, inputs, y = get_scorer(parameters.scoring), feed.examples.inputs, mlp._decode(targets)
+    nameless.__dict__ = {k: v for k, v in vars(mlp).items() if k != "feature_names_in_"}
+    chosen, inputs, y = get_scorer(parameters.scoring), feed.examples.inputs, mlp._decode(targets)
     inputs = inputs if rows is None else inputs[rows]
     options = {} if weights is None else {"sample_weight": weights}
-    return lambda: float(score(nameless, inputs, y, **options))
+
+    def score() -> float:
+        value = float(chosen(nameless, inputs, y, **options))
+        if not math.isfinite(value):
+            raise ValueError(
+                f"fit: scoring={parameters.scoring!r} gave {value} on the {len(targets)} "
+                "validation rows. Validate on more rows, or use another score."
+            )
+        return value
+
+    return score
