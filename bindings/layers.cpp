@@ -3,6 +3,7 @@
 #include <array>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "arrays.hpp"
 
@@ -55,18 +56,37 @@ void bind_layers(py::module_& module) {
       .def_static(
           "random_shift",
           [](Index height, Index width) { return from_fields<RandomShift>(Extent{height, width}); })
+      .def_static("category_embedding", &from_fields<CategoryEmbedding, std::vector<Index>, Index>)
+      .def_static(
+          "piecewise_embedding",
+          [](Index start, Index columns, Index terms, Index size) {
+            return from_fields<PiecewiseEmbedding>(NumberEmbedding{start, columns, terms, size});
+          })
+      .def_static("periodic_embedding",
+                  [](Index start, Index columns, Index terms, Index size, double scale) {
+                    return from_fields<PeriodicEmbedding>(
+                        NumberEmbedding{start, columns, terms, size}, scale);
+                  })
+      .def_static("scale", &from_fields<Scale>)
+      .def_static("blend", &from_fields<Blend, std::string>)
       .def_static("identity", &from_fields<Identity>);
 
   py::class_<Layer>(module, "Layer", py::module_local())
       .def(py::init([](const BoxedOperation& boxed, std::string activation, double slope,
                        std::string initializer, bool trainable, double rate_factor,
-                       double bias_rate_factor) {
-             return Layer{
-                 boxed.operation, std::move(activation), slope,           std::move(initializer),
-                 trainable,       rate_factor,           bias_rate_factor};
+                       double bias_rate_factor, double decay_factor) {
+             return Layer{boxed.operation,
+                          std::move(activation),
+                          slope,
+                          std::move(initializer),
+                          trainable,
+                          rate_factor,
+                          bias_rate_factor,
+                          decay_factor};
            }),
            "operation"_a, "activation"_a = "linear", "slope"_a = 0.01, "initializer"_a = "auto",
-           "trainable"_a = true, "rate_factor"_a = 1.0, "bias_rate_factor"_a = 1.0);
+           "trainable"_a = true, "rate_factor"_a = 1.0, "bias_rate_factor"_a = 1.0,
+           "decay_factor"_a = 1.0);
 }
 
 }  // namespace brisknet::bindings

@@ -24,6 +24,18 @@ NETWORKS = {
             "scale_targets": True,
         },
     ),
+    "embeddings": (
+        [
+            bk.CategoryEmbedding((3, 2), 4),
+            bk.PiecewiseEmbedding(2, 3, 5, start=1),
+            bk.PeriodicEmbedding(3, 2, 4, frequency_scale=0.3),
+            bk.Scale(decay_factor=3),
+            bk.Dense(7),
+            bk.Blend("silu"),
+            bk.Dense(2),
+        ],
+        {"input_shape": 5, "optimizer": bk.AdamW(0.02)},
+    ),
     "image": (
         [
             bk.Rescale(0.5, -0.1),
@@ -71,6 +83,8 @@ def build(name, **changes):
 def data(net, rows=40):
     random = np.random.default_rng(0)
     X = random.normal(0.5, 1.5, (rows, *net.input_shape))
+    if isinstance(net.layers[0], bk.CategoryEmbedding):
+        X[::2] = X[::2].round()
     y = random.uniform(size=(rows, np.prod(net.output_shapes[-1])))
     return X, y.argmax(axis=1) if net.layers[-1].activation_name == "softmax" else y
 

@@ -44,6 +44,15 @@ def check_input_shape(shape: Any) -> Shape:
     return tuple(_checks.integer("Network: each axis of input_shape", n) for n in extents)
 
 
+def _is_channels_first(shape: Shape, layer: Layer) -> bool:
+    """Whether this is plainly a grey, RGB or RGBA picture. Less telling shapes could be meant."""
+    if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape[1:]) <= 20:
+        return False
+    size = getattr(layer, "kernel_size", None) or getattr(layer, "size", None)
+    # A window of height 1 over a single row is a signal that is held as an image.
+    return not (shape[0] == 1 and isinstance(size, tuple) and size[0] == 1 < size[1])
+
+
 class Architecture:
     """Checks that layers fit together.
 
@@ -84,9 +93,7 @@ class Architecture:
         for index, layer in enumerate(self.layers):
             if layer.spatial_axes is None:
                 continue
-            # Square pictures of one or three channels. Less telling shapes could be meant.
-            is_channels_first = len(shape) == 3 and shape[0] in (1, 3) and shape[1] == shape[2] > 20
-            if layer.spatial_axes == 2 and is_channels_first:
+            if layer.spatial_axes == 2 and _is_channels_first(shape, layer):
                 raise ValueError(
                     f"Network: {self.describe(index)} takes (height, width, channels), such as "
                     f"{(*shape[1:], shape[0])}, but input_shape {shape} is channels-first; "

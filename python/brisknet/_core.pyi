@@ -59,6 +59,18 @@ class Operation:
     @staticmethod
     def random_shift(height: int, width: int) -> Operation: ...
     @staticmethod
+    def category_embedding(levels: Sequence[int], size: int) -> Operation: ...
+    @staticmethod
+    def piecewise_embedding(start: int, columns: int, terms: int, size: int) -> Operation: ...
+    @staticmethod
+    def periodic_embedding(
+        start: int, columns: int, terms: int, size: int, frequency_scale: float
+    ) -> Operation: ...
+    @staticmethod
+    def scale() -> Operation: ...
+    @staticmethod
+    def blend(function: str) -> Operation: ...
+    @staticmethod
     def identity() -> Operation: ...
 
 class Layer:
@@ -71,6 +83,7 @@ class Layer:
         trainable: bool = True,
         rate_factor: float = 1.0,
         bias_rate_factor: float = 1.0,
+        decay_factor: float = 1.0,
     ) -> None: ...
 
 class Csr:

@@ -14,6 +14,8 @@ from brisknet import (
     AvgPool1D,
     AvgPool2D,
     BatchNorm,
+    Blend,
+    CategoryEmbedding,
     Conv1D,
     Conv2D,
     Dense,
@@ -24,10 +26,13 @@ from brisknet import (
     LayerNorm,
     MaxPool1D,
     MaxPool2D,
+    PeriodicEmbedding,
+    PiecewiseEmbedding,
     RandomFlip,
     RandomShift,
     Rescale,
     RMSprop,
+    Scale,
     Standardize,
     _native,
     losses,
@@ -256,6 +261,65 @@ NORMALIZATION_AND_NOISE = {
     ),
 }
 
+
+def ending_in_codes(*levels):
+    """The last columns hold codes, and some values that are none."""
+
+    def inputs(rng, shape):
+        codes = rng.integers(-1, np.add(levels, 1), (shape[0], len(levels)))
+        codes = codes + 0.5 * (rng.random(codes.shape) < 0.1)
+        return np.hstack([normal(rng, (shape[0], shape[1] - len(levels))), codes])
+
+    return inputs
+
+
+TABLE_LAYERS = {
+    "codes": Case(5, [CategoryEmbedding((3, 7), 5), Dense(2)], inputs=ending_in_codes(3, 7)),
+    "codes alone, of many levels": Case(
+        3,
+        [CategoryEmbedding((300, 2, 500), 17), Dense(2)],
+        inputs=ending_in_codes(300, 2, 500),
+        rows=90,
+        epochs=1,
+    ),
+    "ramps": Case(7, [PiecewiseEmbedding(3, 2, 5, start=4), Dense(2)]),
+    "one ramp of many columns": Case(
+        37, [PiecewiseEmbedding(35, 1, 1, start=1), Dense(2)], optimizer=SGD(0.002)
+    ),
+    "waves": Case(
+        4, [Dense(19), PeriodicEmbedding(17, 3, 5, 1, 0.3), Dense(2)], optimizer=SGD(0.002)
+    ),
+    "frozen embeddings": Case(
+        4,
+        [
+            Dense(5, "tanh"),
+            PeriodicEmbedding(2, trainable=False),
+            PiecewiseEmbedding(3, terms=3, trainable=False),
+            Scale(trainable=False),
+            Blend("tanh", trainable=False),
+            Dense(2),
+        ],
+    ),
+    "learned factors": Case(6, [Scale(), Dense(19), Blend("mish"), Scale("tanh"), Dense(2)]),
+    "learned factors on images": images((5, 4, 3), Scale(), Conv2D(5, 2), Blend("gelu")),
+    "a table on slices": Case(
+        22,
+        [
+            CategoryEmbedding((20, 4), rate_factor=0.5),
+            PiecewiseEmbedding(18, 2, 4, decay_factor=3),
+            PeriodicEmbedding(9, 2, 4, bias_rate_factor=2),
+            Scale(decay_factor=0),
+            Dense(70),
+            Blend("silu"),
+            Dense(2),
+        ],
+        inputs=ending_in_codes(20, 4),
+        optimizer=AdamW(0.01, epsilon=1e-3, weight_decay=0.2, decay_biases=False),
+        rows=450,
+        epochs=1,
+    ),
+}
+
 IMAGE_PATHS = {
     "even kernels": images(
         (9, 11, 3), Conv2D(5, 2, 1, "same", "relu"), Conv2D(7, (4, 2), 1, "same")
@@ -337,5 +401,6 @@ CASES = {
     **OPTIMIZER_OPTIONS,
     **DENSE_PATHS,
     **NORMALIZATION_AND_NOISE,
+    **TABLE_LAYERS,
     **IMAGE_PATHS,
 }

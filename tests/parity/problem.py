@@ -108,7 +108,9 @@ class Problem:
         self.loss_name = name_of(net.loss)
         # Biases, gains and statistics start at 0 or 1, where a mistake would not show.
         self.weights = [
-            w + rng.uniform(-0.3, 0.3, w.shape).astype(np.float32) if w.ndim == 1 else w
+            w + rng.uniform(-0.3, 0.3, w.shape).astype(np.float32)
+            if w.ndim == 1 or not w.any()
+            else w
             for w in net.get_weights()
         ]
         self.X = case.inputs(rng, (case.rows, *net.input_shape))

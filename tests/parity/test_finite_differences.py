@@ -26,6 +26,8 @@ def test_gradients(name):
         arrays += layer.weights[: layer.learned]
         gradients += own[: layer.learned]
     direction = [rng.standard_normal(array.shape) / np.sqrt(array.size) for array in arrays]
+    if codes := len(getattr(net.layers[0], "levels", ())):
+        direction[0][:, -codes:] = 0  # a code that moves is no code any more
 
     def loss_after_moving(distance):
         for array, part in zip(arrays, direction, strict=True):

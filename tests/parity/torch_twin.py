@@ -62,12 +62,39 @@ def _motion(layer, x, w, mode):
     return F.pad(x.flatten(), (1, 0))[_noise(layer, x, mode, np.arange(x.numel()) + 1)]
 
 
+def _category_embedding(layer, x, w, mode):
+    parts = [x[:, : -len(layer.levels)]]
+    for codes, table in zip(x.T[-len(layer.levels) :], w[0].split(layer.levels), strict=True):
+        is_code = torch.isin(codes, torch.arange(len(table)))
+        parts.append(F.embedding((codes * is_code).long(), table) * is_code[:, None])
+    return torch.cat(parts, 1)
+
+
+def _ramps(x, w):
+    edges = torch.linspace(-1, 1, len(w[0]) + 1, dtype=torch.float64)[:, None]
+    return F.hardtanh(2 * (x - edges[:-1]) / edges.diff(dim=0) - 1)
+
+
+def _waves(x, w):
+    return torch.cos(2 * torch.pi * (w[2] * x + w[1]))
+
+
+def _number_embedding(basis):
+    def embed(layer, x, w, mode):
+        terms = basis(x[:, None, layer.start : layer.start + layer.columns], w)
+        return torch.cat([x, (terms[:, :, None] * w[0]).sum(1).flatten(1)], 1)
+
+    return embed
+
+
 # Each takes the layer, its input with the channels last, its weights and a `reference.Mode`.
 LAYERS = {
     bk.Activation: lambda layer, x, w, mode: x,
     bk.AvgPool1D: _pool(F.avg_pool1d, 0.0),
     bk.AvgPool2D: _pool(F.avg_pool2d, 0.0),
     bk.BatchNorm: _batch_norm,
+    bk.Blend: lambda layer, x, w, mode: torch.lerp(x, activate(layer.function, x), w[0]),
+    bk.CategoryEmbedding: _category_embedding,
     bk.Conv1D: _convolution(F.conv1d),
     bk.Conv2D: _convolution(F.conv2d),
     bk.Dense: lambda layer, x, w, mode: F.linear(x, w[0].T, w[1]),
@@ -78,9 +105,12 @@ LAYERS = {
     bk.LayerNorm: lambda layer, x, w, mode: F.layer_norm(x, x.shape[-1:], *w, layer.epsilon),
     bk.MaxPool1D: _pool(F.max_pool1d, -np.inf),
     bk.MaxPool2D: _pool(F.max_pool2d, -np.inf),
+    bk.PeriodicEmbedding: _number_embedding(_waves),
+    bk.PiecewiseEmbedding: _number_embedding(_ramps),
     bk.RandomFlip: _motion,
     bk.RandomShift: _motion,
     bk.Rescale: lambda layer, x, w, mode: x * layer.scale + layer.offset,
+    bk.Scale: lambda layer, x, w, mode: x * w[0],
     bk.Standardize: lambda layer, x, w, mode: (x - w[0]) / w[1],
 }
 
@@ -155,10 +185,10 @@ class TorchTwin:
 
     def _group(self, layer, name, tensor):
         factor, options = layer.rate_factor, settings(self.net.optimizer)
-        if name in ("b", "bias") and layer.bias_rate_factor is not None:
+        if name in ("b", "bias", "phase") and layer.bias_rate_factor is not None:
             factor = layer.bias_rate_factor
         decays = name == "W" or options.get("decay_biases")
-        decay = options.get("weight_decay", 0) if decays else 0
+        decay = options.get("weight_decay", 0) * layer.decay_factor if decays else 0
         return {"params": [tensor], "factor": factor, "weight_decay": decay}
 
     def trace(self, X, y, sample_weight, training=True):

@@ -34,6 +34,8 @@ LAYERS = {
     bk.AvgPool1D: _pool(reference.AveragePool),
     bk.AvgPool2D: _pool(reference.AveragePool),
     bk.BatchNorm: lambda layer, shape, w: reference.BatchNorm(*w, layer.momentum, layer.epsilon),
+    bk.Blend: lambda layer, shape, w: reference.Blend(*w, reference.ACTIVATIONS[layer.function]),
+    bk.CategoryEmbedding: lambda layer, shape, w: reference.CategoryEmbedding(*w, layer.levels),
     bk.Conv1D: _convolution,
     bk.Conv2D: _convolution,
     bk.Dense: lambda layer, shape, w: reference.Dense(*w),
@@ -44,9 +46,14 @@ LAYERS = {
     bk.LayerNorm: lambda layer, shape, w: reference.LayerNorm(*w, layer.epsilon),
     bk.MaxPool1D: _pool(reference.MaxPool),
     bk.MaxPool2D: _pool(reference.MaxPool),
+    bk.PeriodicEmbedding: lambda layer, shape, w: reference.PeriodicEmbedding(
+        w[0], layer.start, *w[1:]
+    ),
+    bk.PiecewiseEmbedding: lambda layer, shape, w: reference.PiecewiseEmbedding(*w, layer.start),
     bk.RandomFlip: lambda layer, shape, w: reference.RandomFlip(**settings(layer)),
     bk.RandomShift: lambda layer, shape, w: reference.RandomShift(*layer.pixels),
     bk.Rescale: lambda layer, shape, w: reference.Rescale(**settings(layer)),
+    bk.Scale: lambda layer, shape, w: reference.Scale(*w),
     bk.Standardize: lambda layer, shape, w: reference.Standardize(*w),
 }
 

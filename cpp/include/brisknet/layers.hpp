@@ -80,12 +80,41 @@ struct RandomFlip {
 struct RandomShift {
   Extent limit;
 };
+/// Replaces the last columns, which hold codes from 0 to levels - 1, by a learned vector each.
+/// Any other value gives zeros.
+struct CategoryEmbedding {
+  std::vector<Index> levels;
+  Index size = 8;
+};
+/// Appends `size` learned functions of each of some columns, each a sum of `terms` basis functions.
+struct NumberEmbedding {
+  Index start;
+  Index columns;
+  Index terms = 16;
+  Index size = 4;
+};
+/// The basis is ramps across equal parts of [-1, 1].
+struct PiecewiseEmbedding {
+  NumberEmbedding numbers;
+};
+/// The basis is cosines with learned frequencies and phases.
+struct PeriodicEmbedding {
+  NumberEmbedding numbers;
+  double frequency_scale = 0.1;  ///< the deviation of the first frequencies
+};
+/// x times a learned factor per channel.
+struct Scale {};
+/// x + share * (function(x) - x), with a learned share per channel.
+struct Blend {
+  std::string function;
+};
 /// Leaves only the layer's activation.
 struct Identity {};
 
 using Operation =
     std::variant<Dense, Convolution, MaxPool, AveragePool, Flatten, Rescale, Standardize, BatchNorm,
-                 LayerNorm, Dropout, RandomFlip, RandomShift, Identity>;
+                 LayerNorm, Dropout, RandomFlip, RandomShift, CategoryEmbedding, PiecewiseEmbedding,
+                 PeriodicEmbedding, Scale, Blend, Identity>;
 
 /// z = operation(input), a = activation(z).
 struct Layer {
@@ -96,6 +125,7 @@ struct Layer {
   bool trainable = true;
   double rate_factor = 1;       ///< multiplies the learning rate, except for biases
   double bias_rate_factor = 1;  ///< multiplies the learning rate of biases
+  double decay_factor = 1;      ///< multiplies the optimizer's weight decay
 };
 
 std::vector<std::string> activation_names();

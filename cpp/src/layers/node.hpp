@@ -183,6 +183,11 @@ NodePointer make_node(const LayerNorm& norm, const Site& site);
 NodePointer make_node(const Dropout& dropout, const Site& site);
 NodePointer make_node(const RandomFlip& flip, const Site& site);
 NodePointer make_node(const RandomShift& shift, const Site& site);
+NodePointer make_node(const CategoryEmbedding& embedding, const Site& site);
+NodePointer make_node(const PiecewiseEmbedding& embedding, const Site& site);
+NodePointer make_node(const PeriodicEmbedding& embedding, const Site& site);
+NodePointer make_node(const Scale& scale, const Site& site);
+NodePointer make_node(const Blend& blend, const Site& site);
 NodePointer make_node(const Identity& identity, const Site& site);
 
 /// A node that copies its input into another layout, or the same one.

@@ -73,9 +73,12 @@ Parameters::Parameters(const Architecture& architecture, Key seed) {
   for (const NodePointer& node : graph.nodes) {
     for (const Parameter& parameter : node->parameters) {
       const Block values = parameter.in(weights());
-      if (parameter.role == Parameter::weights) {
-        draw(parameter, initializer_of(architecture.layers, node->source),
-             seed[initial_weights][list_.size()], values);
+      const Key key = seed[initial_weights][list_.size()];
+      if (parameter.fan_out > 0) {
+        draw(parameter, initializer_of(architecture.layers, node->source), key, values);
+      } else if (parameter.spread > 0) {
+        const double gain = parameter.spread * parameter.spread * static_cast<double>(values.rows);
+        draw(parameter, {"", gain, 0, false}, key, values);
       } else {
         for (Index r = 0; r < values.rows; ++r) {
           std::fill_n(values.row(r), values.columns, parameter.initial);

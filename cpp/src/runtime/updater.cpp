@@ -138,6 +138,7 @@ double Updater::descend(const Job& job, const Descent& descent) {
     UpdateSettings settings = common;
     settings.rate *= parameter.role == Parameter::bias ? granule.layer->bias_rate_factor
                                                        : granule.layer->rate_factor;
+    settings.weight_decay *= granule.layer->decay_factor;
     if (!is_matrix) settings.l2 = 0;
     if (!is_matrix && !optimizer.decay_biases) settings.weight_decay = 0;
 

@@ -16,6 +16,7 @@ except ImportError as error:
 
 # The oldest pair with LayerNormalization. The library's defaults are too new for ONNX Runtime.
 OPSET, IR_VERSION = 17, 8
+INT64 = TensorProto.INT64
 # ONNX Runtime has no float64 kernel for these.
 _FLOAT32_ONLY = frozenset({"AveragePool", "Conv", "Elu", "Erf", "Selu", "Softplus"})
 _LARGEST_MODEL = 2**31 - 2**24  # Protocol Buffers' 2 GiB, less room for the nodes

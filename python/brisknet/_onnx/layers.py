@@ -3,14 +3,16 @@
 import functools
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from brisknet import layers
-from brisknet._onnx.graph import Value
+from brisknet._onnx.graph import INT64, Value
 from brisknet._types import Array
 from brisknet.layers._images import Convolution, GlobalPooling, Pooling
+from brisknet.layers._tables import NumberEmbedding
 
 
 @functools.singledispatch
@@ -81,6 +83,61 @@ def _pooling(layer: Pooling, x: Value) -> Value:
 def _global_pooling(layer: GlobalPooling, x: Value) -> Value:
     axes = list(range(2, 2 + layer.spatial_axes))
     return x.channels_first().apply("ReduceMean", axes=axes, keepdims=0)
+
+
+def _columns(x: Value, start: int, count: int) -> Value:
+    return x.apply("Slice", [start], [start + count], [1]).with_shape((count,))
+
+
+@convert.register
+def _category_embedding(layer: layers.CategoryEmbedding, x: Value, W: Array) -> Value:
+    counts = np.array(layer.counts)
+    kept = x.shape[0] - len(counts)
+    codes = _columns(x, kept, len(counts))
+    nearest = codes.apply("Floor").apply("Max", 0.0).apply("Min", counts - 1.0)
+    rows = nearest.apply("Cast", to=INT64) + (np.cumsum(counts) - counts)
+    # What is not a level's code picks a further row, of zeros.
+    rows = codes.apply("Equal", nearest).apply("Where", rows, np.int64(len(W)))
+    vectors = replace(x, name=x.graph.node("Gather", np.pad(W, ((0, 1), (0, 0))), rows))
+    return _columns(x, 0, kept).apply(
+        "Concat", vectors.reshape((len(counts) * layer.size,)), axis=1
+    )
+
+
+def _embedded(layer: NumberEmbedding, x: Value) -> Value:
+    return _columns(x, layer.start, layer.columns).reshape((1, layer.columns))
+
+
+def _append_functions(x: Value, basis: Value, W: Array) -> Value:
+    functions = basis.apply("Einsum", W, equation="rkc,ksc->rsc")
+    return x.apply("Concat", functions.reshape((W[0].size,)), axis=1)
+
+
+@convert.register
+def _piecewise_embedding(layer: layers.PiecewiseEmbedding, x: Value, W: Array) -> Value:
+    offsets = layer.terms - 2.0 * np.arange(layer.terms)[:, None] - 1
+    lines = _embedded(layer, x) * float(layer.terms) + offsets
+    return _append_functions(x, lines.apply("Clip", -1.0, 1.0), W)
+
+
+@convert.register
+def _periodic_embedding(
+    layer: layers.PeriodicEmbedding, x: Value, W: Array, phase: Array, frequency: Array
+) -> Value:
+    # ONNX Runtime has a float64 kernel for Sin, but not in every release for Cos.
+    turns = _embedded(layer, x) * frequency + phase + 0.25
+    return _append_functions(x, (turns * math.tau).apply("Sin"), W)
+
+
+@convert.register
+def _scale(layer: layers.Scale, x: Value, W: Array) -> Value:
+    return x.channels_last() * W
+
+
+@convert.register
+def _blend(layer: layers.Blend, x: Value, share: Array) -> Value:
+    x = x.channels_last()
+    return x + (_ACTIVATIONS[layer.function](x) - x) * share
 
 
 # Gelu, Mish and Swish are operators only from later opsets on.

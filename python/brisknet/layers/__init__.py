@@ -15,12 +15,21 @@ from brisknet.layers._images import (
     RandomShift,
 )
 from brisknet.layers._normalization import BatchNorm, LayerNorm, Rescale, Standardize
+from brisknet.layers._tables import (
+    Blend,
+    CategoryEmbedding,
+    PeriodicEmbedding,
+    PiecewiseEmbedding,
+    Scale,
+)
 
 __all__ = [
     "Activation",
     "AvgPool1D",
     "AvgPool2D",
     "BatchNorm",
+    "Blend",
+    "CategoryEmbedding",
     "Conv1D",
     "Conv2D",
     "Dense",
@@ -33,8 +42,11 @@ __all__ = [
     "LeakyReLU",
     "MaxPool1D",
     "MaxPool2D",
+    "PeriodicEmbedding",
+    "PiecewiseEmbedding",
     "RandomFlip",
     "RandomShift",
     "Rescale",
+    "Scale",
     "Standardize",
 ]

@@ -84,17 +84,21 @@ class TrainableLayer(Layer):
         trainable: False freezes the layer.
         rate_factor: Multiplies the learning rate of this layer.
         bias_rate_factor: Replaces `rate_factor` for the bias.
+        decay_factor: Multiplies `AdamW`'s weight decay in this layer.
     """
 
     weights: Sequence[Data] | None = field(default=None, kw_only=True, repr=False, compare=False)
     trainable: bool = field(default=True, kw_only=True)
     rate_factor: float = field(default=1.0, kw_only=True)
     bias_rate_factor: float | None = field(default=None, kw_only=True)
+    decay_factor: float = field(default=1.0, kw_only=True)
 
     def __post_init__(self) -> None:
-        self._check("activation", check_activation)
+        if "activation" in vars(self):
+            self._check("activation", check_activation)
         self._check("trainable", _checks.flag)
         self._check("rate_factor", _checks.real, at_least=0)
+        self._check("decay_factor", _checks.real, at_least=0)
         if self.bias_rate_factor is not None:
             self._check("bias_rate_factor", _checks.real, at_least=0)
         if self.weights is not None:
@@ -106,6 +110,7 @@ class TrainableLayer(Layer):
             "trainable": self.trainable,
             "rate_factor": self.rate_factor,
             "bias_rate_factor": bias,
+            "decay_factor": self.decay_factor,
         }
 
 

@@ -16,8 +16,8 @@ class Dense(ProductLayer):
         units: The number of outputs.
         activation: The name of g, a `LeakyReLU`, or None for a linear layer.
         initializer: How W is drawn. "auto" suits the activation that follows.
-        weights, trainable, rate_factor, bias_rate_factor: Starting values [W, b], False to
-            freeze the layer, and factors on its learning rate.
+        weights, trainable, rate_factor, bias_rate_factor, decay_factor: Starting values [W, b],
+            False to freeze the layer, and factors on its learning rate and weight decay.
     """
 
     spatial_axes = 0

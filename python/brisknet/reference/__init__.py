@@ -38,6 +38,7 @@ from .lbfgs import lbfgs
 from .losses import LOSSES, Custom, Loss, binary_cross_entropy, cross_entropy, mse
 from .network import Network, Trace
 from .optimizers import OPTIMIZERS, SGD, Adam, Optimizer, RMSprop
+from .tables import Blend, CategoryEmbedding, PeriodicEmbedding, PiecewiseEmbedding, Scale
 
 __all__ = [
     "ACTIVATIONS",
@@ -48,6 +49,8 @@ __all__ = [
     "Adam",
     "AveragePool",
     "BatchNorm",
+    "Blend",
+    "CategoryEmbedding",
     "Convolution",
     "Custom",
     "Dense",
@@ -61,10 +64,13 @@ __all__ = [
     "Mode",
     "Network",
     "Optimizer",
+    "PeriodicEmbedding",
+    "PiecewiseEmbedding",
     "RMSprop",
     "RandomFlip",
     "RandomShift",
     "Rescale",
+    "Scale",
     "Standardize",
     "Trace",
     "binary_cross_entropy",

@@ -34,6 +34,7 @@ class Layer:
     trainable: bool = True
     rate_factor: float = 1.0
     bias_rate_factor: float | None = None
+    decay_factor: float = 1.0
 
     has_matrix: ClassVar[bool] = False  # the first of its weights is one that l2 covers
     learned: ClassVar[int] = 0  # how many of its weights follow gradients; the rest are statistics

@@ -52,7 +52,7 @@ class Optimizer:
             layer, weights, state = layers[i], layers[i].weights[j], self.states[i, j]
             factor = layer.rate_factor_of(j)
             if self.decay_biases or (layer.has_matrix and j == 0):
-                weights *= 1 - rate * factor * self.weight_decay
+                weights *= 1 - rate * factor * layer.decay_factor * self.weight_decay
             weights -= self.descent(gradient, state, rate * factor)
 
     def clip(self, gradients: list[Array]) -> list[Array]:
