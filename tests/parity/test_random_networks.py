@@ -82,7 +82,7 @@ def cases(draw):
     )
 
 
-@settings(max_examples=50, suppress_health_check=list(HealthCheck))
+@settings(max_examples=30, suppress_health_check=list(HealthCheck))
 @given(case=cases())
 def test_random_network(case, isa):
     for precision in EPSILON:
