@@ -333,7 +333,7 @@ def test_the_progress_bar(progress, is_terminal, quiet_seconds, shown, monkeypat
     stream = io.StringIO()
     stream.isatty = lambda: is_terminal
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", quiet_seconds)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", quiet_seconds)
     regressor().fit(X, Y, progress=progress)
     text = stream.getvalue()
     assert ("10/10" in text and "loss=" in text) if shown else text == ""

@@ -7,11 +7,11 @@ from typing import Any
 
 from brisknet.callbacks import Run
 
-_QUIET_SECONDS = 1.0  # a fit that ends sooner shows no bar unless asked to
+QUIET_SECONDS = 1.0  # a fit that ends sooner shows no bar unless asked to
 _REDRAW_SECONDS = 0.1
 
 
-def _is_watched() -> bool:
+def is_watched() -> bool:
     in_notebook = "ipykernel" in sys.modules
     return in_notebook or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
@@ -23,14 +23,14 @@ class Progress:
         self._run = run
         self._bar: Any = None
         self._forced = bool(show)
-        self.next_draw = math.inf if show is False else time.perf_counter() + _QUIET_SECONDS
+        self.next_draw = math.inf if show is False else time.perf_counter() + QUIET_SECONDS
         if show:
             self.draw()
 
     def draw(self) -> None:
         done = self._run.epoch + 1
         if self._bar is None:
-            if not (self._forced or _is_watched()):
+            if not (self._forced or is_watched()):
                 self.next_draw = math.inf
                 return
             from tqdm.auto import tqdm
