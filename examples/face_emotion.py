@@ -23,7 +23,7 @@ import brisknet as bk
 Array = NDArray[Any]
 
 SIDE = 48
-EPOCHS = 12
+EPOCHS = 16
 BATCH_SIZE = 64
 
 
