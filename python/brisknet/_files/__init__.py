@@ -18,6 +18,8 @@ from brisknet.network import Network
 # A kind's name in the file, and the module and class that stand for it. Only the name is stable.
 KINDS = {
     "network": ("brisknet", "Network"),
+    "tabular_classifier": ("brisknet.tabular", "TabularClassifier"),
+    "tabular_regressor": ("brisknet.tabular", "TabularRegressor"),
 }
 MOST_NETWORKS = 1_000
 

@@ -1,0 +1,187 @@
+"""Classification of a table's rows."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.base import ClassifierMixin
+
+from brisknet._examples import Examples
+from brisknet._types import Array, Data
+from brisknet.network import Network
+from brisknet.sklearn import _labels
+from brisknet.tabular import _recipe
+from brisknet.tabular._base import BaseTabular, Sample, Target
+from brisknet.tabular._ensemble import Task, Workshop, mean_logits
+
+if TYPE_CHECKING:
+    from brisknet._files import Contents
+
+
+def _sharpness(logits: Array, truth: Array, weights: Array | None) -> float:
+    """Return the factor on the logits that makes these rows likeliest: 1 / temperature."""
+
+    def loss(factor: float) -> float:
+        chosen = log_softmax(logits * factor, axis=1)[np.arange(len(truth)), truth]
+        # The second term is a prior, which keeps a few rows from moving the factor far from 1.
+        return float(-np.average(chosen, weights=weights) + 8 * np.log(factor) ** 2 / len(truth))
+
+    return float(minimize_scalar(loss, bounds=(0.25, 4), method="bounded").x)
+
+
+def _describe_labels(classes: Array) -> dict[str, Any]:
+    values = classes.view(np.int64).tolist() if classes.dtype.kind in "mM" else classes.tolist()
+    if odd := [value for value in values if not isinstance(value, (str, int, float))]:
+        raise TypeError(
+            f"save: a model file holds no code, so it cannot hold labels of the class "
+            f"{type(odd[0]).__name__}. Fit with text or numbers as labels, or pickle the estimator."
+        )
+    # The width of text follows from the labels, so that a file cannot ask for a vast one.
+    return {"dtype": "U" if classes.dtype.kind == "U" else classes.dtype.str, "values": values}
+
+
+def _restore_labels(described: dict[str, Any]) -> Array:
+    dtype = np.dtype(described["dtype"])
+    if dtype.kind not in "biufUOmM" or dtype.itemsize > 16:
+        raise ValueError(f"labels cannot be of the type {dtype}.")
+    return np.array(described["values"], dtype)
+
+
+class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
+    """An ensemble of networks that predicts classes, with calibrated probabilities.
+
+    Args:
+        effort, n_members, column_kinds, time_limit, n_jobs, progress, random_state: As for
+            `TabularRegressor`.
+        class_weight: "balanced" or a weight by label; for several targets, also a list of those.
+            The probabilities are then those of a world where the classes have these weights.
+
+    Attributes:
+        classes_: The sorted labels; for several targets, a list with each one's.
+        oof_proba_, oof_prediction_: For each training row, what the member that left it out says.
+        oof_score_: The weighted accuracy of `oof_prediction_`.
+        column_kinds_: How each column was read.
+    """
+
+    _file_kind = "tabular_classifier"
+
+    def __init__(
+        self,
+        *,
+        effort: float = 1.0,
+        n_members: int = 8,
+        column_kinds: Mapping[Any, str] | None = None,
+        class_weight: str | Mapping[Any, float] | Sequence[Any] | None = None,
+        time_limit: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        super().__init__(
+            effort=effort,
+            n_members=n_members,
+            column_kinds=column_kinds,
+            time_limit=time_limit,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.class_weight = class_weight
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _learn_targets(self, targets: list[Target], weights: Array) -> tuple[Array, Array]:
+        settings: Any = self.class_weight
+        settings = settings if isinstance(settings, (list, tuple)) else [settings] * len(targets)
+        if len(settings) != len(targets):
+            raise ValueError(
+                f"class_weight has {len(settings)} entries for {len(targets)} targets."
+            )
+        found, columns, final = [], [], weights
+        for (name, values), setting in zip(targets, settings, strict=True):
+            try:
+                classes = _labels.find_classes(values)
+            except ValueError as error:
+                message = str(error).replace("MLPRegressor", "TabularRegressor")
+                raise ValueError(f"{message} The target is {name}.") from None
+            codes = classes.searchsorted(values)
+            if setting is not None:
+                examples = Examples(codes, codes, weights)
+                final = final * _labels.class_weights(setting, classes, examples)[codes]
+            found.append(classes)
+            columns.append(codes)
+        self._adopt_classes(found)
+        return np.column_stack(columns), final
+
+    def _adopt_classes(self, classes: list[Array]) -> None:
+        self._classes, self.n_outputs_ = classes, len(classes)
+        self.classes_ = self._per_target(classes)
+
+    def _per_target(self, values: list[Array]) -> Any:
+        return values if len(values) > 1 else values[0]
+
+    def _train(self, workshop: Workshop, sample: Sample, truth: Array) -> None:
+        used, weights = sample.used, sample.weights
+        recipe = _recipe.for_target(len(used), self.effort, is_classifier=True)
+        self._ensembles: list[list[Network]] = []
+        self._sharpness: list[float] = []
+        probabilities = []
+        for classes, codes in zip(self._classes, truth[used].T, strict=True):
+            task = Task(recipe, self._encoder.layout, max(len(classes), 2), "cross_entropy")
+            fitted = workshop.train(task, sample.rows(codes), 1 / self.n_outputs_)
+            self._ensembles.append(fitted.members)
+            self._sharpness.append(_sharpness(fitted.out_of_fold, codes, weights))
+            logits = fitted.for_all_rows(sample.X, used)[:, : len(classes)]
+            probabilities.append(softmax(logits * self._sharpness[-1], axis=1))
+        self.oof_proba_ = self._per_target(probabilities)
+        self.oof_prediction_ = self._likeliest(probabilities)
+        is_right = np.column_stack([p.argmax(axis=1) for p in probabilities]) == truth
+        self.oof_score_ = float(np.average(is_right.all(axis=1)[used], weights=weights))
+
+    def _predict_encoded(self, X: Array) -> list[Array]:
+        parts = zip(self._ensembles, self._sharpness, self._classes, strict=True)
+        return [
+            softmax(mean_logits(members, X)[:, : len(classes)] * sharpness, axis=1)
+            for members, sharpness, classes in parts
+        ]
+
+    def _likeliest(self, probabilities: list[Array]) -> Array:
+        pairs = zip(self._classes, probabilities, strict=True)
+        labels = [classes[p.argmax(axis=1)] for classes, p in pairs]
+        if len({column.dtype.kind for column in labels}) > 1:
+            labels = [column.astype(object) for column in labels]
+        return np.column_stack(labels) if len(labels) > 1 else labels[0]
+
+    def predict(self, X: Data) -> Array:
+        """Return each row's likeliest label, as (rows,) or (rows, targets)."""
+        encoded = self._encode(X)
+        return self._likeliest(self._predict_encoded(encoded))
+
+    def predict_proba(self, X: Data) -> Any:
+        """Return (rows, classes) in the order of `classes_`; a list for several targets."""
+        encoded = self._encode(X)
+        return self._per_target(self._predict_encoded(encoded))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the share of the rows in which every target is right."""
+        if getattr(self, "n_outputs_", 1) == 1:
+            return float(super().score(X, y, sample_weight))
+        predicted = self.predict(X)
+        return float(np.average((predicted == np.asarray(y)).all(axis=1), weights=sample_weight))
+
+    def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
+        networks = [member for members in self._ensembles for member in members]
+        classes = list(map(_describe_labels, self._classes))
+        return networks, {"classes": classes, "sharpness": self._sharpness}, {}
+
+    def _restore(self, contents: "Contents") -> None:
+        networks, described, _ = contents
+        self._adopt_classes(list(map(_restore_labels, described["classes"])))
+        self._sharpness = list(map(float, described["sharpness"]))
+        size = len(networks) // self.n_outputs_
+        self._ensembles = [list(networks[i : i + size]) for i in range(0, len(networks), size)]

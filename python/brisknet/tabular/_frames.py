@@ -1,0 +1,171 @@
+"""Takes a table from any library apart into columns of numbers, moments or text."""
+
+import datetime
+import decimal
+import numbers
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import check_array
+
+from brisknet import _arrays
+from brisknet._types import Array, Data
+
+Form = Literal["number", "boolean", "date", "text"]
+_EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+
+
+class Cells(NamedTuple):
+    """One column, whichever library held it.
+
+    Attributes:
+        values: float64, with NaN where missing. Dates are seconds since 1970 in UTC. For text,
+            integer positions in `words`, with -1 where missing.
+        words: The distinct texts, sorted, without surrounding spaces.
+        is_categorical: Whether its type declared it to be categories.
+    """
+
+    form: Form
+    values: Array
+    words: Sequence[str] = ()
+    is_categorical: bool = False
+
+    @property
+    def missing(self) -> Array:
+        return self.values < 0 if self.form == "text" else np.isnan(self.values)
+
+    def take(self, rows: Array) -> "Cells":
+        taken = self._replace(values=self.values[rows])
+        if self.form != "text":
+            return taken
+        return _text(taken.look_up(self.words, ""))._replace(is_categorical=self.is_categorical)
+
+    def look_up(self, by_word: Iterable[Any], where_missing: Any) -> Array:
+        """Return, for each row of text, the entry that belongs to its word."""
+        table = np.array([*by_word, where_missing], object if where_missing == "" else None)
+        return table[self.values]  # type: ignore[no-any-return]
+
+    def as_text(self) -> "Cells":
+        if self.form == "text":
+            return self
+        distinct, positions = np.unique(self.values, return_inverse=True)
+        spell = str if self.form != "boolean" else lambda word: str(word == "1")
+        words = ["" if np.isnan(value) else spell(_spell(value)) for value in distinct]
+        return _text(np.array(words, object)[positions])
+
+
+def _spell(value: Any) -> str:
+    """Give 3 and 3.0 the same spelling, since a gap turns a column of integers into floats."""
+    if isinstance(value, (float, np.floating)):
+        return repr(float(value) + 0.0).removesuffix(".0")
+    return str(value).strip()
+
+
+def _text(texts: Iterable[str]) -> Cells:
+    texts = list(texts)
+    words = sorted(set(texts) - {""})
+    position = {word: index for index, word in enumerate(words)} | {"": -1}
+    return Cells("text", np.fromiter(map(position.get, texts), np.intp, len(texts)), words)
+
+
+def seconds(moment: datetime.date) -> float:
+    """Return the time since 1970. A moment without a zone counts as UTC."""
+    if not isinstance(moment, datetime.datetime):
+        moment = datetime.datetime.combine(moment, datetime.time())
+    return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH).total_seconds()
+
+
+def is_missing(value: Any) -> bool:
+    # Only pandas' NA has no truth value, and only NaN and NaT differ from themselves.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+_REAL = (numbers.Real, decimal.Decimal, np.bool_)
+
+
+def _from_objects(name: Hashable, values: Sequence[Any]) -> Cells:
+    for kind in set(map(type, values)):
+        if issubclass(kind, (bytes, complex, dict, list, set, tuple, np.ndarray)):
+            raise TypeError(
+                f"Column {name!r} holds a {kind.__name__}, but each argument must be a string, a "
+                "date or a real number. Split the column into such, or drop it."
+            )
+    values = [None if is_missing(value) else value for value in values]
+    kinds = set(map(type, values)) - {type(None)}
+
+    def all_are(*wanted: Any) -> bool:
+        return all(issubclass(kind, wanted) for kind in kinds)
+
+    def converted(form: Form, convert: Any) -> Cells:
+        return Cells(form, np.array([np.nan if v is None else convert(v) for v in values], float))
+
+    if kinds and all_are(np.datetime64, np.timedelta64):
+        return _from_array(name, np.array(values, np.result_type(*filter(None, values))))
+    if all_are(*_REAL):
+        return converted("boolean" if kinds and all_are(bool, np.bool_) else "number", float)
+    if all_are(datetime.date):
+        return converted("date", seconds)
+    if all_are(datetime.timedelta):
+        return converted("number", datetime.timedelta.total_seconds)
+    if all_are(datetime.time):
+        return converted("number", lambda time: seconds(datetime.datetime.combine(_EPOCH, time)))
+    return _text("" if value is None else _spell(value) for value in values)
+
+
+def _from_array(name: Hashable, values: Array) -> Cells:
+    kind = values.dtype.kind
+    if kind in "biuf":
+        return Cells("boolean" if kind == "b" else "number", values.astype(np.float64))
+    if kind in "mM":
+        zero = np.datetime64(0, "s") if kind == "M" else np.timedelta64(0, "s")
+        return Cells("date" if kind == "M" else "number", (values - zero) / np.timedelta64(1, "s"))
+    return _from_objects(name, values.tolist())
+
+
+def _from_series(name: Hashable, series: Any) -> Cells:
+    dtype = series.dtype
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    is_plain = dtype.is_numeric() or isinstance(dtype, (nw.Boolean, nw.Datetime, nw.Duration))
+    cells = _from_array(name, series.to_numpy()) if is_plain else None
+    cells = cells or _from_objects(name, series.to_list())
+    return cells._replace(is_categorical=isinstance(dtype, (nw.Categorical, nw.Enum)))
+
+
+class Table:
+    """A user's X. Columns are converted only when asked for, so unused ones may hold anything.
+
+    Attributes:
+        names: A frame's column labels, or an array's column numbers.
+        has_names: Whether it is a frame.
+    """
+
+    def __init__(self, X: Data) -> None:
+        self._frame = nw.from_native(X, pass_through=True)
+        if isinstance(self._frame, nw.LazyFrame):
+            raise TypeError("X is a lazy frame. Pass X.collect().")
+        self.has_names = isinstance(self._frame, nw.DataFrame)
+        if self.has_names:
+            self._labels = list(self._frame.columns)
+            self.names: list[str | int] = list(map(_plain_name, self._labels))
+            if 0 in self._frame.shape:
+                raise ValueError(f"X has shape {self._frame.shape}. It needs rows and columns.")
+        else:
+            _arrays.refuse_masked("X", X)
+            # Left to itself, NumPy would turn the numbers of a list that also has text into text.
+            X = np.array(X, object) if isinstance(X, (list, tuple)) else X
+            self._frame = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+            self.names = list(range(self._frame.shape[1]))
+        self.rows: int = self._frame.shape[0]
+
+    def column(self, position: int, name: Hashable) -> Cells:
+        """Return a column, which messages will call `name`."""
+        if self.has_names:
+            return _from_series(name, self._frame.get_column(self._labels[position]))
+        return _from_array(name, self._frame[:, position])
+
+
+def _plain_name(label: Any) -> str | int:
+    return int(label) if isinstance(label, numbers.Integral) else str(label)

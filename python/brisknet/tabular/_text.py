@@ -1,0 +1,108 @@
+"""Finds the numbers, booleans and dates in columns that arrived as text."""
+
+import datetime
+import re
+from collections.abc import Callable, Collection, Hashable
+
+import numpy as np
+
+from brisknet.tabular._frames import Cells, seconds
+
+# What files write for a gap. Among categories these stay levels: "None" may be a kind of garage.
+_GAPS = frozenset({"-", "--", ".", "?", "#n/a", "n/a", "na", "nan", "nat", "none", "null"})
+_BOOLEANS = {"false": 0.0, "true": 1.0}
+_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.I | re.ASCII)
+_PADDED_CODE = re.compile(r"0\d+")
+_DRESSED_NUMBER = re.compile(r"[-+−($€£¥'\s]*\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*", re.I)
+_DATE = re.compile(r"(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})(?:[T ]\s*(\d.*))?", re.ASCII)
+_DATE_ORDERS = ("ymd", "dmy", "mdy")
+
+_FEW_LEVELS = 10  # so few words make good categories, whatever they look like
+_MOST_STRAYS = 3  # distinct words, such as "unknown", that may stand for gaps among numbers
+_NEARLY_ALL = 0.9
+
+
+def _number(word: str) -> float | None:
+    return float(word) if _NUMBER.fullmatch(word) else None
+
+
+def _boolean(word: str) -> float | None:
+    return _BOOLEANS.get(word.lower())
+
+
+def _date(word: str, order: str) -> float | None:
+    if not (match := _DATE.fullmatch(word)):
+        return None
+    parts = dict(zip(order, match.groups(), strict=False))
+    if len(parts["y"]) != 4:
+        return None
+    try:
+        day = datetime.date(int(parts["y"]), int(parts["m"]), int(parts["d"]))
+        clock = re.sub(r"^(?=\d:)", "0", match[4] or "00")
+        return seconds(datetime.datetime.combine(day, datetime.time.fromisoformat(clock)))
+    except ValueError:
+        return None
+
+
+def parser(kind: str, date_order: str) -> Callable[[str], float | None]:
+    """Return a function that gives a word's value, or None if it is not of this kind."""
+    if kind == "date":
+        return lambda word: _date(word, date_order)
+    return _number if kind == "number" else _boolean
+
+
+def strays(cells: Cells, parse: Callable[[str], float | None]) -> list[str]:
+    """Return the words that neither parse nor are a usual mark of a gap."""
+    return [word for word in cells.words if parse(word) is None and word.lower() not in _GAPS]
+
+
+def _share(cells: Cells, words: Collection[str]) -> float:
+    """Return the share of the filled cells that hold one of these words."""
+    chosen = set(words)
+    is_filled = cells.look_up((word.lower() not in _GAPS for word in cells.words), False)
+    found = cells.look_up((word in chosen for word in cells.words), False)
+    return np.count_nonzero(found) / max(np.count_nonzero(is_filled), 1)
+
+
+def date_order(name: Hashable, cells: Cells) -> str:
+    """Return the order of year, month and day that reads the most words."""
+    unread = {order: len(strays(cells, parser("date", order))) for order in _DATE_ORDERS}
+    best = min(unread, key=unread.__getitem__)
+    if best != "ymd" and unread["dmy"] == unread["mdy"]:
+        example = next(word for word in cells.words if _date(word, best) is not None)
+        raise ValueError(
+            f"Column {name!r} holds dates such as {example!r}, which could have the day or the "
+            "month first. Convert it, as with pandas.to_datetime(column, format=...)."
+        )
+    return best
+
+
+def guess_kind(name: Hashable, cells: Cells) -> str:
+    """Return what a column of text holds: "number", "boolean", "date" or "category"."""
+    words = [word for word in cells.words if word.lower() not in _GAPS]
+    if words and not strays(cells, _boolean):
+        return "boolean"
+    if not words or any(map(_PADDED_CODE.fullmatch, words)):
+        return "category"
+    kind, pattern = "number", _DRESSED_NUMBER
+    if _share(cells, list(filter(_DATE.fullmatch, words))) > 0.5:
+        kind, pattern = "date", _DATE
+    order = date_order(name, cells) if kind == "date" else ""
+    odd = strays(cells, parser(kind, order))
+    if not odd:
+        return kind
+    if len(words) <= _FEW_LEVELS:
+        return "category"
+    if len(odd) <= _MOST_STRAYS and not re.search(r"\d", "".join(odd)):
+        return kind
+    if _share(cells, list(filter(pattern.fullmatch, words))) < _NEARLY_ALL:
+        return "category"
+    remedy = {
+        "number": "read_csv has decimal=, thousands= and na_values=",
+        "date": "pandas.to_datetime takes a format=",
+    }[kind]
+    raise ValueError(
+        f"Column {name!r} looks like {kind}s, but holds text such as "
+        f"{', '.join(map(repr, odd[:3]))}. Convert it ({remedy}), or pass "
+        f"column_kinds={{{name!r}: 'category'}} if these are labels."
+    )
