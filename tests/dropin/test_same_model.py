@@ -192,6 +192,12 @@ def test_forms_of_labels(form):
     fit_both(ours, theirs, X, form(y))
 
 
+@pytest.mark.parametrize("form", [list, pd.Series, lambda y: y.astype(str).astype(object)])
+def test_forms_of_quantities(form):
+    ours, theirs, X, y = pair("regression", max_iter=2)
+    fit_both(ours, theirs, X, form(y))
+
+
 def test_a_sparse_indicator_gives_sparse_predictions():
     ours, theirs, X, y = pair("multilabel")
     found, wanted = (mlp.fit(X, sparse.csr_array(y)).predict(X) for mlp in (ours, theirs))

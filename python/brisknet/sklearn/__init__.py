@@ -11,6 +11,3 @@ from brisknet.sklearn._classifier import MLPClassifier
 from brisknet.sklearn._regressor import MLPRegressor
 
 __all__ = ["MLPClassifier", "MLPRegressor"]
-
-# Pickles then name the public module, and so outlive a move of the private ones.
-MLPClassifier.__module__ = MLPRegressor.__module__ = __name__

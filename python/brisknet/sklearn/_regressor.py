@@ -1,5 +1,6 @@
 """The regressor."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -87,6 +88,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
 
     def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
         what = f"Input {name}"
+        if y.dtype.kind == "O":  # scikit-learn reads numerals too; `as_numbers` names what is left
+            with contextlib.suppress(ValueError, TypeError):
+                y = y.astype(np.float64)
         targets = _arrays.as_numbers(what, y).reshape(len(y), -1)
         if targets.shape[1] != self.n_outputs_:
             raise ValueError(f"{what} has shape {y.shape}, but y has {self.n_outputs_} column(s).")

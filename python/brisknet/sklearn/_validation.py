@@ -40,7 +40,7 @@ def split(
         training, validation = next(splitter.split(targets, targets[:, 0]))
     else:  # scikit-learn does not stratify several classes, and refuses a class of one row
         kept, held_out = examples.split(wanted / total, True, generator.randint(2**32))
-        training, validation = generator.permutation(np.asarray(kept.rows)), held_out.rows
+        return kept._replace(rows=generator.permutation(np.asarray(kept.rows))), held_out
     return examples._replace(rows=training), examples._replace(rows=validation)
 
 
