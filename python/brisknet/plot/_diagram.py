@@ -134,7 +134,8 @@ def _draw_units(ax: Axes, column: _Column, colors: Any, diameter: float) -> None
 
 
 def _draw_names(ax: Axes, names: Sequence[str], column: _Column, offset: float) -> None:
-    style = PLAIN_TEXT | {"ha": "left" if offset > 0 else "right", "va": "center", "size": 9}
+    side = "left" if offset > 0 else "right"
+    style: dict[str, Any] = dict(PLAIN_TEXT, ha=side, va="center", size=9)
     for name, height in zip(names, column.heights, strict=False):
         ax.annotate(name, (column.x, height), (offset, 0), textcoords="offset points", **style)
 

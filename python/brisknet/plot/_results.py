@@ -127,7 +127,8 @@ def decision_boundary(
         lead = scores[..., index] - np.where(winner == index, runner_up, top)
         ax.contour(xs, ys, lead, levels=[0], colors="0.2", linewidths=0.9)
     area = float(np.clip(8000 / len(points), 3, 28))
-    ax.scatter(*points.T, s=area, c=colors[classes], edgecolors="white", linewidths=area / 50)
+    x0, x1 = points.T
+    ax.scatter(x0, x1, s=area, c=colors[classes], edgecolors="white", linewidths=area / 50)
     ax.set_xlabel(short(feature_names[0]), **PLAIN_TEXT)
     ax.set_ylabel(short(feature_names[1]), **PLAIN_TEXT)
     if count <= _MOST_NAMED_CLASSES:
@@ -188,9 +189,12 @@ def confusion_matrix(
     side = min(3.2 + 0.22 * len(names), 8) + 0.06 * longest
     ax = axes(operation, ax, (side + 0.6, side))
     image = ax.imshow(values, cmap="Blues", vmin=0, vmax=largest, interpolation="nearest")
-    style = PLAIN_TEXT | {"fontsize": 10 if len(labels) <= _MOST_NUMBERED_CLASSES else 7}
-    slant = {"rotation": 45 if len(labels) <= 25 else 70, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(ticks, labels, **style, **(slant if longest > 2 else {}))
+    fontsize = 10 if len(labels) <= _MOST_NUMBERED_CLASSES else 7
+    style: dict[str, Any] = dict(PLAIN_TEXT, fontsize=fontsize)
+    slanted = dict(
+        style, rotation=45 if len(labels) <= 25 else 70, ha="right", rotation_mode="anchor"
+    )
+    ax.set_xticks(ticks, labels, **(slanted if longest > 2 else style))
     ax.set_yticks(ticks, labels, **style)
     ax.set(xlabel="predicted", ylabel="true", title=f"accuracy {counts.trace() / counts.sum():.1%}")
     if len(names) > _MOST_NUMBERED_CLASSES:
