@@ -56,7 +56,7 @@ class Case:
         if self.call != "fit":
             return f"`{self.call}`, {self.features} features, {task}"
         hidden = "-".join(map(str, self.options.get("hidden_layer_sizes", ())))
-        unit = "iterations" if self.group == "lbfgs" else "epochs"
+        unit = "iterations" if self.group == "lbfgs" else "epoch" + "s" * (self.epochs > 1)
         parts = [f"{self.rows:,} × {self.features:,}", task, hidden, f"{self.epochs} {unit}"]
         return ", ".join(filter(None, parts))
 
