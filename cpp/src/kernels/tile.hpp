@@ -30,6 +30,18 @@ struct Strip {
   Epilogue epilogue;
 };
 
+/// Calls `visit(sum, place)` for each sum of a tile, with its place in a block at `corner`.
+template <int Rows, int Vectors, typename Value, typename Visit>
+BRISKNET_INLINE void for_each_sum(Vec (&sums)[Rows][Vectors], Value* corner, Index stride,
+                                  Visit visit) {
+  BRISKNET_UNROLL
+  for (int r = 0; r < Rows; ++r, corner += stride) {
+    conceal(corner);
+    BRISKNET_UNROLL
+    for (int v = 0; v < Vectors; ++v) visit(sums[r][v], corner + v * lanes);
+  }
+}
+
 template <int Rows, int Vectors, typename Left>
 BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
   const Epilogue& epilogue = strip.epilogue;
@@ -37,20 +49,13 @@ BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
   Real* const result = strip.result + first_row * stride;
 
   Vec sums[Rows][Vectors];
-  const auto each = [&](auto visit) __attribute__((always_inline)) {
-    BRISKNET_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-      BRISKNET_UNROLL
-      for (int v = 0; v < Vectors; ++v) visit(sums[r][v], r * stride, v * lanes);
-    }
-  };
-
+  const auto start_from = [](Vec& sum, const Real* at) { sum = load(at); };
   if (epilogue.accumulate) {
-    each([&](Vec& sum, Index row, Index column) { sum = load(result + row + column); });
+    for_each_sum(sums, result, stride, start_from);
   } else if (epilogue.bias != nullptr) {
-    each([&](Vec& sum, Index, Index column) { sum = load(epilogue.bias + column); });
+    for_each_sum(sums, epilogue.bias, 0, start_from);
   } else {
-    each([](Vec& sum, Index, Index) { sum = 0; });
+    for_each_sum(sums, result, 0, [](Vec& sum, Real*) { sum = 0; });
   }
 
   const Left left = strip.left;
@@ -76,16 +81,17 @@ BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
   } while (++k < depth);
 
   if (epilogue.relu) {
-    each([](Vec& sum, Index, Index) { sum = max(sum, 0); });
-  } else if (epilogue.gate.kind != Gate::open) {
-    const Real* gate = epilogue.gate.values + first_row * stride;
-    if (epilogue.gate.kind == Gate::positive) {
-      each([&](Vec& sum, Index row, Index at) { sum = only(load(gate + row + at) > 0, sum); });
-    } else {
-      each([&](Vec& sum, Index row, Index at) { sum = sum * load(gate + row + at); });
-    }
+    for_each_sum(sums, result, stride, [](Vec sum, Real* at) { store(at, max(sum, 0)); });
+    return;
   }
-  each([&](Vec& sum, Index row, Index column) { store(result + row + column, sum); });
+  if (epilogue.gate.kind == Gate::positive) {
+    for_each_sum(sums, epilogue.gate.values + first_row * stride, stride,
+                 [](Vec& sum, const Real* at) { sum = only(load(at) > 0, sum); });
+  } else if (epilogue.gate.kind == Gate::slopes) {
+    for_each_sum(sums, epilogue.gate.values + first_row * stride, stride,
+                 [](Vec& sum, const Real* at) { sum = sum * load(at); });
+  }
+  for_each_sum(sums, result, stride, [](Vec sum, Real* at) { store(at, sum); });
 }
 
 /// `count` tiles, one below the other.

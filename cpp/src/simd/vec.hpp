@@ -87,6 +87,12 @@ BRISKNET_INLINE Mask last_vector_mask(Index columns) {
   return first_lanes((columns - 1) % lanes + 1);
 }
 
+/// Hides a pointer's origin, or GCC works out every address of a tile in advance and spills them.
+template <typename Value>
+BRISKNET_INLINE void conceal(Value*& pointer) {
+  asm("" : "+r"(pointer));
+}
+
 using Square = std::array<Vec, lanes>;
 
 BRISKNET_INLINE void transpose(Square& square) {
