@@ -19,6 +19,7 @@ PYBIND11_MODULE(BRISKNET_MODULE, module) {
   const brisknet::BuildInfo build = brisknet::build_info();
   module.attr("isa") = build.isa;
   module.attr("lanes") = build.lanes;
+  module.attr("bfloat16") = build.bfloat16;
   module.attr("compiler") = build.compiler;
   module.attr("eigen") = build.eigen;
   module.attr("activations") = brisknet::activation_names();

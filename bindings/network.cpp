@@ -27,7 +27,7 @@ std::unique_ptr<Network> create(std::array<Index, 3> shape, std::vector<Layer> l
                                 const std::string& precision, std::uint64_t seed) {
   auto network = Network::create(
       {shape[0], shape[1], shape[2]}, std::move(layers),
-      choose<Precision>({{"float32", Precision::float32}, {"float64", Precision::float64}},
+      choose<Precision>({{"float32", Precision::float32}, {"float64", Precision::float64}, {"bfloat16", Precision::bfloat16}},
                         precision),
       seed);
   network->poll = [] {

@@ -2,6 +2,8 @@ set(flags_avx2 -mavx2 -mfma)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 set(real_float32 float)
 set(real_float64 double)
+set(real_bfloat16 float)
+set(more_precisions_avx512 bfloat16)
 
 file(GLOB numeric_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/layers/*.cpp src/runtime/*.cpp)
 file(GLOB system_sources CONFIGURE_DEPENDS src/*.cpp src/system/*.cpp)
@@ -23,7 +25,7 @@ foreach(isa IN LISTS every_isa)
     brisknet_${isa} PRIVATE BRISKNET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
   target_link_libraries(brisknet_${isa} PRIVATE brisknet_${isa}_settings Threads::Threads)
 
-  foreach(precision IN ITEMS float32 float64)
+  foreach(precision IN ITEMS float32 float64 ${more_precisions_${isa}})
     set(variant ${isa}_${precision})
     add_library(brisknet_${variant} OBJECT EXCLUDE_FROM_ALL ${numeric_sources})
     set_target_properties(brisknet_${variant} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
@@ -34,6 +36,13 @@ foreach(isa IN LISTS every_isa)
     target_sources(brisknet_${isa} PRIVATE $<TARGET_OBJECTS:brisknet_${variant}>)
   endforeach()
 endforeach()
+
+if(TARGET brisknet_avx512_bfloat16)
+  # Many CPUs with AVX-512 lack these instructions. The compiler emits them only for the intrinsics,
+  # which are in this variant's namespace, and the variant is chosen at run time.
+  target_compile_options(brisknet_avx512_bfloat16 PRIVATE -mavx512bf16)
+  target_compile_definitions(brisknet_avx512_bfloat16 PRIVATE BRISKNET_BFLOAT16)
+endif()
 
 add_library(brisknet::brisknet ALIAS brisknet_${BRISKNET_ISA})
 

@@ -10,11 +10,27 @@
 
 namespace brisknet {
 
+namespace {
+
+/// Null unless both this build and this CPU have the instructions.
+const Variant* bfloat16_variant() {
+#if defined(__AVX512F__)
+  if (__builtin_cpu_supports("avx512bf16")) return &variant<Precision::bfloat16>();
+#endif
+  return nullptr;
+}
+
+const Variant& variant_for(Precision precision) {
+  if (precision == Precision::float64) return variant<Precision::float64>();
+  const Variant* const rounding = precision == Precision::bfloat16 ? bfloat16_variant() : nullptr;
+  return rounding != nullptr ? *rounding : variant<Precision::float32>();
+}
+
+}  // namespace
+
 std::unique_ptr<Network> Network::create(Shape input, std::vector<Layer> layers,
                                          Precision precision, std::uint64_t seed) {
-  const Variant& chosen = precision == Precision::float64 ? variant<Precision::float64>()
-                                                          : variant<Precision::float32>();
-  return chosen.create(input, std::move(layers), seed);
+  return variant_for(precision).create(input, std::move(layers), seed);
 }
 
 std::vector<std::string> activation_names() { return variant<Precision::float32>().activations; }
@@ -24,7 +40,7 @@ std::vector<std::string> initializer_names() { return variant<Precision::float32
 
 BuildInfo build_info() {
   return {target::isa, BRISKNET_COMPILER, EIGEN_VERSION_STRING,
-          target::vector_bytes / sizeof(float)};
+          target::vector_bytes / sizeof(float), bfloat16_variant() != nullptr};
 }
 
 NonFiniteInput::NonFiniteInput(Index bad_row, Index bad_column)

@@ -15,7 +15,11 @@
 
 namespace brisknet {
 
-enum class Precision : std::uint8_t { float32, float64 };
+enum class Precision : std::uint8_t {
+  float32,
+  float64,
+  bfloat16,  ///< float32 with the operands of products rounded; plain float32 unless BuildInfo has it
+};
 
 /// Buffers that each hold one value per parameter.
 enum class Store : std::uint8_t { weights, gradients, first_moment, second_moment };
@@ -102,6 +106,7 @@ struct BuildInfo {
   std::string compiler;
   std::string eigen;
   Index lanes;  ///< float32 values in a vector register
+  bool bfloat16;  ///< whether this build, on this CPU, has bfloat16 products
 };
 BuildInfo build_info();
 

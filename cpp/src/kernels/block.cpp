@@ -51,6 +51,14 @@ BRISKNET_INLINE void transpose_square(const Real* from, Index from_stride, Index
 }  // namespace
 
 void transpose(ConstBlock from, Real* to, Index to_stride) {
+  if (std::min(from.rows, from.columns) <= lanes / 8) {  // too thin to repay a square's shuffles
+    for (Index c = 0; c < from.columns && from.rows > 0; ++c) {
+      Real* const row = to + c * to_stride;
+      store(row + padded(from.rows) - lanes, 0);
+      for (Index r = 0; r < from.rows; ++r) row[r] = from.row(r)[c];
+    }
+    return;
+  }
   for (Index r = 0; r < from.rows; r += lanes) {
     for (Index c = 0; c < from.columns; c += lanes) {
       const Real* source = from.row(r) + c;

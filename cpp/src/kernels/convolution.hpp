@@ -15,6 +15,14 @@ struct ConvolutionShape {
   Window window;
   bool needs_input_delta;
 
+  /// The layout of the input within its zeros, with no gaps between pixels.
+  [[nodiscard]] Image padded_input(Real* data) const {
+    const Padding& padding = window.padding;
+    return Image::dense(data,
+                        {input.height + padding.top + padding.bottom,
+                         input.width + padding.left + padding.right},
+                        input.channels, input.channels);
+  }
   [[nodiscard]] Index taps() const {
     return window.size.height * window.size.width * input.channels;
   }

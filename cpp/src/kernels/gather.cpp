@@ -60,14 +60,17 @@ void gather_as(const Matrix& from, Selection rows, Block to) {
   const Index columns = from.columns;
   const Index step = from.column_stride;
   const bool adjacent = step == sizeof(Source) && columns >= lanes;
-  // Shuffled rows miss the cache, so ask for about 16 cache lines ahead of their use.
-  const Index lines = adjacent ? ceil_div(columns * step, target::cache_line_bytes) : 1;
-  const Index fetched_lines = std::min<Index>(lines, 16);
-  const Index ahead = rows.list == nullptr ? rows.count : 16 / fetched_lines;
+  // Shuffled rows miss the cache, so ask for about 64 cache lines ahead of their use.
+  const Index lines = step == sizeof(Source) ? ceil_div(columns * step, target::cache_line_bytes) : 1;
+  const Index fetched_lines = std::min<Index>(lines, 64);
+  const Index ahead = rows.list == nullptr ? 0 : ceil_div(64, fetched_lines);
+  const Index fetched_rows = rows.list == nullptr ? 0 : rows.count;
+  // A short row can be read as one vector if more rows follow it without a gap.
+  const Index overreadable = from.row_stride == columns * step ? from.rows - lanes : 0;
 
-  for (Index r = 0; r < rows.count; ++r) {
-    if (r + ahead < rows.count) {
-      const std::byte* const later = base + rows[r + ahead] * from.row_stride;
+  for (Index r = 0, fetched = 0; r < rows.count; ++r) {
+    for (; fetched < std::min(r + ahead + 1, fetched_rows); ++fetched) {
+      const std::byte* const later = base + rows[fetched] * from.row_stride;
       for (Index line = 0; line < fetched_lines; ++line) {
         __builtin_prefetch(later + line * target::cache_line_bytes);
       }
@@ -76,6 +79,8 @@ void gather_as(const Matrix& from, Selection rows, Block to) {
     Real* const out = to.row(r);
     if (adjacent) {
       read_adjacent<Source>(row, columns, out);
+    } else if (std::is_same_v<Source, Real> && step == sizeof(Real) && rows[r] < overreadable) {
+      std::memcpy(out, row, target::vector_bytes);
     } else {
       for (Index c = 0; c < columns; ++c) out[c] = read<Source>(row + c * step);
     }

@@ -2,19 +2,30 @@
 
 #include <algorithm>
 
+#include "simd/bfloat16.hpp"
+
 namespace brisknet::BRISKNET_VARIANT {
 
 void pad_images(ConstImage from, Index count, Index top, Index left, Image to) {
-  const Index row_size = from.width * from.pixel_stride;
+  // Every write is of whole vectors, whose excess the next write covers.
   Real* written = to.data;
+  const auto clear_up_to = [&](Real* end) {
+    for (; written < end; written += lanes) store(written, 0);
+    written = end;
+  };
+  const bool whole_rows = from.pixel_stride == to.pixel_stride;
+  const Index runs = whole_rows ? 1 : from.width;
+  const Index run_size = whole_rows ? from.width * to.pixel_stride : to.pixel_stride;
   for (Index i = 0; i < count; ++i) {
     for (Index y = 0; y < from.height; ++y) {
-      Real* const row = to[i].pixel(top + y, left);
-      std::fill(written, row, Real{0});
-      written = std::copy_n(from[i].pixel(y, 0), row_size, row);
+      clear_up_to(to[i].pixel(top + y, left));
+      for (Index x = 0; x < runs; ++x, written += run_size) {
+        const Real* const run = from[i].pixel(y, x);
+        for (Index c = 0; c < run_size; c += lanes) store(written + c, operand(load(run + c)));
+      }
     }
   }
-  std::fill(written, to[count].data, Real{0});
+  clear_up_to(to[count].data);
 }
 
 void crop_images(ConstImage from, Index count, Index top, Index left, Image to) {

@@ -23,13 +23,16 @@ struct ImageOf {
             channels, pixel_stride, size.height * size.width * pixel_stride};
   }
 
-  [[nodiscard]] Value* pixel(Index y, Index x) const {
-    return data + (y * width + x) * pixel_stride;
+  [[nodiscard]] Index offset(Index image, Index y, Index x) const {
+    return image * image_stride + (y * width + x) * pixel_stride;
+  }
+  [[nodiscard]] Value* pixel(Index y, Index x) const { return data + offset(0, y, x); }
+  /// The same layout somewhere else.
+  [[nodiscard]] ImageOf at(Value* place) const {
+    return {place, height, width, channels, pixel_stride, image_stride};
   }
   /// The image `index` places further on.
-  [[nodiscard]] ImageOf operator[](Index index) const {
-    return {data + index * image_stride, height, width, channels, pixel_stride, image_stride};
-  }
+  [[nodiscard]] ImageOf operator[](Index index) const { return at(data + index * image_stride); }
   /// A row per pixel of `count` images, which must be dense and padded to whole vectors.
   [[nodiscard]] BlockOf<Value> pixels(Index count) const {
     return {data, count * height * width, channels, pixel_stride};
@@ -44,7 +47,8 @@ struct ImageOf {
 using Image = ImageOf<Real>;
 using ConstImage = ImageOf<const Real>;
 
-/// Copies images into larger ones with the same pixel stride, surrounded by zeros.
+/// Copies images into larger ones, surrounded by zeros, as operands of a product. `to` has the same
+/// pixel stride or no gaps between pixels, and up to a vector after it is overwritten.
 void pad_images(ConstImage from, Index count, Index top, Index left, Image to);
 /// Takes the middle back out.
 void crop_images(ConstImage from, Index count, Index top, Index left, Image to);

@@ -57,9 +57,13 @@ struct Epilogue {
   Gate gate{};  ///< must be element-wise
 };
 
-/// result = left * right
+/// result = left * right. In the bfloat16 variant this and the thin products round their operands,
+/// and an Indexed operand must be in pairs already: see Patches.
 void product(Strided left, Right right, Block result, const Epilogue& epilogue = {});
 void product(Indexed left, Right right, Block result, const Epilogue& epilogue = {});
+
+/// As `product`, in Real whatever the variant.
+void unrounded_product(Strided left, Right right, Block result, const Epilogue& epilogue = {});
 
 /// One non-zero of a sparse row.
 struct Entry {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "kernels/product.hpp"
-#include "simd/vec.hpp"
+#include "simd/bfloat16.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
@@ -19,9 +19,9 @@ void add_scaled_rows(std::span<const Entry> entries, const Real* right, Index st
   for (int v = 0; v < Vectors; ++v) sums[v] = load(result + v * lanes);
   for (const Entry& entry : entries) {
     const Real* row = right + entry.index * stride;
-    const Vec value = entry.value;
+    const Vec value = operand(Vec(entry.value));
     BRISKNET_UNROLL
-    for (int v = 0; v < Vectors; ++v) sums[v] = fma(value, load(row + v * lanes), sums[v]);
+    for (int v = 0; v < Vectors; ++v) sums[v] = fma(value, operand(load(row + v * lanes)), sums[v]);
   }
   BRISKNET_UNROLL
   for (int v = 0; v < Vectors; ++v) store(result + v * lanes, sums[v]);
@@ -34,6 +34,7 @@ constexpr auto scaled_row_functions = []<int... Vector>(std::integer_sequence<in
 template <int Rows, int Units>
 BRISKNET_INLINE void dot_tile(ConstBlock left, ConstBlock right, const Real* bias, Real* result,
                               Index result_stride) {
+  const auto read = [](const Real* at) { return operand(load(at)); };
   Vec sums[Rows][Units];
   const Index last = padded(left.columns) - lanes;
   const Mask valid = last_vector_mask(left.columns);
@@ -41,15 +42,15 @@ BRISKNET_INLINE void dot_tile(ConstBlock left, ConstBlock right, const Real* bia
   for (int r = 0; r < Rows; ++r) {
     BRISKNET_UNROLL
     for (int u = 0; u < Units; ++u) {
-      sums[r][u] = only(valid, load(left.row(r) + last) * load(right.row(u) + last));
+      sums[r][u] = only(valid, read(left.row(r) + last) * read(right.row(u) + last));
     }
   }
   for (Index k = 0; k < last; k += lanes) {
     BRISKNET_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      const Vec input = load(left.row(r) + k);
+      const Vec input = read(left.row(r) + k);
       BRISKNET_UNROLL
-      for (int u = 0; u < Units; ++u) sums[r][u] = fma(input, load(right.row(u) + k), sums[r][u]);
+      for (int u = 0; u < Units; ++u) sums[r][u] = fma(input, read(right.row(u) + k), sums[r][u]);
     }
   }
   BRISKNET_UNROLL

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kernels/product.hpp"
-#include "simd/vec.hpp"
+#include "simd/bfloat16.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 
@@ -17,6 +17,15 @@ inline constexpr int max_tile_vectors = tile_vectors + 1;
 constexpr int max_tile_rows(int vectors) {
   return std::min(8, (target::vector_registers - 1 - vectors) / vectors);
 }
+
+/// A left operand, and with it a right one, in which each Real holds two bfloat16 values.
+template <typename Left>
+struct Paired : Left {};
+
+template <typename Left>
+inline constexpr bool is_paired = false;
+template <typename Left>
+inline constexpr bool is_paired<Paired<Left>> = true;
 
 /// A strip of the result that is one tile wide.
 template <typename Left>
@@ -75,7 +84,13 @@ BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
     for (int r = 0; r < Rows; ++r) {
       const Vec down = rows[r][offset];
       BRISKNET_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[r][v] = fma(down, across[v], sums[r][v]);
+      for (int v = 0; v < Vectors; ++v) {
+        if constexpr (is_paired<Left>) {
+          sums[r][v] = fma_pairs(down, across[v], sums[r][v]);
+        } else {
+          sums[r][v] = fma(down, across[v], sums[r][v]);
+        }
+      }
     }
     right += right_stride;
   } while (++k < depth);

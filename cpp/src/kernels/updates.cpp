@@ -91,7 +91,7 @@ double update(const UpdateTerms& terms, const UpdateSettings& settings) {
   const Mask valid = last_vector_mask(weights.columns);
 
   Vec squares = 0;
-  Vec poison = 0;  // x * 0 is NaN unless x is finite
+  Vec probe = 0;  // finite only if all that was added to it is
   for (Index r = 0; r < weights.rows; ++r) {
     const Real* const gradient = terms.gradient.row(r);
     Real* const row = weights.row(r);
@@ -103,12 +103,12 @@ double update(const UpdateTerms& terms, const UpdateSettings& settings) {
       const Vec after = before - fma(shrink, before, change);
       store(row + c, after);
       squares = fma(before, before, squares);
-      poison = fma(Rule::has_second_moment ? after + load(second + c) : after, 0, poison);
+      probe += Rule::has_second_moment ? after + load(second + c) : after;
     };
     for (Index c = 0; c < last; c += lanes) step(c, load(gradient + c));
     step(last, only(valid, load(gradient + last)));
   }
-  return sum(squares + poison);
+  return sum(fma(probe, 0, squares));
 }
 
 constexpr UpdateRule rule_table[] = {

@@ -1,11 +1,15 @@
 // 3 x 3 convolution by Winograd's F(4 x 4, 3 x 3): 36 multiplications for each tile of 16 outputs,
 // in place of 144. Tiles are transformed into 36 planes, and each plane is one matrix product.
 // The backward pass is the exact transpose of the forward pass.
+//
+// That saves more than bfloat16 would, and the planes are too sensitive to be rounded. So in that
+// variant the operands are rounded before the transforms, and the planes are multiplied in float.
 #include <algorithm>
 
 #include "kernels/convolution.hpp"
 #include "kernels/product.hpp"
 #include "kernels/winograd_transforms.hpp"
+#include "simd/bfloat16.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
@@ -67,9 +71,12 @@ class Winograd final : public ConvolutionKernel {
                         ceil_div(group_ * tiles_per_image_, chunk_target() * 3 / 2))) {}
 
   [[nodiscard]] Index group() const override { return group_; }
-  [[nodiscard]] Index derived_size() const override { return filter_planes<Real>(nullptr).size(); }
+  [[nodiscard]] Index derived_size() const override {
+    const Index transposed = Planes{nullptr, shape_.output.channels, shape_.input.channels}.size();
+    return filter_planes<Real>(nullptr).size() + (shape_.needs_input_delta ? transposed : 0);
+  }
   [[nodiscard]] Index scratch_size() const override {
-    return derived_size() + Planes{nullptr, chunk_, shape_.input.channels}.size() +
+    return filter_planes<Real>(nullptr).size() + Planes{nullptr, chunk_, shape_.input.channels}.size() +
            Planes{nullptr, chunk_, shape_.output.channels}.size() +
            2 * group_ * padded_images(nullptr).image_stride + 2 * lanes;
   }
@@ -77,13 +84,20 @@ class Winograd final : public ConvolutionKernel {
   void derive(ConstBlock weights, Real* derived, Index index, Index count) const override {
     const Index channels = shape_.input.channels;
     const Planes planes = filter_planes(derived);
-    for (Index c = channels * index / count; c < channels * (index + 1) / count; ++c) {
+    const Index vectors = ceil_div(channels, lanes);
+    const Index first = vectors * index / count * lanes;
+    const Index end = std::min(vectors * (index + 1) / count * lanes, channels);
+    for (Index c = first; c < end; ++c) {
       for (Index f = 0; f < weights.columns; f += lanes) {
         const auto tap = [=](Index y, Index x) {
-          return load(weights.row((y * 3 + x) * channels + c) + f);
+          return operand(load(weights.row((y * 3 + x) * channels + c) + f));
         };
         winograd::transform(winograd::from_filter, tap, planes.writer(c, f));
       }
+    }
+    for (Index p = 0; p < plane_count && shape_.needs_input_delta; ++p) {
+      const Block to = transposed_planes(derived)[p];
+      transpose(planes[p].middle_rows(first, end - first), to.data + first, to.stride);
     }
   }
 
@@ -95,7 +109,7 @@ class Winograd final : public ConvolutionKernel {
     for_each_chunk(count, memory, [&](Index first, Planes in, Planes out) {
       transform_input(memory.input, first, in);
       for (Index p = 0; p < plane_count; ++p)
-        product(Strided::rows_of(in[p]), {weights[p]}, out[p]);
+        unrounded_product(Strided::rows_of(in[p]), {weights[p]}, out[p]);
       for_each_patch(output, first, out.rows, [&](Index tile, Index f, Patch<Real> patch) {
         const Vec bias = load(filters.bias + f);
         winograd::transform(winograd::to_output, out.reader(tile, f), [=](Index y, Index x, Vec z) {
@@ -108,7 +122,7 @@ class Winograd final : public ConvolutionKernel {
   void backward(ConstImage input, ConstImage delta, Index count, const Filters& filters,
                 const GradientSum& sum, Image input_delta, Real* scratch) const override {
     const Memory memory = divide(scratch);
-    const auto weights = filter_planes(filters.derived);
+    const auto transposed = transposed_planes(filters.derived);
     const bool learns = sum.weights.data != nullptr;
     const bool propagates = input_delta.data != nullptr;
     if (learns) pad(input, count, memory.input);
@@ -117,7 +131,7 @@ class Winograd final : public ConvolutionKernel {
     for_each_chunk(count, memory, [&](Index first, Planes in, Planes out) {
       for_each_patch(delta, first, out.rows, [&](Index tile, Index f, Patch<const Real> patch) {
         const auto read = [=](Index y, Index x) {
-          return patch.holds(y, x) ? load(patch.at(y, x)) : Vec(0);
+          return patch.holds(y, x) ? operand(load(patch.at(y, x))) : Vec(0);
         };
         winograd::transform(winograd::from_output, read, out.writer(tile, f));
       });
@@ -125,10 +139,10 @@ class Winograd final : public ConvolutionKernel {
       // Both products of a plane run together, while its delta is in the first-level cache.
       for (Index p = 0; p < plane_count; ++p) {
         if (learns) {
-          product(Strided::columns_of(in[p]), {out[p]}, memory.gradient[p],
+          unrounded_product(Strided::columns_of(in[p]), {out[p]}, memory.gradient[p],
                   {.accumulate = !sum.first || first > 0});
         }
-        if (propagates) product(Strided::rows_of(out[p]), {weights[p], true}, in[p]);
+        if (propagates) unrounded_product(Strided::rows_of(out[p]), {transposed[p]}, in[p]);
       }
       if (propagates) add_input_delta(in, first, memory.input_delta);
     });
@@ -156,6 +170,11 @@ class Winograd final : public ConvolutionKernel {
   template <typename Value>
   [[nodiscard]] PlanesOf<Value> filter_planes(Value* data) const {
     return {data, shape_.input.channels, shape_.output.channels};
+  }
+
+  template <typename Value>
+  [[nodiscard]] PlanesOf<Value> transposed_planes(Value* derived) const {
+    return {derived + filter_planes(derived).size(), shape_.output.channels, shape_.input.channels};
   }
 
   [[nodiscard]] Image padded_images(Real* data) const {

@@ -1,8 +1,10 @@
 #include "kernels/convolution.hpp"
 
 #include <optional>
+#include <utility>
 
 #include "kernels/buffer.hpp"
+#include "kernels/pooled_gradient.hpp"
 #include "kernels/pooling.hpp"
 #include "layers/node.hpp"
 #include "layers/pooling.hpp"
@@ -18,22 +20,23 @@ class ConvolutionNode final : public Node {
     const Index filters = convolution.filters;
     require(filters >= 1 && filters <= INT32_MAX, "a convolution needs from 1 to 2^31 - 1 filters");
     output = convolved_ = {slide_over(input.shape, convolution.window, filters), true};
-    const ConvolutionShape shape{input.shape, input.pixel_stride(), output.shape,
-                                 convolution.window, site.needs_input_delta};
-    require(shape.taps() <= (Index{1} << 26), "a filter may have at most 2^26 weights");
+    shape_ = {input.shape, input.pixel_stride(), output.shape, convolution.window,
+              site.needs_input_delta};
+    require(shape_.taps() <= (Index{1} << 26), "a filter may have at most 2^26 weights");
     parameters = {{.role = Parameter::weights,
-                   .rows = shape.taps(),
+                   .rows = shape_.taps(),
                    .columns = filters,
-                   .fan_out = shape.taps() / input.shape.channels * filters},
+                   .fan_out = shape_.taps() / input.shape.channels * filters},
                   {Parameter::bias, 1, filters}};
     Buffer<Real>::check_fits(parameters[0].size());
     Buffer<Real>::check_fits(output.example_size());
 
-    kernel_ = winograd_convolution(shape);
-    if (!kernel_) kernel_ = direct_convolution(shape);
+    kernel_ = winograd_convolution(shape_);
+    direct_ = !kernel_;
+    if (direct_) kernel_ = direct_convolution(shape_);
     derived_ = Buffer<Real>(kernel_->derived_size());
     scratch_size = kernel_scratch_ = round_up(kernel_->scratch_size(), per_cache_line);
-    work_per_row = std::min<Index>(output.example_size(), INT32_MAX) * shape.taps();
+    work_per_row = std::min<Index>(output.example_size(), INT32_MAX) * shape_.taps();
     derives = kernel_->derived_size() > 0;
     linear = fuses_relu = true;
   }
@@ -44,6 +47,10 @@ class ConvolutionNode final : public Node {
     output = max_pooled(convolved_, pool);
     memo_size = output.example_size();
     scratch_size += kernel_->group() * convolved_.example_size();
+    if (learns && direct_ && PooledGradient::pays(shape_, pool.window, output.shape)) {
+      pooled_gradient_.emplace(shape_, pool.window, output.shape);
+      scratch_size = std::max(scratch_size, pooled_gradient_->scratch_size());
+    }
     linear = fuses_relu = false;  // a ReLU after the pool has fewer values to visit
     return true;
   }
@@ -75,6 +82,12 @@ class ConvolutionNode final : public Node {
         sum_rows(segment.lines_of(work.delta, output),
                  work.partial(parameters[1], segment.slice).data, segment.accumulate());
       }
+      if (pooled_gradient_) {
+        pooled_gradient_->compute(in[segment.first], delta[segment.first],
+                                  winners(work, segment.first), segment.rows,
+                                  std::exchange(sum.weights, {}), sum.accumulate, work.scratch);
+        if (input_delta.data == nullptr) return;
+      }
       const Index end = segment.first + segment.rows;
       for (Index i = segment.first; i < end; i += kernel_->group(), sum.first = false) {
         const Index count = std::min(kernel_->group(), end - i);
@@ -97,11 +110,14 @@ class ConvolutionNode final : public Node {
     return work.memo == nullptr ? nullptr : work.memo + row * memo_size;
   }
 
+  ConvolutionShape shape_;
   std::unique_ptr<ConvolutionKernel> kernel_;
+  bool direct_;
   Index kernel_scratch_ = 0;
   Buffer<Real> derived_;
   Layout convolved_;
   std::optional<Window> pool_;
+  std::optional<PooledGradient> pooled_gradient_;
 };
 
 }  // namespace

@@ -33,7 +33,8 @@ void multiply_one_row(const Real* row, ConstBlock weights, const Real* bias, Blo
   copy({bias, 1, z.columns, 0}, z);
   for (Index first = 0; first < weights.rows; first += capacity) {
     Index count = 0;
-    for (Index k = first; k < std::min(first + capacity, weights.rows); ++k) {
+    for (Index i = first; i < std::min(first + capacity, weights.rows); ++i) {
+      const Index k = multiplies_pairs ? std::min(i ^ 1, weights.rows - 1) : i;  // as `fma_pairs`
       entries[count] = {k, row[k]};
       count += row[k] != 0 ? 1 : 0;
     }

@@ -50,7 +50,7 @@ Predictor::Result Predictor::run(const Request& request) {
     }
   }
   const bool by_columns = rows == 1 ? divided_work > 0 : 2 * divided_work > graph_.work_per_row;
-  const double work = by_columns ? static_cast<double>(divided_work * std::max<Index>(rows, 4))
+  const double work = by_columns ? static_cast<double>(divided_work * rows)
                                  : static_cast<double>(graph_.work_per_row + 256) *
                                        static_cast<double>(rows == 1 ? 0 : rows);
   Team team(

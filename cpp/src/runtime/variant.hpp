@@ -21,5 +21,8 @@ template <>
 const Variant& variant<Precision::float32>();
 template <>
 const Variant& variant<Precision::float64>();
+/// Only in builds for AVX-512.
+template <>
+const Variant& variant<Precision::bfloat16>();
 
 }  // namespace brisknet

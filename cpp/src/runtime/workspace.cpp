@@ -26,7 +26,7 @@ Index Workspace::piece_rows(const Graph& graph) {
   }
   // Few rows keep a small network in the first-level cache. A larger one's weights come from
   // further away, and many rows must share each trip.
-  const Index wanted = graph.parameter_count <= 8192 ? 96 : 288;
+  const Index wanted = graph.parameter_count <= (graph.has_backward() ? 8192 : 196'608) ? 96 : 288;
   constexpr Index budget = (Index{8} << 20) / sizeof(Real);
   return std::clamp<Index>(budget / row_size, 1, wanted);
 }

@@ -9,6 +9,12 @@ namespace brisknet::BRISKNET_VARIANT {
 
 using Real = BRISKNET_REAL;
 
+#if defined(BRISKNET_BFLOAT16)
+inline constexpr bool multiplies_pairs = true;
+#else
+inline constexpr bool multiplies_pairs = false;
+#endif
+
 inline constexpr Index lanes = target::vector_bytes / sizeof(Real);
 inline constexpr Index per_cache_line = target::cache_line_bytes / sizeof(Real);
 

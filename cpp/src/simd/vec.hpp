@@ -36,11 +36,6 @@ struct Vec {
   BRISKNET_INLINE Vec(Number value) : raw(packet::pset1<Packet>(static_cast<Real>(value))) {}
 };
 
-/// The lane-wise result of a comparison.
-struct Mask {
-  Vec::Packet raw;
-};
-
 BRISKNET_INLINE Vec load(const Real* from) { return packet::ploadu<Vec::Packet>(from); }
 BRISKNET_INLINE void store(Real* to, Vec value) { packet::pstoreu(to, value.raw); }
 
@@ -53,14 +48,37 @@ BRISKNET_INLINE Vec& operator+=(Vec& a, Vec b) { return a = a + b; }
 /// a * b + c. The compiler is told to fuse nothing else, so bits do not depend on inlining.
 BRISKNET_INLINE Vec fma(Vec a, Vec b, Vec c) { return packet::pmadd(a.raw, b.raw, c.raw); }
 
+// A Mask is the lane-wise result of a comparison. `only` gives `value` where the mask holds and 0
+// elsewhere, even over a NaN. Eigen's masks are whole vectors, which AVX-512 would have to convert.
+#if defined(__AVX512F__)
+namespace masked {
+template <int Test>
+BRISKNET_INLINE __mmask16 compare(__m512 a, __m512 b) { return _mm512_cmp_ps_mask(a, b, Test); }
+template <int Test>
+BRISKNET_INLINE __mmask8 compare(__m512d a, __m512d b) { return _mm512_cmp_pd_mask(a, b, Test); }
+BRISKNET_INLINE __m512 blend(__mmask16 m, __m512 a, __m512 b) { return _mm512_mask_mov_ps(b, m, a); }
+BRISKNET_INLINE __m512d blend(__mmask8 m, __m512d a, __m512d b) { return _mm512_mask_mov_pd(b, m, a); }
+}  // namespace masked
+
+struct Mask {
+  std::conditional_t<lanes == 16, __mmask16, __mmask8> raw;
+};
+BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {masked::compare<_CMP_LT_OQ>(a.raw, b.raw)}; }
+BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {masked::compare<_CMP_EQ_OQ>(a.raw, b.raw)}; }
+BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) { return masked::blend(mask.raw, yes.raw, no.raw); }
+BRISKNET_INLINE Vec only(Mask mask, Vec value) { return select(mask, value, 0); }
+#else
+struct Mask {
+  Vec::Packet raw;
+};
 BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {packet::pcmp_lt(a.raw, b.raw)}; }
-BRISKNET_INLINE Mask operator>(Vec a, Vec b) { return b < a; }
 BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {packet::pcmp_eq(a.raw, b.raw)}; }
 BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) {
   return packet::pselect(mask.raw, yes.raw, no.raw);
 }
-/// `value` where the mask holds and 0 elsewhere, even over a NaN.
 BRISKNET_INLINE Vec only(Mask mask, Vec value) { return packet::pand(mask.raw, value.raw); }
+#endif
+BRISKNET_INLINE Mask operator>(Vec a, Vec b) { return b < a; }
 
 // Both return a NaN in their first argument.
 BRISKNET_INLINE Vec max(Vec a, Vec b) { return packet::pmax(a.raw, b.raw); }
