@@ -5,8 +5,12 @@ set(real_float64 double)
 set(real_bfloat16 float)
 set(more_precisions_avx512 bfloat16)
 
-file(GLOB numeric_sources CONFIGURE_DEPENDS src/kernels/*.cpp src/layers/*.cpp src/runtime/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/*.cpp)
+file(GLOB engine_sources CONFIGURE_DEPENDS src/layers/*.cpp src/runtime/*.cpp)
 file(GLOB system_sources CONFIGURE_DEPENDS src/*.cpp src/system/*.cpp)
+# Reading Eigen takes longer than compiling most files, so each variant reads it only a few times.
+set_source_files_properties(${kernel_sources} PROPERTIES UNITY_GROUP kernels)
+set_source_files_properties(${engine_sources} PROPERTIES UNITY_GROUP engine)
 
 # brisknet_<isa> is the whole library for one instruction set. Two of them must never meet in one
 # binary, where the linker would merge their inline functions.
@@ -27,8 +31,8 @@ foreach(isa IN LISTS every_isa)
 
   foreach(precision IN ITEMS float32 float64 ${more_precisions_${isa}})
     set(variant ${isa}_${precision})
-    add_library(brisknet_${variant} OBJECT EXCLUDE_FROM_ALL ${numeric_sources})
-    set_target_properties(brisknet_${variant} PROPERTIES UNITY_BUILD_BATCH_SIZE 0)
+    add_library(brisknet_${variant} OBJECT EXCLUDE_FROM_ALL ${kernel_sources} ${engine_sources})
+    set_target_properties(brisknet_${variant} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
     target_link_libraries(brisknet_${variant} PUBLIC brisknet_${isa}_settings)
     target_compile_definitions(
       brisknet_${variant} PUBLIC BRISKNET_VARIANT=${variant} BRISKNET_PRECISION=${precision}

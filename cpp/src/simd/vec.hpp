@@ -13,6 +13,7 @@
 #include <array>
 #include <utility>
 
+#include "simd/avx512.hpp"
 #include "simd/real.hpp"
 
 // Register tiles only work if everything in their inner loops is inlined and unrolled.
@@ -51,21 +52,12 @@ BRISKNET_INLINE Vec fma(Vec a, Vec b, Vec c) { return packet::pmadd(a.raw, b.raw
 // A Mask is the lane-wise result of a comparison. `only` gives `value` where the mask holds and 0
 // elsewhere, even over a NaN. Eigen's masks are whole vectors, which AVX-512 would have to convert.
 #if defined(__AVX512F__)
-namespace masked {
-template <int Test>
-BRISKNET_INLINE __mmask16 compare(__m512 a, __m512 b) { return _mm512_cmp_ps_mask(a, b, Test); }
-template <int Test>
-BRISKNET_INLINE __mmask8 compare(__m512d a, __m512d b) { return _mm512_cmp_pd_mask(a, b, Test); }
-BRISKNET_INLINE __m512 blend(__mmask16 m, __m512 a, __m512 b) { return _mm512_mask_mov_ps(b, m, a); }
-BRISKNET_INLINE __m512d blend(__mmask8 m, __m512d a, __m512d b) { return _mm512_mask_mov_pd(b, m, a); }
-}  // namespace masked
-
 struct Mask {
   std::conditional_t<lanes == 16, __mmask16, __mmask8> raw;
 };
-BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {masked::compare<_CMP_LT_OQ>(a.raw, b.raw)}; }
-BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {masked::compare<_CMP_EQ_OQ>(a.raw, b.raw)}; }
-BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) { return masked::blend(mask.raw, yes.raw, no.raw); }
+BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {avx512::compare<_CMP_LT_OQ>(a.raw, b.raw)}; }
+BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {avx512::compare<_CMP_EQ_OQ>(a.raw, b.raw)}; }
+BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) { return avx512::blend(mask.raw, yes.raw, no.raw); }
 BRISKNET_INLINE Vec only(Mask mask, Vec value) { return select(mask, value, 0); }
 #else
 struct Mask {
@@ -86,7 +78,13 @@ BRISKNET_INLINE Vec min(Vec a, Vec b) { return packet::pmin(a.raw, b.raw); }
 BRISKNET_INLINE Vec clamp(Vec a, Vec limit) { return min(max(a, -limit), limit); }
 
 BRISKNET_INLINE Vec abs(Vec a) { return packet::pabs(a.raw); }
-BRISKNET_INLINE Vec sqrt(Vec a) { return packet::psqrt(a.raw); }
+BRISKNET_INLINE Vec sqrt(Vec a) {
+#if defined(__AVX512F__)
+  return avx512::sqrt(a.raw);  // Eigen's refines an estimate, which takes the multipliers' time
+#else
+  return packet::psqrt(a.raw);
+#endif
+}
 BRISKNET_INLINE Vec exp(Vec a) { return packet::pexp(a.raw); }
 BRISKNET_INLINE Vec log(Vec a) { return packet::plog(a.raw); }
 BRISKNET_INLINE Vec tanh(Vec a) { return packet::ptanh(a.raw); }
