@@ -25,11 +25,12 @@ Value choose(const std::map<std::string, Value>& choices, const std::string& nam
 
 std::unique_ptr<Network> create(std::array<Index, 3> shape, std::vector<Layer> layers,
                                 const std::string& precision, std::uint64_t seed) {
-  auto network = Network::create(
-      {shape[0], shape[1], shape[2]}, std::move(layers),
-      choose<Precision>({{"float32", Precision::float32}, {"float64", Precision::float64}, {"bfloat16", Precision::bfloat16}},
-                        precision),
-      seed);
+  auto network = Network::create({shape[0], shape[1], shape[2]}, std::move(layers),
+                                 choose<Precision>({{"float32", Precision::float32},
+                                                    {"float64", Precision::float64},
+                                                    {"bfloat16", Precision::bfloat16}},
+                                                   precision),
+                                 seed);
   network->poll = [] {
     const WithGil gil;
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();

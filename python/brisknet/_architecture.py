@@ -1,6 +1,8 @@
 """The shapes that flow through a list of layers, and the arrays that the layers own."""
 
+import functools
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -115,6 +117,8 @@ class Architecture:
     def build(self, precision: str, seed: int) -> "_native.core.Network":
         height, width, channels = (1, 1, *self.shapes[0])[-3:]
         layers = [layer._build(self.shapes[index]) for index, layer in enumerate(self.layers)]
+        if precision == "bfloat16" and not _native.core.bfloat16:
+            _warn_of_missing_bfloat16()
         try:
             return _native.core.Network((height, width, channels), layers, precision, seed)
         except MemoryError:
@@ -145,3 +149,13 @@ def format_table(rows: Sequence[Sequence[str]], alignments: str) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(alignments, widths, strict=True))
     return "\n".join(line.format(*row).rstrip() for row in rows)
+
+
+@functools.cache
+def _warn_of_missing_bfloat16() -> None:
+    warnings.warn(
+        'precision="bfloat16" needs the AVX-512 BF16 instructions, which are not available here, '
+        "so the network computes in float32.",
+        RuntimeWarning,
+        stacklevel=2,
+    )

@@ -12,6 +12,7 @@ _Pair: TypeAlias = tuple[int, int]
 _Padding: TypeAlias = tuple[int, int, int, int]  # top, left, bottom, right
 
 isa: str
+bfloat16: bool  # whether this build, on this CPU, has the products
 lanes: int  # float32 values in a vector register
 compiler: str
 eigen: str

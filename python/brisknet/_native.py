@@ -33,10 +33,11 @@ else:
 
 
 def build_info() -> dict[str, Any]:
-    """Describe the native code in use: "isa", "supported_isas", "lanes", "compiler", "eigen"."""
+    """Describe the native code in use, such as its "isa" and whether it has "bfloat16"."""
     return {
         "isa": core.isa,
         "supported_isas": _cpu.supported_isas(),
+        "bfloat16": core.bfloat16,
         "lanes": core.lanes,
         "compiler": core.compiler,
         "eigen": core.eigen,

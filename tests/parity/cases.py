@@ -167,9 +167,9 @@ OPTIMIZER_OPTIONS = {
 }
 
 DENSE_PATHS = {
-    "depth blocks": Case(531, [Dense(277, "relu"), Dense(37, "tanh"), Dense(2)], rows=9, epochs=1),
+    "depth blocks": Case(531, [Dense(541, "relu"), Dense(37, "tanh"), Dense(2)], rows=9, epochs=1),
     "packed strips": Case(
-        150, [Dense(201, "relu"), Dense(131, "gelu"), Dense(2)], rows=67, epochs=1
+        150, [Dense(521, "tanh"), Dense(131, "gelu"), Dense(2)], rows=67, epochs=1
     ),
     "row blocks": Case(301, [Dense(35, "tanh"), Dense(310, "tanh"), Dense(3)], rows=701, epochs=1),
     "slices of rows": Case(
@@ -329,6 +329,16 @@ IMAGE_PATHS = {
     "uneven padding": images((5, 4, 2), Conv2D(3, 2), Conv2D(4, (5, 2), 1, ((0, 3), (4, 1)))),
     "many taps": images((6, 7, 3), Conv2D(13, 1), Conv2D(70, 5, 1, "same", "tanh"), rows=3),
     "many pixels": images((23, 19, 1), Conv2D(6, 5, activation="tanh"), Conv2D(3, 4), epochs=1),
+    "pooled gradients": images(
+        (13, 11, 3),
+        Conv2D(5, (3, 7), (2, 1), "same", "tanh"),
+        MaxPool2D((2, 3), (1, 2)),
+        Conv2D(16, 1),
+        Conv2D(17, (4, 5), 1, "same", "tanh"),
+        MaxPool2D(3),
+        rows=5,
+        epochs=1,
+    ),
     "groups of images": images((4, 3, 2), Conv2D(3, 2, activation="relu"), Conv2D(5, 2), rows=50),
     "winograd": images((8, 12, 8), Conv2D(16, 3, 1, "same", "relu"), Conv2D(9, 3, 1, "same")),
     "winograd at edges": images(

@@ -10,7 +10,8 @@ ROUNDINGS_PER_LAYER = 32
 
 
 def tolerance(precision, layers):
-    return ROUNDINGS_PER_LAYER * layers * EPSILON[precision]
+    """bfloat16 sums in float32, and its tests allow for the rounded operands by other means."""
+    return ROUNDINGS_PER_LAYER * layers * EPSILON[precision.replace("bfloat16", "float32")]
 
 
 def largest(*arrays):

@@ -18,7 +18,8 @@ namespace brisknet {
 enum class Precision : std::uint8_t {
   float32,
   float64,
-  bfloat16,  ///< float32 with the operands of products rounded; plain float32 unless BuildInfo has it
+  bfloat16,  ///< float32 with the operands of products rounded; plain float32 unless BuildInfo has
+             ///< it
 };
 
 /// Buffers that each hold one value per parameter.
@@ -105,7 +106,7 @@ struct BuildInfo {
   std::string isa;
   std::string compiler;
   std::string eigen;
-  Index lanes;  ///< float32 values in a vector register
+  Index lanes;    ///< float32 values in a vector register
   bool bfloat16;  ///< whether this build, on this CPU, has bfloat16 products
 };
 BuildInfo build_info();

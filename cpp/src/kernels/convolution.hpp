@@ -18,10 +18,10 @@ struct ConvolutionShape {
   /// The layout of the input within its zeros, with no gaps between pixels.
   [[nodiscard]] Image padded_input(Real* data) const {
     const Padding& padding = window.padding;
-    return Image::dense(data,
-                        {input.height + padding.top + padding.bottom,
-                         input.width + padding.left + padding.right},
-                        input.channels, input.channels);
+    return Image::dense(
+        data,
+        {input.height + padding.top + padding.bottom, input.width + padding.left + padding.right},
+        input.channels, input.channels);
   }
   [[nodiscard]] Index taps() const {
     return window.size.height * window.size.width * input.channels;

@@ -52,8 +52,9 @@ class Direct final : public ConvolutionKernel {
     return input_gradient_ ? input_gradient_->derived_size() : 0;
   }
   [[nodiscard]] Index scratch_size() const override {
-    return std::max(input_size_ + std::max({by_pixel_.scratch_size(), by_tap_.scratch_size(), lanes}),
-                    input_gradient_ ? input_gradient_->scratch_size() : 0);
+    return std::max(
+        input_size_ + std::max({by_pixel_.scratch_size(), by_tap_.scratch_size(), lanes}),
+        input_gradient_ ? input_gradient_->scratch_size() : 0);
   }
 
   void derive(ConstBlock weights, Real* derived, Index index, Index /*count*/) const override {

@@ -61,7 +61,8 @@ void gather_as(const Matrix& from, Selection rows, Block to) {
   const Index step = from.column_stride;
   const bool adjacent = step == sizeof(Source) && columns >= lanes;
   // Shuffled rows miss the cache, so ask for about 64 cache lines ahead of their use.
-  const Index lines = step == sizeof(Source) ? ceil_div(columns * step, target::cache_line_bytes) : 1;
+  const Index lines =
+      step == sizeof(Source) ? ceil_div(columns * step, target::cache_line_bytes) : 1;
   const Index fetched_lines = std::min<Index>(lines, 64);
   const Index ahead = rows.list == nullptr ? 0 : ceil_div(64, fetched_lines);
   const Index fetched_rows = rows.list == nullptr ? 0 : rows.count;

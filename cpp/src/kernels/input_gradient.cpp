@@ -58,8 +58,10 @@ void InputGradient::add_phase(Index first_y, Index first_x) {
   }
   for (Index up = 0; up <= reach_.height; ++up) {
     for (Index across = 0; across <= reach_.width; ++across) {
-      const Index y = (first_y + padding.top) % stride.height + (reach_.height - up) * stride.height;
-      const Index x = (first_x + padding.left) % stride.width + (reach_.width - across) * stride.width;
+      const Index y =
+          (first_y + padding.top) % stride.height + (reach_.height - up) * stride.height;
+      const Index x =
+          (first_x + padding.left) % stride.width + (reach_.width - across) * stride.width;
       if (y >= size.height || x >= size.width) continue;
       cells.push_back((y * size.width + x) * input.channels);
       cell_offsets.push_back(padded_delta_.offset(0, up, across));
@@ -157,7 +159,8 @@ void InputGradient::sum_side_by_side(ConstBlock products, Index count, Image to)
       for (Index c = 0; c < to.channels; c += lanes) {
         const Index at = (line * width + source) * products.stride + c;
         Vec total = 0;
-        for (Index tap = first; tap < end; ++tap) total += load(products.data + (at + tap * next_tap));
+        for (Index tap = first; tap < end; ++tap)
+          total += load(products.data + (at + tap * next_tap));
         store(to.pixel(line, x) + c, total);
       }
     }

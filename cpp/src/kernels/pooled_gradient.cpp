@@ -54,8 +54,10 @@ constexpr auto patch_functions = []<int... Vector>(std::integer_sequence<int, Ve
 bool PooledGradient::pays(const ConvolutionShape& shape, const Window& pool, const Shape& pooled) {
   // In multiply-adds. A vector read across two cache lines takes the time of two.
   const Index vectors = shape.window.size.height * ceil_div(run_of(shape), lanes);
-  const Index per_winner = 4 + std::max<Index>(4, vectors * (shape.input.channels % lanes == 0 ? 1 : 2));
-  const Index per_pixel = (shape.taps() / (multiplies_pairs ? 2 : 1) + 4) * ceil_div(pooled.channels, lanes);
+  const Index per_winner =
+      4 + std::max<Index>(4, vectors * (shape.input.channels % lanes == 0 ? 1 : 2));
+  const Index per_pixel =
+      (shape.taps() / (multiplies_pairs ? 2 : 1) + 4) * ceil_div(pooled.channels, lanes);
   return pool.padding == Padding{} &&
          pooled.size() * per_winner < shape.output.pixels() * per_pixel;
 }

@@ -76,7 +76,8 @@ class Winograd final : public ConvolutionKernel {
     return filter_planes<Real>(nullptr).size() + (shape_.needs_input_delta ? transposed : 0);
   }
   [[nodiscard]] Index scratch_size() const override {
-    return filter_planes<Real>(nullptr).size() + Planes{nullptr, chunk_, shape_.input.channels}.size() +
+    return filter_planes<Real>(nullptr).size() +
+           Planes{nullptr, chunk_, shape_.input.channels}.size() +
            Planes{nullptr, chunk_, shape_.output.channels}.size() +
            2 * group_ * padded_images(nullptr).image_stride + 2 * lanes;
   }
@@ -140,7 +141,7 @@ class Winograd final : public ConvolutionKernel {
       for (Index p = 0; p < plane_count; ++p) {
         if (learns) {
           unrounded_product(Strided::columns_of(in[p]), {out[p]}, memory.gradient[p],
-                  {.accumulate = !sum.first || first > 0});
+                            {.accumulate = !sum.first || first > 0});
         }
         if (propagates) unrounded_product(Strided::rows_of(out[p]), {transposed[p]}, in[p]);
       }

@@ -26,7 +26,9 @@ class SparseDenseNode final : public DenseNode {
       if (!narrow()) return add_sparse_product(entries, weights, z);
       for (Index unit = 0; unit < weights.rows; ++unit) {
         Real total = z[unit];
-        for (const Entry& entry : entries) { total += operand(entry.value) * operand(weights.row(unit)[entry.index]); }
+        for (const Entry& entry : entries) {
+          total += operand(entry.value) * operand(weights.row(unit)[entry.index]);
+        }
         z[unit] = total;
       }
     });
@@ -56,7 +58,8 @@ class SparseDenseNode final : public DenseNode {
       for_each_entries(work.step, 0, work.rows, [&](Index r, std::span<Entry> entries) {
         for (Index unit = 0; unit < to.rows; ++unit) {
           const Real delta = operand(work.delta.row(r)[first_row + unit]);
-          for (const Entry& entry : entries) to.row(unit)[entry.index] += operand(entry.value) * delta;
+          for (const Entry& entry : entries)
+            to.row(unit)[entry.index] += operand(entry.value) * delta;
         }
       });
       return;

@@ -56,8 +56,12 @@ struct Mask {
   std::conditional_t<lanes == 16, __mmask16, __mmask8> raw;
 };
 BRISKNET_INLINE Mask operator<(Vec a, Vec b) { return {avx512::compare<_CMP_LT_OQ>(a.raw, b.raw)}; }
-BRISKNET_INLINE Mask operator==(Vec a, Vec b) { return {avx512::compare<_CMP_EQ_OQ>(a.raw, b.raw)}; }
-BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) { return avx512::blend(mask.raw, yes.raw, no.raw); }
+BRISKNET_INLINE Mask operator==(Vec a, Vec b) {
+  return {avx512::compare<_CMP_EQ_OQ>(a.raw, b.raw)};
+}
+BRISKNET_INLINE Vec select(Mask mask, Vec yes, Vec no) {
+  return avx512::blend(mask.raw, yes.raw, no.raw);
+}
 BRISKNET_INLINE Vec only(Mask mask, Vec value) { return select(mask, value, 0); }
 #else
 struct Mask {

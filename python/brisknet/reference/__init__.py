@@ -22,6 +22,7 @@ the parity tests hold the two together. The library itself never calls this pack
 """
 
 from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigmoid, softmax, tanh
+from .bfloat16 import Bfloat16, to_bfloat16
 from .images import AveragePool, Convolution, GlobalAveragePool, MaxPool, RandomFlip, RandomShift
 from .layers import (
     BatchNorm,
@@ -49,6 +50,7 @@ __all__ = [
     "Adam",
     "AveragePool",
     "BatchNorm",
+    "Bfloat16",
     "Blend",
     "CategoryEmbedding",
     "Convolution",
@@ -83,4 +85,5 @@ __all__ = [
     "sigmoid",
     "softmax",
     "tanh",
+    "to_bfloat16",
 ]

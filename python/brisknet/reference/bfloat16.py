@@ -1,0 +1,40 @@
+"""What `precision="bfloat16"` does: it rounds the operands of each product, and nothing else."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .activations import Array
+from .images import Convolution
+from .layers import Dense, Layer, Mode
+
+
+def to_bfloat16(x: Array) -> Array:
+    """Round to float32 and then to 8 significant bits, with ties going to the even neighbour."""
+    fraction, exponent = np.frexp(x.astype(np.float32).astype(float))
+    return np.asarray(np.ldexp(np.rint(fraction * 256), exponent - 8))
+
+
+class Bfloat16(Layer):
+    """A dense or convolutional layer whose products see x, W and δ rounded."""
+
+    has_matrix = True
+    learned = 2
+
+    def __init__(self, exact: Dense | Convolution) -> None:
+        super().__init__(**{name: getattr(exact, name) for name in vars(Layer())})
+        self.exact = exact
+
+    @property
+    def weights(self) -> list[Array]:
+        return self.exact.weights
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        return self._rounded().forward(to_bfloat16(x), mode)
+
+    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
+        d_x, (d_W, _) = self._rounded().backward(to_bfloat16(x), to_bfloat16(delta), mode)
+        return d_x, [d_W, delta.reshape(-1, len(self.exact.b)).sum(axis=0)]
+
+    def _rounded(self) -> Layer:
+        return replace(self.exact, W=to_bfloat16(self.exact.W))
