@@ -22,16 +22,17 @@ struct Held {
 
 /// Empty unless the core can read such values in place.
 inline std::optional<Element> element_of(const py::dtype& type) {
-  const char order = type.byteorder();
-  if ((order != '=' && order != '|' && order != '<') || type.itemsize() > 8) return {};
+  if (type.itemsize() > 8) return {};
+  const bool swapped =
+      type.byteorder() == '>';  // every CPU that the core builds for is little-endian
   switch (type.kind()) {
     case 'f':
-      return Element{Element::Kind::floating, type.itemsize()};
+      return Element{Element::Kind::floating, type.itemsize(), swapped};
     case 'i':
-      return Element{Element::Kind::signed_integer, type.itemsize()};
+      return Element{Element::Kind::signed_integer, type.itemsize(), swapped};
     case 'u':
     case 'b':
-      return Element{Element::Kind::unsigned_integer, type.itemsize()};
+      return Element{Element::Kind::unsigned_integer, type.itemsize(), swapped};
     default:
       return {};
   }
@@ -41,17 +42,24 @@ inline py::dtype dtype_of(Element floating) {
   return floating.bytes == 4 ? py::dtype::of<float>() : py::dtype::of<double>();
 }
 
-/// A 1-D array is one column. More than two axes must merge into rows without a copy.
+/// A 1-D array is one column. An example may have up to three axes, with any strides.
 inline std::optional<Matrix> try_matrix(const py::array& array) {
   const std::optional<Element> element = element_of(array.dtype());
   if (!element || array.ndim() == 0) return {};
   const py::ssize_t* const shape = array.shape();
   const py::ssize_t* const strides = array.strides();
   Matrix matrix{array.data(), *element, shape[0], 1, strides[0], element->bytes};
+  std::size_t jumps = 0;
+  Index adjoining = 0;  // the stride at which an axis would carry on from the one within it
   for (py::ssize_t axis = array.ndim() - 1; axis > 0; --axis) {
     if (shape[axis] == 1) continue;
-    if (matrix.columns == 1) matrix.column_stride = strides[axis];
-    if (strides[axis] != matrix.columns * matrix.column_stride) return {};
+    if (matrix.columns == 1) {
+      matrix.column_stride = strides[axis];
+    } else if (strides[axis] != adjoining) {
+      if (jumps == matrix.jumps.size()) return {};
+      matrix.jumps[jumps++] = {matrix.columns, strides[axis] - adjoining};
+    }
+    adjoining = strides[axis] * shape[axis];
     matrix.columns *= shape[axis];
   }
   return matrix;
@@ -59,7 +67,7 @@ inline std::optional<Matrix> try_matrix(const py::array& array) {
 
 inline Matrix matrix_of(const py::array& array) {
   const std::optional<Matrix> matrix = try_matrix(array);
-  if (!matrix) throw py::type_error("expected rows of real numbers in native byte order");
+  if (!matrix) throw py::type_error("expected rows of real numbers");
   return *matrix;
 }
 

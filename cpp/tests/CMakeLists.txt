@@ -1,6 +1,7 @@
-foreach(name IN ITEMS allocation concurrency parity)
+foreach(name IN ITEMS allocation concurrency limits parity)
   add_executable(test_${name} ${name}.cpp)
   target_link_libraries(test_${name} PRIVATE brisknet::brisknet Threads::Threads)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
+target_include_directories(test_limits PRIVATE ../src)
 target_link_options(test_allocation PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=_Znwm)

@@ -1,5 +1,5 @@
 // Parity where there is no Python, as on an emulated CPU: float64 outputs against plain loops,
-// float64 gradients against finite differences, and float32 against float64.
+// float64 gradients against finite differences, and the narrower precisions against float64.
 #include <functional>
 #include <map>
 #include <numeric>
@@ -73,6 +73,15 @@ void check_gradients(Checks& checks, const Case& test) {
   checks.expect_close(predictions(*single, data.inputs), predictions(*exact, data.inputs), 2e-5,
                       test.name + ": float32 outputs");
 
+  if (build_info().bfloat16) {  // loosely, since a rounded value may land beyond a kink
+    const auto rounding = test.build(Precision::bfloat16);
+    rounding->compute_gradients(data);
+    checks.expect_close(values_of(*rounding, Store::gradients), gradients, 0.15,
+                        test.name + ": bfloat16 gradients");
+    checks.expect_close(predictions(*rounding, data.inputs), predictions(*exact, data.inputs), 0.05,
+                        test.name + ": bfloat16 outputs");
+  }
+
   // The slope along one random direction checks every gradient at once.
   const std::vector<double> direction = random_values(std::ssize(gradients), 2);
   const auto cost_after_moving = [&](double distance) {
@@ -101,11 +110,44 @@ void check_trajectory(Checks& checks, const std::string& rule) {
                       rule + ": twenty float32 steps");
 }
 
+/// The same images, stored channels-first with their bytes swapped, and as sparse rows.
+void check_layouts(Checks& checks) {
+  const Case test{"layouts", {1, 1, 4 * 5 * 3}, {{Dense{19}, "tanh"}, {Dense{2}}}, 9};
+  const auto network = test.build(Precision::float64);
+  const std::vector<double> expected = predictions(*network, test.data().inputs);
+
+  std::vector<double> moved(test.inputs.size());
+  std::vector<std::int32_t> columns(moved.size());
+  for (Index i = 0; i < std::ssize(moved); ++i) {
+    double& value = moved[i / 60 * 60 + i % 3 * 20 + i % 60 / 3] = test.inputs[i];
+    std::ranges::reverse(std::as_writable_bytes(std::span(&value, 1)));
+    columns[i] = static_cast<std::int32_t>(i % 60);
+  }
+  Matrix images = Matrix::row_major(moved, 60);
+  images.element.swapped = true;
+  images.column_stride = 20 * images.element.bytes;
+  images.jumps[0] = {3, images.element.bytes - 3 * images.column_stride};
+  network->check_finite(images);
+  checks.expect(predictions(*network, images) == expected, "swapped bytes and permuted axes");
+
+  std::vector<std::int32_t> starts(test.rows + 1);
+  std::ranges::generate(starts, [start = -60]() mutable { return start += 60; });
+  Dataset sparse = test.data();
+  sparse.inputs = SparseMatrix{SparseMatrix::Pattern<std::int32_t>{starts, columns},
+                               Matrix::row_major(test.inputs, std::ssize(test.inputs)), 60};
+  checks.expect_close(predictions(*network, sparse.inputs), expected, 1e-13, "sparse outputs");
+  network->compute_gradients(test.data());
+  const std::vector<double> gradients = values_of(*network, Store::gradients);
+  network->compute_gradients(sparse);
+  checks.expect_close(values_of(*network, Store::gradients), gradients, 1e-13, "sparse gradients");
+}
+
 }  // namespace
 
 int main() {
   Checks checks;
   check_activations(checks);
+  check_layouts(checks);
   for (const Index units : {1, 2, 3, 5, 8, 10, 17, 33, 47, 70, 100}) {
     for (const Index rows : {1, 2, 7, 13, 30}) {
       const Case test{"dense " + std::to_string(units) + " on " + std::to_string(rows),

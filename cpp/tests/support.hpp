@@ -111,8 +111,24 @@ struct Case {
   }
 };
 
+/// Puts codes in the last two columns, with some that are out of range.
+inline Case with_codes(Case test) {
+  for (Index row = 1; row <= test.rows; ++row) {
+    test.inputs[row * test.input.size() - 2] = static_cast<double>(row % 22 - 1);
+    test.inputs[row * test.input.size() - 1] = static_cast<double>(row % 6 - 1);
+  }
+  return test;
+}
+
 inline constexpr Window same_3x3{{3, 3}, {1, 1}, {1, 1, 1, 1}};
 inline constexpr Window halving{{2, 2}, {2, 2}};
+
+/// Every precision. Without the instructions, bfloat16 would only repeat float32.
+inline std::vector<Precision> precisions() {
+  std::vector<Precision> all{Precision::float32, Precision::float64};
+  if (build_info().bfloat16) all.push_back(Precision::bfloat16);
+  return all;
+}
 
 /// Large enough to be threaded, and between them using every way to divide a step.
 inline std::vector<Case> threaded_cases() {
@@ -134,6 +150,25 @@ inline std::vector<Case> threaded_cases() {
         {Flatten{}},
         {Dense{2}}},
        70},
+      {"pooled images",
+       {15, 14, 1},
+       {{Convolution{6, {{5, 5}, {1, 1}, {2, 2, 2, 2}}}, "tanh"},
+        {MaxPool{halving}},
+        {Convolution{17, {{3, 2}}}},
+        {MaxPool{halving}},
+        {Flatten{}},
+        {Dense{2}}},
+       50},
+      with_codes({"table",
+                  {1, 1, 22},
+                  {{CategoryEmbedding{{20, 4}, 5}},
+                   {PiecewiseEmbedding{{0, 18, 3, 2}}},
+                   {PeriodicEmbedding{{1, 9, 4, 3}}},
+                   {Scale{}},
+                   {Dense{45}},
+                   {Blend{"mish"}},
+                   {Dense{2}}},
+                  150}),
   };
 }
 

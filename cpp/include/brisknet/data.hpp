@@ -1,6 +1,7 @@
 // Views of the caller's data. Nothing here owns or copies memory.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -17,6 +18,7 @@ struct Element {
   enum class Kind : std::uint8_t { floating, signed_integer, unsigned_integer };
   Kind kind = Kind::floating;
   Index bytes = 4;
+  bool swapped = false;  ///< in the other byte order than this CPU's
 
   template <typename T>
   static constexpr Element of() {
@@ -35,6 +37,14 @@ struct Matrix {
   Index columns = 0;
   Index row_stride = 0;
   Index column_stride = 0;
+
+  /// After each `every` columns, the next lies `bytes` further on than the stride says. That
+  /// describes images whose axes are cropped or permuted. The shorter period comes first.
+  struct Jump {
+    Index every = 0;  ///< 0 for never
+    Index bytes = 0;
+  };
+  std::array<Jump, 2> jumps{};
 
   /// Views a contiguous range, such as a std::vector, as rows of `columns` values.
   template <typename Range>

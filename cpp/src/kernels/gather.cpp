@@ -41,6 +41,14 @@ BRISKNET_INLINE Real read(const std::byte* from) {
   return static_cast<Real>(value);
 }
 
+template <typename Source>
+BRISKNET_INLINE Real read(const std::byte* from, bool swapped) {
+  if (!swapped) return read<Source>(from);
+  std::byte bytes[sizeof(Source)];
+  std::reverse_copy(from, from + sizeof(Source), bytes);
+  return read<Source>(bytes);
+}
+
 /// Converts adjacent values a vector at a time; the last vector overlaps the one before.
 template <typename Source>
 BRISKNET_INLINE void read_adjacent(const std::byte* from, Index count, Real* __restrict to) {
@@ -88,10 +96,47 @@ void gather_as(const Matrix& from, Selection rows, Block to) {
   }
 }
 
+bool is_plain(const Matrix& matrix) {
+  return !matrix.element.swapped && matrix.jumps[0].every == 0;
+}
+
+/// Takes any byte order and any jumps, one value at a time.
+template <typename Source>
+void gather_slowly(const Matrix& from, Selection rows, Index first, Index count, Block to) {
+  const Index run = from.jumps[0].every == 0 ? from.columns : from.jumps[0].every;
+  for (Index r = 0; r < rows.count; ++r) {
+    Real* out = to.row(r);
+    for (Index c = first; c < first + count;) {
+      const auto* at = static_cast<const std::byte*>(from.data);
+      Index offset = rows[r] * from.row_stride + c * from.column_stride;
+      for (const auto [every, bytes] : from.jumps) offset += every == 0 ? 0 : c / every * bytes;
+      for (const Index end = std::min((c / run + 1) * run, first + count); c < end; ++c) {
+        *out++ = read<Source>(at + offset, from.element.swapped);
+        offset += from.column_stride;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 void gather(const Matrix& from, Selection rows, Block to) {
-  with_type(from.element, [&]<typename Source>(Source) { gather_as<Source>(from, rows, to); });
+  with_type(from.element, [&]<typename Source>(Source) {
+    if (is_plain(from)) return gather_as<Source>(from, rows, to);
+    gather_slowly<Source>(from, rows, 0, from.columns, to);
+  });
+}
+
+void gather(const Matrix& from, Selection rows, Index first_column, Block to) {
+  if (!is_plain(from)) {
+    return with_type(from.element, [&]<typename Source>(Source) {
+      gather_slowly<Source>(from, rows, first_column, to.columns, to);
+    });
+  }
+  Matrix window = from;
+  window.data = static_cast<const std::byte*>(from.data) + first_column * from.column_stride;
+  window.columns = to.columns;
+  gather(window, rows, to);
 }
 
 Range stored_range(const SparseMatrix& from, Index row) {
@@ -111,7 +156,10 @@ void gather(const SparseMatrix& from, Index first, std::span<Entry> to) {
   const Index step = from.values.column_stride;
   const auto* const values = static_cast<const std::byte*>(from.values.data) + first * step;
   with_type(from.values.element, [&]<typename Source>(Source) {
-    for (Index i = 0; i < std::ssize(to); ++i) to[i].value = read<Source>(values + i * step);
+    const bool swapped = from.values.element.swapped;
+    for (Index i = 0; i < std::ssize(to); ++i) {
+      to[i].value = read<Source>(values + i * step, swapped);
+    }
   });
 }
 

@@ -25,11 +25,9 @@ std::optional<Index> first_non_finite(const Matrix& matrix, Index begin, Index e
   for (Index row = begin; row < end; row += height) {
     for (Index column = 0; column < matrix.columns; column += width) {
       if (watch.interrupts(part, 32 * tile_values)) return {};
-      Matrix window = matrix;
-      window.data = static_cast<const std::byte*>(matrix.data) + column * matrix.column_stride;
-      window.columns = std::min(width, matrix.columns - column);
-      const Block tile{values, std::min(height, end - row), window.columns, padded(width)};
-      gather(window, {nullptr, row, tile.rows}, tile);
+      const Index columns = std::min(width, matrix.columns - column);
+      const Block tile{values, std::min(height, end - row), columns, padded(width)};
+      gather(matrix, {nullptr, row, tile.rows}, column, tile);
       if (all_finite(tile)) continue;
       for (Index i = 0;; ++i) {
         const auto [r, c] = std::div(i, tile.columns);
@@ -46,6 +44,7 @@ std::optional<Index> first_non_finite(const Matrix& matrix, int max_threads,
   if (matrix.element.kind != Element::Kind::floating || size == 0) return {};
   Team team(static_cast<int>(std::clamp<Index>(size / 500'000, 1, max_threads)));
   Watch watch(poll);
+  team.poll_while_waiting(watch);
   std::vector<std::optional<Index>> found(team.size());
   team.run(team.size(), [&](int part) {
     const Share share{part, team.size()};

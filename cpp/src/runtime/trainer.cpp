@@ -57,14 +57,21 @@ void Trainer::prepare(const Team& team) {
   tuned_threads_ = team.size();
 }
 
-Selection Trainer::epoch_order(const Trainee& trainee, const Dataset& data, bool shuffle) {
+Selection Trainer::epoch_order(const Trainee& trainee, const Dataset& data, bool shuffle,
+                               Watch& watch) {
   const Selection given = rows_of(data);
   if (!shuffle) return given;
   order_.reserve(given.count);
   std::int64_t* const order = order_.data();
-  for (Index i = 0; i < given.count; ++i) order[i] = given[i];
+  const auto poll_at = [&watch](Index i) {  // a hundred million rows take seconds
+    if (i % 65536 != 65535) return;
+    watch.read();
+    watch.rethrow();
+  };
+  for (Index i = 0; i < given.count; poll_at(i++)) order[i] = given[i];
   const Key key = trainee.seed[shuffling][trainee.counters.epochs];
-  for (Index i = given.count - 1; i > 0; --i) std::swap(order[i], order[key[i].below(i + 1)]);
+  for (Index i = given.count - 1; i > 0; poll_at(i--))
+    std::swap(order[i], order[key[i].below(i + 1)]);
   return {order, 0, given.count};
 }
 
@@ -92,9 +99,10 @@ Cost Trainer::train_epoch(const Trainee& trainee, const Dataset& data, const Epo
   parameters.store(Store::second_moment);
   weights_before_.reserve(parameters.size());
   std::copy_n(parameters.weights(), parameters.size(), weights_before_.data());
-  const Selection order = epoch_order(trainee, data, epoch.shuffle);
-
   Watch watch(trainee.poll);
+  team.poll_while_waiting(watch);
+  const Selection order = epoch_order(trainee, data, epoch.shuffle, watch);
+
   Cost total;
   double clock = watch.read();
   for (Index index = 0; total.rows < order.count && (index == 0 || clock < epoch.seconds);
@@ -144,6 +152,7 @@ Cost Trainer::compute_gradients(const Trainee& trainee, const Dataset& data) {
   Team team(useful_threads(trainee.max_threads));
   prepare(team);
   Watch watch(trainee.poll);
+  team.poll_while_waiting(watch);
   const Crew crew{team, team.size() == 1 ? Strategy{} : tuner_.current(), watch};
   const Batch batch = batch_of(trainee, data, rows_of(data));
   const double l2 = l2_of(batch);

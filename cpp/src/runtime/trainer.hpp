@@ -36,7 +36,7 @@ class Trainer {
  private:
   [[nodiscard]] int useful_threads(int limit) const;
   void prepare(const Team& team);
-  Selection epoch_order(const Trainee& trainee, const Dataset& data, bool shuffle);
+  Selection epoch_order(const Trainee& trainee, const Dataset& data, bool shuffle, Watch& watch);
   Batch batch_of(const Trainee& trainee, const Dataset& data, Selection rows) const;
   [[noreturn]] void undo_epoch(const Trainee& trainee, const Counters& before) const;
 

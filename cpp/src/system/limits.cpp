@@ -31,9 +31,9 @@ double number_in(const Path& path, int place = 0) {
 /// The least `limit(folder, is version 2)` over this process's cgroup and its ancestors, since
 /// limits nest. A hybrid host lists both versions.
 template <typename Limit>
-double cgroup_limit(const std::string& controller, Limit limit) {
+double cgroup_limit(const Path& root, const std::string& controller, Limit limit) {
   double least = unlimited;
-  std::ifstream groups("/proc/self/cgroup");
+  std::ifstream groups(root / "proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {  // number:controllers:path
     const std::size_t names = line.find(':') + 1;
     const std::size_t path = line.find(':', names) + 1;
@@ -42,7 +42,7 @@ double cgroup_limit(const std::string& controller, Limit limit) {
     bool applies = unified;
     for (std::string name; std::getline(controllers, name, ',');) applies |= name == controller;
     if (!applies) continue;
-    Path folder = unified ? Path("/sys/fs/cgroup") : Path("/sys/fs/cgroup") / controller;
+    Path folder = root / "sys/fs/cgroup" / (unified ? "" : controller);
     for (const Path& step : Path(line.substr(path))) {
       folder /= step.relative_path();
       least = std::fmin(least, limit(folder, unified));
@@ -53,13 +53,13 @@ double cgroup_limit(const std::string& controller, Limit limit) {
 
 }  // namespace
 
-int usable_cores() {
+int usable_cores(const std::string& root) {
   double cores = std::thread::hardware_concurrency();
 #ifdef __linux__
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
 #endif
-  const double quota = cgroup_limit("cpu", [](const Path& folder, bool unified) {
+  const double quota = cgroup_limit(root, "cpu", [](const Path& folder, bool unified) {
     return unified
                ? number_in(folder / "cpu.max") / number_in(folder / "cpu.max", 1)
                : number_in(folder / "cpu.cfs_quota_us") / number_in(folder / "cpu.cfs_period_us");
@@ -72,10 +72,10 @@ int usable_cores() {
   return std::max(1, static_cast<int>(cores));
 }
 
-double usable_memory() {
+double usable_memory(const std::string& root) {
   const double physical =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  return std::min(physical, cgroup_limit("memory", [](const Path& folder, bool unified) {
+  return std::min(physical, cgroup_limit(root, "memory", [](const Path& folder, bool unified) {
                     return number_in(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
                   }));
 }

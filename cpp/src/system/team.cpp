@@ -15,6 +15,7 @@
 #include "simd/processor.hpp"
 #include "simd/target.hpp"
 #include "system/limits.hpp"
+#include "system/watch.hpp"
 
 namespace brisknet {
 namespace {
@@ -68,9 +69,11 @@ class alignas(2 * target::cache_line_bytes) Worker {
     state_.store(idle, std::memory_order_release);
   }
 
-  void await() const {
-    spin_until([this] { return state_.load(std::memory_order_acquire) == idle; },
-               Clock::duration::max());
+  void await(Watch* watch) const {
+    const auto done = [this] { return state_.load(std::memory_order_acquire) == idle; };
+    while (!spin_until(done, spin_time)) {
+      if (watch != nullptr) watch->read();
+    }
   }
 
  private:
@@ -153,7 +156,7 @@ void Team::run(int parts, Function function, const void* job) {
   for (int i = 0; i < parts - 1; ++i) workers[i]->post(function, job);
   function(job, 0);
   for (int i = 0; i < parts - 1; ++i) workers[i]->attempt();
-  for (int i = 0; i < parts - 1; ++i) workers[i]->await();
+  for (int i = 0; i < parts - 1; ++i) workers[i]->await(watch_);
 }
 
 namespace {

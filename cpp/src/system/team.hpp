@@ -5,6 +5,7 @@
 namespace brisknet {
 
 class Pool;
+class Watch;
 
 /// A lease on the process's worker threads, for the length of one native call.
 ///
@@ -26,6 +27,9 @@ class Team {
 
   [[nodiscard]] int size() const { return size_; }
 
+  /// Keeps the watch going when the caller has done its part and others have long to go.
+  void poll_while_waiting(Watch& watch) { watch_ = &watch; }
+
   /// Calls `job(part)` for each part below `parts`, at most `size()`, and waits for them all.
   /// Part 0 runs on the calling thread. The job must not throw.
   template <typename Job>
@@ -42,6 +46,7 @@ class Team {
   void run(int parts, Function function, const void* job);
 
   Pool* pool_ = nullptr;
+  Watch* watch_ = nullptr;
   int size_ = 1;
 };
 
