@@ -22,6 +22,10 @@ foreach(isa IN LISTS every_isa)
   target_compile_options(brisknet_${isa}_settings INTERFACE ${flags_${isa}} -ffp-contract=off
                                                             -fno-math-errno)
 
+  # GCC would copy small views as vectors just after writing them as scalars, which stalls.
+  target_compile_options(brisknet_${isa}_settings INTERFACE
+    "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize;--param=sra-max-scalarization-size-Ospeed=160>")
+
   add_library(brisknet_${isa} STATIC EXCLUDE_FROM_ALL ${system_sources})
   target_include_directories(brisknet_${isa} PUBLIC include)
   target_compile_features(brisknet_${isa} PUBLIC cxx_std_20)

@@ -182,6 +182,9 @@ DENSE_PATHS = {
         epochs=1,
         optimizer=SGD(0.002),
     ),
+    "parts of the input": Case(
+        1031, [Dense(301, "tanh"), Dense(70, "relu"), Dense(2)], rows=21, epochs=1, optimizer=SGD(0.002)
+    ),
     "one long row": Case(
         1100,
         [Dense(230, "relu"), Dense(50), Dense(1)],

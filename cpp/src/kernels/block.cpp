@@ -50,7 +50,8 @@ BRISKNET_INLINE void transpose_square(const Real* from, Index from_stride, Index
 
 }  // namespace
 
-void transpose(ConstBlock from, Real* to, Index to_stride) {
+void transpose(const ConstBlock& source, Real* to, Index to_stride) {
+  const ConstBlock from = source;
   if (std::min(from.rows, from.columns) <= lanes / 8) {  // too thin to repay a square's shuffles
     for (Index c = 0; c < from.columns && from.rows > 0; ++c) {
       Real* const row = to + c * to_stride;
@@ -61,18 +62,18 @@ void transpose(ConstBlock from, Real* to, Index to_stride) {
   }
   for (Index r = 0; r < from.rows; r += lanes) {
     for (Index c = 0; c < from.columns; c += lanes) {
-      const Real* source = from.row(r) + c;
+      const Real* corner = from.row(r) + c;
       Real* target = to + c * to_stride + r;
       if (r + lanes <= from.rows && c + lanes <= from.columns) {
-        transpose_square(source, from.stride, lanes, lanes, target, to_stride);
+        transpose_square(corner, from.stride, lanes, lanes, target, to_stride);
       } else {
-        transpose_square(source, from.stride, from.rows - r, from.columns - c, target, to_stride);
+        transpose_square(corner, from.stride, from.rows - r, from.columns - c, target, to_stride);
       }
     }
   }
 }
 
-void sum_rows(ConstBlock block, Real* sums, bool accumulate) {
+void sum_rows(const ConstBlock& block, Real* sums, bool accumulate) {
   for (Index c = 0; c < block.columns; c += lanes) {
     if (!accumulate) store(sums + c, 0);
   }
@@ -87,6 +88,15 @@ void sum_rows(ConstBlock block, Real* sums, bool accumulate) {
       store(sums + c, load(sums + c) + total);
     }
   }
+}
+
+void sum_blocks(ConstBlock first, Index count, Index step, Block to) {
+  for_each_vector(first, [=](Index r, Index c) {
+    const Real* const partial = first.row(r) + c;
+    Vec total = load(partial);
+    for (Index i = 1; i < count; ++i) total += load(partial + i * step);
+    store(to.row(r) + c, total);
+  });
 }
 
 double sum_of_squares(ConstBlock block) {

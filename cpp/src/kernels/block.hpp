@@ -10,6 +10,10 @@ namespace brisknet::BRISKNET_VARIANT {
 constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
 constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
 constexpr Index padded(Index columns) { return round_up(columns, lanes); }
+/// The size of equal parts of `total` that are at most `limit`, which `step` must divide.
+constexpr Index even_part(Index total, Index limit, Index step) {
+  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), step);
+}
 
 /// A row stride for `columns` values. Multiples of 512 bytes get one more cache line, or a walk
 /// down a column would land in only a few cache sets.
@@ -59,10 +63,12 @@ void fill(Block block, Real value);
 void copy_to_packed(ConstBlock from, Real* to);
 void copy_from_packed(const Real* from, Block to);
 /// Writes `from.columns` rows at `to`, whose padding becomes zero.
-void transpose(ConstBlock from, Real* to, Index to_stride);
+void transpose(const ConstBlock& from, Real* to, Index to_stride);
 
 /// sums = (accumulate ? sums : 0) + each row, in order.
-void sum_rows(ConstBlock block, Real* sums, bool accumulate);
+void sum_rows(const ConstBlock& block, Real* sums, bool accumulate);
+/// to = the sum of `count` blocks like `first`, each `step` values after the one before.
+void sum_blocks(ConstBlock first, Index count, Index step, Block to);
 double sum_of_squares(ConstBlock block);
 bool all_finite(ConstBlock block);
 

@@ -1,6 +1,7 @@
 #include "kernels/gather.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -62,37 +63,70 @@ BRISKNET_INLINE void read_adjacent(const std::byte* from, Index count, Real* __r
   }
 }
 
+/// Calls `read_row(row index, its address, its place in `to`)` for each selected row.
+template <typename ReadRow>
+BRISKNET_INLINE void for_each_row(const Matrix& from, Selection rows, Index row_bytes, Block to,
+                                  ReadRow read_row) {
+  const auto* const base = static_cast<const std::byte*>(from.data);
+  const Index stride = from.row_stride;
+  if (rows.list == nullptr) {
+    for (Index r = 0; r < rows.count; ++r) {
+      read_row(rows.first + r, base + (rows.first + r) * stride, to.row(r));
+    }
+    return;
+  }
+  // Shuffled rows miss the cache, so ask for them early, even if they belong to the next batch.
+  const Index bytes = std::min<Index>(row_bytes, 4096);
+  const Index ahead = bytes <= 256 ? 32 : bytes <= 1024 ? 8 : 2;
+  const std::int64_t* const list = rows.list + rows.first;
+  for (Index r = 0; r < rows.count; ++r) {
+    const std::byte* const later =
+        base + list[std::min(r + ahead, rows.count + rows.following - 1)] * stride;
+    __builtin_prefetch(later + bytes - 1);
+    for (Index at = 0; at + 32 < bytes; at += target::cache_line_bytes) __builtin_prefetch(later + at);
+    read_row(list[r], base + list[r] * stride, to.row(r));
+  }
+}
+
+/// Reads whole squares of a column-major matrix, such as a data frame. Returns how many rows.
+Index gather_columns(const Matrix& from, Selection rows, Block to) {
+  constexpr Index size = sizeof(Real);
+  const bool aligned = (std::bit_cast<Index>(from.data) | from.column_stride) % size == 0;
+  if (rows.list != nullptr || from.row_stride != size || from.columns == 1 || !aligned) return 0;
+  const Index count = rows.count / lanes * lanes;
+  transpose({static_cast<const Real*>(from.data) + rows.first, from.columns, count,
+             from.column_stride / size},
+            to.data, to.stride);
+  return count;
+}
+
 template <typename Source>
 void gather_as(const Matrix& from, Selection rows, Block to) {
-  const auto* const base = static_cast<const std::byte*>(from.data);
+  constexpr bool as_is = std::is_same_v<Source, Real>;
+  constexpr Index size = sizeof(Source);
   const Index columns = from.columns;
   const Index step = from.column_stride;
-  const bool adjacent = step == sizeof(Source) && columns >= lanes;
-  // Shuffled rows miss the cache, so ask for about 64 cache lines ahead of their use.
-  const Index lines =
-      step == sizeof(Source) ? ceil_div(columns * step, target::cache_line_bytes) : 1;
-  const Index fetched_lines = std::min<Index>(lines, 64);
-  const Index ahead = rows.list == nullptr ? 0 : ceil_div(64, fetched_lines);
-  const Index fetched_rows = rows.list == nullptr ? 0 : rows.count;
-  // A short row can be read as one vector if more rows follow it without a gap.
-  const Index overreadable = from.row_stride == columns * step ? from.rows - lanes : 0;
+  const auto read_each = [=](Index, const std::byte* row, Real* out) {
+    for (Index c = 0; c < columns; ++c) out[c] = read<Source>(row + c * step);
+  };
 
-  for (Index r = 0, fetched = 0; r < rows.count; ++r) {
-    for (; fetched < std::min(r + ahead + 1, fetched_rows); ++fetched) {
-      const std::byte* const later = base + rows[fetched] * from.row_stride;
-      for (Index line = 0; line < fetched_lines; ++line) {
-        __builtin_prefetch(later + line * target::cache_line_bytes);
-      }
-    }
-    const std::byte* const row = base + rows[r] * from.row_stride;
-    Real* const out = to.row(r);
-    if (adjacent) {
+  if (columns == 1) {
+    for_each_row(from, rows, 1, to,
+                 [](Index, const std::byte* row, Real* out) { store(out, read<Source>(row)); });
+  } else if (step != size) {
+    const Index done = as_is ? gather_columns(from, rows, to) : 0;
+    const Index rest = rows.count - done;
+    for_each_row(from, rows.middle(done, rest), 1, to.middle_rows(done, rest), read_each);
+  } else if (columns >= lanes) {
+    for_each_row(from, rows, columns * size, to, [=](Index, const std::byte* row, Real* out) {
       read_adjacent<Source>(row, columns, out);
-    } else if (std::is_same_v<Source, Real> && step == sizeof(Real) && rows[r] < overreadable) {
-      std::memcpy(out, row, target::vector_bytes);
-    } else {
-      for (Index c = 0; c < columns; ++c) out[c] = read<Source>(row + c * step);
-    }
+    });
+  } else {
+    // A short row can be read as one vector if enough rows follow it without a gap.
+    const Index followed = from.row_stride == columns * size ? from.rows - lanes : 0;
+    for_each_row(from, rows, columns * size, to, [=](Index index, const std::byte* row, Real* out) {
+      index < followed ? read_adjacent<Source>(row, lanes, out) : read_each(index, row, out);
+    });
   }
 }
 

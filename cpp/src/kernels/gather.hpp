@@ -15,12 +15,13 @@ struct Selection {
   const std::int64_t* list = nullptr;
   Index first = 0;
   Index count = 0;
+  Index following = 0;  ///< how many more the list holds
 
   [[nodiscard]] Index operator[](Index i) const {
     return list == nullptr ? first + i : list[first + i];
   }
   [[nodiscard]] Selection middle(Index start, Index size) const {
-    return {list, first + start, size};
+    return {list, first + start, size, following + count - start - size};
   }
 };
 

@@ -15,11 +15,11 @@ namespace {
 // rows of the left operand, at that depth, stay in the second. A pair counts as one in depth.
 constexpr Index depth_block = 256;
 constexpr Index row_block = 1152 / sizeof(Real);
-// A large right operand with long rows is copied into contiguous strips, if enough rows reuse them.
-// With fewer rows it is read in place, a few of its rows at a time, as that streams.
-constexpr Index first_level_values = 32768 / sizeof(Real);
-constexpr Index longest_stride_in_place = 8 * tile_vectors * lanes;
-constexpr Index rows_worth_packing = 24;
+// The right operand is read in place. If its rows are long, a shallower strip must stay in the
+// first-level cache, and if few rows reuse it, it is best streamed a few rows at a time.
+constexpr Index long_row = 2048 / sizeof(Real);
+constexpr Index few_rows = 24;
+constexpr Index long_depth_block = 128;
 constexpr Index streaming_depth_block = 32;
 
 template <typename Left>
@@ -49,21 +49,21 @@ void multiply_strip(const Strip<Left>& strip, Index rows, Index vectors) {
   functions[short_rows - 1](strip, tall_count * (short_rows + 1), count - tall_count);
 }
 
-/// Copies `columns` columns of the right operand, from `first` on, into the strip `to`.
+/// Rearranges `columns` columns of the right operand, from `first` on, into the strip `to`.
 template <bool InPairs>
 void pack_strip(Right right, Index first, Index columns, Block to) {
-  const ConstBlock from = right.transposed ? right.block.middle_rows(first, columns)
-                                           : right.block.middle_columns(first, columns);
-  if constexpr (InPairs) {
-    right.transposed ? transpose_pairs(from, to) : pair_rows(from, to);
+  if constexpr (!InPairs) {
+    transpose(right.block.middle_rows(first, columns), to.data, to.stride);
+  } else if (right.transposed) {
+    transpose_pairs(right.block.middle_rows(first, columns), to);
   } else {
-    right.transposed ? transpose(from, to.data, to.stride) : copy(from, to);
+    pair_rows(right.block.middle_columns(first, columns), to);
   }
 }
 
 /// The whole width of the result, for rows and a depth that fit the caches.
 template <typename Left>
-void multiply_block(Left left, Right right, bool pack, Block result, const Epilogue& epilogue) {
+BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const Block& result, const Epilogue& epilogue) {
   alignas(target::cache_line_bytes) Real packed[depth_block * max_tile_vectors * lanes];
   const Index depth = ceil_div(right.depth(), is_paired<Left> ? 2 : 1);
   for (Index column = 0; column < result.columns;) {
@@ -74,7 +74,7 @@ void multiply_block(Left left, Right right, bool pack, Block result, const Epilo
     Strip<Left> strip{left, packed, width, depth, result.data + column, result.stride, epilogue};
     if (epilogue.bias != nullptr) strip.epilogue.bias += column;
     strip.epilogue.gate = epilogue.gate.shifted(column);
-    if (pack) {
+    if (is_paired<Left> || right.transposed) {
       pack_strip<is_paired<Left>>(right, column, std::min(width, result.columns - column),
                                   {packed, depth, width, width});
     } else {
@@ -86,20 +86,13 @@ void multiply_block(Left left, Right right, bool pack, Block result, const Epilo
   }
 }
 
-/// The size of equal parts of `total` that are at most `limit`, which `step` must divide.
-Index even_part(Index total, Index limit, Index step) {
-  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), step);
-}
-
 template <bool InPairs, typename Left>
-void multiply(Left left, Right right, Block result, const Epilogue& epilogue) {
+BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result, const Epilogue& epilogue) {
   const Index depth = right.depth();
-  const bool scattered = right.block.stride > longest_stride_in_place &&
-                         std::min(depth, depth_block) * right.block.stride > first_level_values;
-  const bool pack = InPairs || right.transposed || (scattered && result.rows >= rows_worth_packing);
-  const bool streams = scattered && !right.transposed && result.rows < rows_worth_packing;
-  const Index depth_step = even_part(
-      depth, (streams ? streaming_depth_block : depth_block) * (InPairs ? 2 : 1), 2 * lanes);
+  const Index in_place_limit = result.rows < few_rows ? streaming_depth_block : long_depth_block;
+  const bool long_rows = right.block.stride > long_row && !right.transposed;
+  const Index limit = long_rows ? in_place_limit : depth_block;
+  const Index depth_step = even_part(depth, InPairs ? 2 * limit : limit, 2 * lanes);
   const Index row_step = even_part(result.rows, row_block, max_tile_rows(tile_vectors));
 
   for (Index row = 0; row < result.rows; row += row_step) {
@@ -115,14 +108,14 @@ void multiply(Left left, Right right, Block result, const Epilogue& epilogue) {
                                         : right.block.middle_rows(k, count),
                        right.transposed};
       if constexpr (!InPairs) {
-        multiply_block(left.from(row, k), slab, pack, rows, part);
+        multiply_block(left.from(row, k), slab, rows, part);
       } else if constexpr (std::is_same_v<Left, Indexed>) {
-        multiply_block(Paired<Left>{left.from(row, k / 2)}, slab, pack, rows, part);
+        multiply_block(Paired<Left>{left.from(row, k / 2)}, slab, rows, part);
       } else {
         alignas(target::cache_line_bytes)
             Real pairs[(row_block + per_cache_line) * (depth_block + per_cache_line)];
         multiply_block(Paired<Left>{pair_in_depth(left.from(row, k), rows.rows, count, pairs)},
-                       slab, pack, rows, part);
+                       slab, rows, part);
       }
     }
   }
@@ -130,15 +123,15 @@ void multiply(Left left, Right right, Block result, const Epilogue& epilogue) {
 
 }  // namespace
 
-void product(Strided left, Right right, Block result, const Epilogue& epilogue) {
+void product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue) {
   multiply<multiplies_pairs>(left, right, result, epilogue);
 }
 
-void product(Indexed left, Right right, Block result, const Epilogue& epilogue) {
+void product(const Indexed& left, const Right& right, const Block& result, const Epilogue& epilogue) {
   multiply<multiplies_pairs>(left, right, result, epilogue);
 }
 
-void unrounded_product(Strided left, Right right, Block result, const Epilogue& epilogue) {
+void unrounded_product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue) {
   multiply<false>(left, right, result, epilogue);
 }
 

@@ -57,13 +57,16 @@ struct Epilogue {
   Gate gate{};  ///< must be element-wise
 };
 
+// Views are passed by reference wherever a call can be short: copying one that was just written
+// stalls the processor for longer than a small tile takes.
+
 /// result = left * right. In the bfloat16 variant this and the thin products round their operands,
 /// and an Indexed operand must be in pairs already: see Patches.
-void product(Strided left, Right right, Block result, const Epilogue& epilogue = {});
-void product(Indexed left, Right right, Block result, const Epilogue& epilogue = {});
+void product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
+void product(const Indexed& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
 
 /// As `product`, in Real whatever the variant.
-void unrounded_product(Strided left, Right right, Block result, const Epilogue& epilogue = {});
+void unrounded_product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
 
 /// One non-zero of a sparse row.
 struct Entry {

@@ -128,13 +128,4 @@ void store_gradient(ConstBlock gradient, ConstBlock weights, Real l2, Real limit
   });
 }
 
-void sum_partials(ConstBlock first, Index count, Index step, Block to) {
-  for_each_vector(first, [=](Index r, Index c) {
-    const Real* const partial = first.row(r) + c;
-    Vec total = load(partial);
-    for (Index i = 1; i < count; ++i) total += load(partial + i * step);
-    store(to.row(r) + c, total);
-  });
-}
-
 }  // namespace brisknet::BRISKNET_VARIANT

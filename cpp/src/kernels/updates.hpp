@@ -39,7 +39,4 @@ std::span<const UpdateRule> update_rules();
 /// to = clamp(gradient + l2 * weights, limit), for gradients that are kept.
 void store_gradient(ConstBlock gradient, ConstBlock weights, Real l2, Real limit, Block to);
 
-/// to = the sum of `count` blocks like `first`, each `step` values after the one before.
-void sum_partials(ConstBlock first, Index count, Index step, Block to);
-
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -13,16 +13,10 @@ bool is_narrow(Index inputs, Index units) {
   return units < 2 * lanes && 10 * as_dots < 9 * inputs * ceil_div(units, lanes);
 }
 
-struct Columns {
-  Index first;
-  Index count;
-};
-
-/// Shares end on cache lines, so that no two threads write to one.
-Columns share_of(Index columns, Share share) {
-  const Index lines = ceil_div(columns, per_cache_line);
-  const Index first = share.begin(lines) * per_cache_line;
-  return {first, std::max<Index>(0, std::min(share.end(lines) * per_cache_line, columns) - first)};
+Index count_input_parts(Index inputs, Index batch_rows) {
+  // The parts' products cross between cores in place of the weights, so they must be far smaller.
+  if (batch_rows < 2 || batch_rows > 128 || inputs < std::max<Index>(256, 4 * batch_rows)) return 1;
+  return inputs < 1024 ? 2 : 4;
 }
 
 /// One row takes as long as reading W does, so skip the rows of W that meet a zero, such as half of
@@ -63,17 +57,46 @@ DenseNode::DenseNode(const Dense& dense, const Site& site)
                 {Parameter::bias, 1, units}};
   work_per_row = parameters[0].rows * padded(parameters[0].columns);
   linear = fuses_gate = true;
-  divisible = fuses_relu = !transposed;
+  divisible = !transposed;
+  if (divisible && learns && !sliced && !site.sparse) {
+    input_parts = count_input_parts(inputs, site.batch_rows);
+  }
+  if (input_parts > 1) memo_size = stride_for(input_parts * padded(units));
+  fuses_relu = divisible && input_parts == 1;
+}
+
+Block DenseNode::part_product(const Work& work, Index part) const {
+  return {work.memo + part * padded(output.width()), work.rows, output.width(), memo_size};
+}
+
+void DenseNode::multiply_parts(const Work& work) const {
+  // With more threads than parts, those on one part divide its units.
+  const Index per_part = std::max<Index>(1, work.share.count / input_parts);
+  const Share parts{work.share.index / per_part, std::min(work.share.count, input_parts)};
+  const auto [first, count] = Share{work.share.index % per_part, per_part}.columns(output.width());
+  if (parts.index >= parts.count || count == 0) return;
+  const ConstBlock weights = parameters[0].in(work.step.weights).middle_columns(first, count);
+  for (Index part = parts.begin(input_parts); part < parts.end(input_parts); ++part) {
+    const Share::Columns inputs = Share{part, input_parts}.columns(input.width());
+    product(Strided::rows_of(work.input).from(0, inputs.first),
+            {weights.middle_rows(inputs.first, inputs.count)},
+            part_product(work, part).middle_columns(first, count),
+            {.bias = part == 0 ? row_of(1, work.step.weights) + first : nullptr});
+  }
 }
 
 Block DenseNode::forward(const Work& work) const {
   const ConstBlock weights = parameters[0].in(work.step.weights);
   const Real* const bias = row_of(1, work.step.weights);
+  if (input_parts > 1) {
+    sum_blocks(part_product(work, 0), input_parts, padded(output.width()), work.output);
+    return work.output;
+  }
   if (narrow()) {
     narrow_product(work.input, weights, bias, work.output);
     return work.output;
   }
-  const auto [first, count] = share_of(weights.columns, work.share);
+  const auto [first, count] = work.share.columns(weights.columns);
   const Block z = work.output.middle_columns(first, count);
   if (count == 0) return z;
   if (work.rows == 1) {
@@ -96,7 +119,7 @@ void DenseNode::backward(const Work& work) {
                       work.partial(parameters[0], segment.slice), segment.accumulate());
     });
   }
-  const auto [first, count] = share_of(input.width(), work.share);
+  const auto [first, count] = work.share.columns(input.width());
   if (work.input_delta.data == nullptr || count == 0) return;
   const ConstBlock weights = parameters[0].in(work.step.weights);
   const Right transposed_weights = narrow() ? Right{weights.middle_columns(first, count)}

@@ -12,6 +12,7 @@ class DenseNode : public Node {
  public:
   DenseNode(const Dense& dense, const Site& site);
 
+  void multiply_parts(const Work& work) const override;
   Block forward(const Work& work) const override;
   void backward(const Work& work) override;
   void batch_gradient(const Work& work, Index first_row, Block to) const override;
@@ -20,6 +21,7 @@ class DenseNode : public Node {
   [[nodiscard]] bool narrow() const { return parameters[0].transposed; }
 
  private:
+  [[nodiscard]] Block part_product(const Work& work, Index part) const;
   void weight_gradient(ConstBlock in, ConstBlock delta, Index first_row, Block to,
                        bool accumulate) const;
 };

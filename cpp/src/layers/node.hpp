@@ -20,8 +20,20 @@ struct Share {
   Index index = 0;
   Index count = 1;
 
-  [[nodiscard]] Index begin(Index total) const { return total * index / count; }
-  [[nodiscard]] Index end(Index total) const { return total * (index + 1) / count; }
+  [[nodiscard]] Index begin(Index total) const { return index == 0 ? 0 : total * index / count; }
+  [[nodiscard]] Index end(Index total) const { return count == 1 ? total : total * (index + 1) / count; }
+
+  struct Columns {
+    Index first;
+    Index count;
+  };
+  /// Shares of a row end on cache lines, so that no two threads write to one.
+  [[nodiscard]] Columns columns(Index total) const {
+    if (count == 1) return {0, total};
+    const Index lines = ceil_div(total, per_cache_line);
+    const Index first = begin(lines) * per_cache_line;
+    return {first, std::max<Index>(0, std::min(end(lines) * per_cache_line, total) - first)};
+  }
 };
 
 /// What every node sees of one batch.
@@ -105,6 +117,8 @@ class Node {
  public:
   virtual ~Node() = default;
 
+  /// If `input_parts` is above 1, comes before `forward` and does the work of some of the parts.
+  virtual void multiply_parts(const Work& /*work*/) const {}
   /// Writes z, and returns the part of the output that it wrote.
   virtual Block forward(const Work& work) const = 0;
   /// Adds to the partial gradients if `learns`, and writes dL/d(input) if there is a place for it.
@@ -135,6 +149,9 @@ class Node {
   Index memo_size = 0;
   Index scratch_size = 0;
   Index work_per_row = 0;  ///< multiplications, or their worth, in the forward pass
+  /// With few rows, a thread should keep to the weights that it updates. So the input's columns are
+  /// cut into parts, by shape alone, whose products are summed in order.
+  Index input_parts = 1;
   bool learns = false;
   bool derives = false;
   bool spans_batch = false;

@@ -57,8 +57,10 @@ std::vector<Backpropagation::Phase> Backpropagation::plan_phases(const Graph& gr
     }
     phases.back().push_back({kind, node});
   };
-  for (Index node = 0; node < graph.size(); ++node)
+  for (Index node = 0; node < graph.size(); ++node) {
+    if (graph.nodes[node]->input_parts > 1) phases.back().push_back({Action::multiply_parts, node});
     add(Action::survey_input, Action::forward, node);
+  }
   phases.back().push_back({Action::loss});
   if (custom_loss) phases.emplace_back();
   for (Index node = graph.size() - 1; node >= 0; --node) {
@@ -135,12 +137,23 @@ void Backpropagation::run_by_columns(const Phase& phase, const Batch& batch, con
   const Piece piece{batch.step, 0, batch.step.rows.count, 0};
   for (const Action action : phase) {
     if (crew.watch.interrupts(0, work_of(action, piece.rows))) return;
-    const bool multiplies = action.kind == Action::forward ||
-                            (action.kind == Action::backward && action.node >= graph_.first_delta);
-    const int parts = multiplies && workspace_.worth_dividing(action.node, piece.rows)
-                          ? crew.strategy.threads
-                          : 1;
+    const int parts = divides(action, piece.rows) ? crew.strategy.threads : 1;
     crew.team.run(parts, [&](int part) { perform(action, batch, piece, {part, parts}); });
+  }
+}
+
+bool Backpropagation::divides(Action action, Index rows) const {
+  const bool in_parts = graph_.size() > 0 && graph_.nodes[action.node]->input_parts > 1;
+  switch (action.kind) {
+    case Action::read:
+    case Action::multiply_parts:
+      return in_parts;
+    case Action::forward:
+      return !in_parts && workspace_.worth_dividing(action.node, rows);
+    case Action::backward:
+      return action.node >= graph_.first_delta && workspace_.worth_dividing(action.node, rows);
+    default:
+      return false;
   }
 }
 
@@ -152,9 +165,11 @@ double Backpropagation::work_of(Action action, Index rows) const {
 void Backpropagation::perform(Action action, const Batch& batch, const Piece& piece, Share share) {
   switch (action.kind) {
     case Action::read:
-      return workspace_.read_input(piece);
+      return workspace_.read_input(piece, share);
     case Action::survey_input:
       return graph_.nodes[action.node]->survey_input(workspace_.work(action.node, piece));
+    case Action::multiply_parts:
+      return graph_.nodes[action.node]->multiply_parts(workspace_.work(action.node, piece, share));
     case Action::forward:
       return workspace_.forward(action.node, piece, share);
     case Action::loss:

@@ -46,7 +46,7 @@ class Backpropagation {
  private:
   /// Work on some rows that needs no other rows.
   struct Action {
-    enum Kind : std::uint8_t { read, survey_input, forward, loss, survey_delta, backward };
+    enum Kind : std::uint8_t { read, survey_input, multiply_parts, forward, loss, survey_delta, backward };
     Kind kind;
     Index node = 0;
   };
@@ -57,6 +57,7 @@ class Backpropagation {
 
   void run_by_rows(const Phase& phase, const Batch& batch, const Crew& crew);
   void run_by_columns(const Phase& phase, const Batch& batch, const Crew& crew);
+  [[nodiscard]] bool divides(Action action, Index rows) const;
   void perform(Action action, const Batch& batch, const Piece& piece, Share share = {});
   void join(Action last, const Batch& batch);
   void apply_loss(const Batch& batch, const Piece& piece);

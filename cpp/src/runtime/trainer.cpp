@@ -48,7 +48,7 @@ void Trainer::prepare(const Team& team) {
   const bool columns = backpropagation_.divides_by_columns();
   std::vector<Strategy> strategies;
   for (int threads = team.size(); threads > 1; threads /= 2) {
-    const bool few_rows = graph_.options.batch_rows < Index{24} * threads;
+    const bool few_rows = graph_.options.batch_rows < Index{48} * threads;
     strategies.push_back({threads, columns && few_rows});
     if (columns) strategies.push_back({threads, !few_rows});
   }
@@ -98,7 +98,13 @@ Cost Trainer::train_epoch(const Trainee& trainee, const Dataset& data, const Epo
   parameters.store(Store::first_moment);  // if memory is short, fail before anything changes
   parameters.store(Store::second_moment);
   weights_before_.reserve(parameters.size());
-  std::copy_n(parameters.weights(), parameters.size(), weights_before_.data());
+  const int copiers = parameters.size() < 100'000 ? 1 : team.size();
+  team.run(copiers, [&](int part) {
+    const Share share{part, copiers};
+    const Index first = share.begin(parameters.size());
+    std::copy_n(parameters.weights() + first, share.end(parameters.size()) - first,
+                weights_before_.data() + first);
+  });
   Watch watch(trainee.poll);
   team.poll_while_waiting(watch);
   const Selection order = epoch_order(trainee, data, epoch.shuffle, watch);

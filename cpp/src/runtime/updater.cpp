@@ -23,35 +23,34 @@ Updater::Updater(const Graph& graph, const Architecture& architecture) : graph_(
       // A product needs many rows to pay for reading the batch's deltas. The longer the batch,
       // the less it matters whether the result then fits the cache.
       const bool multiplied = !parameter.sliced && !(options.sparse && index == 0);
-      const Index wanted_rows = multiplied ? std::clamp<Index>(options.batch_rows, 6, 288) : 1;
+      const Index wanted_rows = multiplied ? std::clamp<Index>(options.batch_rows, 6, 144) : 1;
       const Index block_rows = round_up(std::max(wanted_rows, 4096 / width), granule_rows);
       scratch_size_ = std::max(
           scratch_size_, std::min(block_rows, parameter.rows) * stride_for(parameter.columns));
       const Index terms = multiplied ? options.batch_rows : 2 * options.slices;
-      for (Index row = 0; row < parameter.rows; row += granule_rows) {
-        const Index rows = std::min(granule_rows, parameter.rows - row);
-        granules_.push_back(
-            {index, &parameter, &architecture.layers[node.source], row, rows, block_rows, work_});
-        work_ += static_cast<double>(rows * width) * (static_cast<double>(terms) + update_work);
-      }
+      const double work = static_cast<double>(width) * (static_cast<double>(terms) + update_work);
+      const Index granules = ceil_div(parameter.rows, granule_rows);
+      learners_.push_back({index, parameter, architecture.layers[node.source], granule_rows,
+                           granules, block_rows / granule_rows, std::ssize(sums_), work});
+      sums_.resize(sums_.size() + granules);
+      work_ += work * static_cast<double>(parameter.rows);
     }
   }
-  sums_.resize(granules_.size());
 }
 
-ConstBlock Updater::gradient(const Job& job, const Granule& first, Index rows, int part) const {
-  const Parameter& parameter = *first.parameter;
+inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Index first_row, Index rows, int part) const {
+  const Parameter& parameter = learner.parameter;
   const Step& step = job.step;
   const Block result = parameter.at(job.workspace.scratch(part)).middle_rows(0, rows);
   if (!parameter.sliced) {
-    const Work batch = job.workspace.work(first.node, {step, 0, step.rows.count, 0});
-    graph_.nodes[first.node]->batch_gradient(batch, first.first_row, result);
+    const Work batch = job.workspace.work(learner.node, {step, 0, step.rows.count, 0});
+    graph_.nodes[learner.node]->batch_gradient(batch, first_row, result);
     return result;
   }
   const Block partial =
-      parameter.at(step.partials + parameter.partial_offset).middle_rows(first.first_row, rows);
+      parameter.at(step.partials + parameter.partial_offset).middle_rows(first_row, rows);
   if (step.slices() == 1) return partial;
-  sum_partials(partial, step.slices(), step.partials_per_slice, result);
+  sum_blocks(partial, step.slices(), step.partials_per_slice, result);
   return result;
 }
 
@@ -65,31 +64,26 @@ void Updater::for_each_gradient(const Job& job, const Real* stored, Use use) {
   constexpr double least_work = 100'000;
   const int parts =
       static_cast<int>(std::clamp<double>(work_ / least_work, 1, job.crew.strategy.threads));
-  const auto boundary = [&](int part) {
-    return std::ranges::lower_bound(granules_, work_ * part / parts, {}, &Granule::work_before) -
-           granules_.begin();
-  };
 
+  // Each part takes the same share of every matrix, as it does of a divided layer's input.
   job.crew.team.run(parts, [&](int part) {
-    const Index end = boundary(part + 1);
-    for (Index index = boundary(part); index < end;) {
-      const Granule& first = granules_[index];
-      const Parameter& parameter = *first.parameter;
-      // The part's rows of this parameter are covered by blocks of equal size.
-      const Index left =
-          std::min(end - index, ceil_div(parameter.rows - first.first_row, first.rows));
-      const Index count = ceil_div(left, ceil_div(left * first.rows, first.block_rows));
-      const Granule& last = granules_[index + count - 1];
-      const Index rows = last.first_row + last.rows - first.first_row;
-      if (job.crew.watch.interrupts(part, last.work_before - first.work_before)) return;
+    const Share share{part, parts};
+    for (const Learner& learner : learners_) {
+      const Index step = learner.granule_rows;
+      const Index end = share.end(learner.granules);
+      for (Index index = share.begin(learner.granules); index < end;) {
+        const Index stop = index + even_part(end - index, learner.block_granules, 1);
+        const Index first = index * step;
+        const Index rows = std::min(stop * step, learner.parameter.rows) - first;
+        if (job.crew.watch.interrupts(part, learner.work_per_row * static_cast<double>(rows))) return;
 
-      const ConstBlock block = stored == nullptr
-                                   ? gradient(job, first, rows, part)
-                                   : parameter.in(stored).middle_rows(first.first_row, rows);
-      for (const Index stop = index + count; index < stop; ++index) {
-        const Granule& granule = granules_[index];
-        sums_[index] =
-            use(granule, block.middle_rows(granule.first_row - first.first_row, granule.rows));
+        const ConstBlock block = stored == nullptr
+                                     ? gradient(job, learner, first, rows, part)
+                                     : learner.parameter.in(stored).middle_rows(first, rows);
+        for (Index row = 0; index < stop; ++index, row += step) {
+          sums_[learner.first_sum + index] =
+              use(learner, first + row, block.middle_rows(row, std::min(step, rows - row)));
+        }
       }
     }
   });
@@ -98,11 +92,11 @@ void Updater::for_each_gradient(const Job& job, const Real* stored, Use use) {
 
 double Updater::keep(const Job& job, Real limit) {
   Real* const gradients = job.parameters.store(Store::gradients);
-  for_each_gradient(job, nullptr, [&](const Granule& granule, ConstBlock gradient) {
-    const Parameter& parameter = *granule.parameter;
-    const Block to = parameter.in(gradients).middle_rows(granule.first_row, granule.rows);
+  for_each_gradient(job, nullptr, [&](const Learner& learner, Index row, ConstBlock gradient) {
+    const Parameter& parameter = learner.parameter;
+    const Block to = parameter.in(gradients).middle_rows(row, gradient.rows);
     store_gradient(gradient,
-                   parameter.in(job.step.weights).middle_rows(granule.first_row, granule.rows),
+                   parameter.in(job.step.weights).middle_rows(row, gradient.rows),
                    static_cast<Real>(parameter.role == Parameter::weights ? job.l2 : 0), limit, to);
     return sum_of_squares(to);
   });
@@ -132,18 +126,18 @@ double Updater::descend(const Job& job, const Descent& descent) {
 
   Real* const first_moments = job.parameters.store(Store::first_moment);
   Real* const second_moments = job.parameters.store(Store::second_moment);
-  for_each_gradient(job, stored, [&](const Granule& granule, ConstBlock gradient) {
-    const Parameter& parameter = *granule.parameter;
+  for_each_gradient(job, stored, [&](const Learner& learner, Index row, ConstBlock gradient) {
+    const Parameter& parameter = learner.parameter;
     const bool is_matrix = parameter.role == Parameter::weights;
     UpdateSettings settings = common;
-    settings.rate *= parameter.role == Parameter::bias ? granule.layer->bias_rate_factor
-                                                       : granule.layer->rate_factor;
-    settings.weight_decay *= granule.layer->decay_factor;
+    settings.rate *= parameter.role == Parameter::bias ? learner.layer.bias_rate_factor
+                                                       : learner.layer.rate_factor;
+    settings.weight_decay *= learner.layer.decay_factor;
     if (!is_matrix) settings.l2 = 0;
     if (!is_matrix && !optimizer.decay_biases) settings.weight_decay = 0;
 
     const Block weights =
-        parameter.in(job.step.weights).middle_rows(granule.first_row, granule.rows);
+        parameter.in(job.step.weights).middle_rows(row, gradient.rows);
     const Index offset = weights.data - job.step.weights;
     const double squares = descent.rule.apply(
         {gradient, weights, first_moments + offset, second_moments + offset}, settings);

@@ -40,24 +40,26 @@ class Updater {
   double keep(const Job& job, Real limit);
 
  private:
-  /// A few rows of one parameter: the unit that threads are given and that sums are made in.
-  struct Granule {
+  /// A parameter that learns. Threads take it, and sums are made, in granules of a few rows.
+  struct Learner {
     Index node;
-    const Parameter* parameter;
-    const Layer* layer;
-    Index first_row;
-    Index rows;
-    Index block_rows;  // how many rows' gradients are best computed together
-    double work_before;
+    const Parameter& parameter;
+    const Layer& layer;
+    Index granule_rows;
+    Index granules;
+    Index block_granules;  // how many granules' gradients are best computed together
+    Index first_sum;
+    double work_per_row;
   };
 
-  /// Calls `use(granule, gradient)`, which returns the granule's entry in `sums_`.
+  /// Calls `use(learner, first row, gradient)` for each granule, which returns its entry in `sums_`.
   template <typename Use>
   void for_each_gradient(const Job& job, const Real* stored, Use use);
-  ConstBlock gradient(const Job& job, const Granule& first, Index rows, int part) const;
+  [[nodiscard]] ConstBlock gradient(const Job& job, const Learner& learner, Index first_row,
+                                    Index rows, int part) const;
 
   const Graph& graph_;
-  std::vector<Granule> granules_;
+  std::vector<Learner> learners_;
   std::vector<double> sums_;
   double work_ = 0;
   Index scratch_size_ = 0;

@@ -109,10 +109,16 @@ Work Workspace::work(Index node, const Piece& piece, Share share) const {
           share};
 }
 
-void Workspace::read_input(const Piece& piece) const {
-  if (const auto* matrix = std::get_if<Matrix>(piece.step.inputs)) {
-    gather(*matrix, piece.step.rows.middle(piece.position, piece.rows), values(0, piece));
-  }
+void Workspace::read_input(const Piece& piece, Share share) const {
+  const auto* matrix = std::get_if<Matrix>(piece.step.inputs);
+  if (matrix == nullptr) return;
+  const auto [first, count] = share.columns(matrix->columns);
+  if (count == 0) return;
+  Matrix columns = *matrix;
+  columns.data = static_cast<const std::byte*>(matrix->data) + first * matrix->column_stride;
+  columns.columns = count;
+  gather(columns, piece.step.rows.middle(piece.position, piece.rows),
+         values(0, piece).middle_columns(first, count));
 }
 
 void Workspace::forward(Index node, const Piece& piece, Share share) const {

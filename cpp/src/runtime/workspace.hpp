@@ -35,7 +35,7 @@ class Workspace {
   /// Under a share, the rows are the piece's part's and the scratch is the share's.
   [[nodiscard]] Work work(Index node, const Piece& piece, Share share = {}) const;
 
-  void read_input(const Piece& piece) const;
+  void read_input(const Piece& piece, Share share = {}) const;
   /// The node, then its activation.
   void forward(Index node, const Piece& piece, Share share = {}) const;
   /// The node, then the derivative of the activation before it.
