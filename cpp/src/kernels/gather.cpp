@@ -83,7 +83,8 @@ BRISKNET_INLINE void for_each_row(const Matrix& from, Selection rows, Index row_
     const std::byte* const later =
         base + list[std::min(r + ahead, rows.count + rows.following - 1)] * stride;
     __builtin_prefetch(later + bytes - 1);
-    for (Index at = 0; at + 32 < bytes; at += target::cache_line_bytes) __builtin_prefetch(later + at);
+    for (Index at = 0; at + 32 < bytes; at += target::cache_line_bytes)
+      __builtin_prefetch(later + at);
     read_row(list[r], base + list[r] * stride, to.row(r));
   }
 }
@@ -101,7 +102,13 @@ Index gather_columns(const Matrix& from, Selection rows, Block to) {
 }
 
 template <typename Source>
-void gather_as(const Matrix& from, Selection rows, Block to) {
+void gather_as(const Matrix& whole, Selection rows, Index first_column, Block to) {
+  const Matrix from{static_cast<const std::byte*>(whole.data) + first_column * whole.column_stride,
+                    whole.element,
+                    whole.rows,
+                    to.columns,
+                    whole.row_stride,
+                    whole.column_stride};
   constexpr bool as_is = std::is_same_v<Source, Real>;
   constexpr Index size = sizeof(Source);
   const Index columns = from.columns;
@@ -154,23 +161,11 @@ void gather_slowly(const Matrix& from, Selection rows, Index first, Index count,
 
 }  // namespace
 
-void gather(const Matrix& from, Selection rows, Block to) {
-  with_type(from.element, [&]<typename Source>(Source) {
-    if (is_plain(from)) return gather_as<Source>(from, rows, to);
-    gather_slowly<Source>(from, rows, 0, from.columns, to);
-  });
-}
-
 void gather(const Matrix& from, Selection rows, Index first_column, Block to) {
-  if (!is_plain(from)) {
-    return with_type(from.element, [&]<typename Source>(Source) {
-      gather_slowly<Source>(from, rows, first_column, to.columns, to);
-    });
-  }
-  Matrix window = from;
-  window.data = static_cast<const std::byte*>(from.data) + first_column * from.column_stride;
-  window.columns = to.columns;
-  gather(window, rows, to);
+  with_type(from.element, [&]<typename Source>(Source) {
+    if (is_plain(from)) return gather_as<Source>(from, rows, first_column, to);
+    gather_slowly<Source>(from, rows, first_column, to.columns, to);
+  });
 }
 
 Range stored_range(const SparseMatrix& from, Index row) {

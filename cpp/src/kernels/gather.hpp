@@ -25,8 +25,7 @@ struct Selection {
   }
 };
 
-void gather(const Matrix& from, Selection rows, Block to);
-/// Reads only the columns from `first_column` on, as many as `to` has.
+/// Reads the columns from `first_column` on, as many as `to` has.
 void gather(const Matrix& from, Selection rows, Index first_column, Block to);
 
 /// The range of a row's values within `from.values`.

@@ -63,7 +63,8 @@ void pack_strip(Right right, Index first, Index columns, Block to) {
 
 /// The whole width of the result, for rows and a depth that fit the caches.
 template <typename Left>
-BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const Block& result, const Epilogue& epilogue) {
+BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const Block& result,
+                                    const Epilogue& epilogue) {
   alignas(target::cache_line_bytes) Real packed[depth_block * max_tile_vectors * lanes];
   const Index depth = ceil_div(right.depth(), is_paired<Left> ? 2 : 1);
   for (Index column = 0; column < result.columns;) {
@@ -87,7 +88,8 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
 }
 
 template <bool InPairs, typename Left>
-BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result, const Epilogue& epilogue) {
+BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result,
+                              const Epilogue& epilogue) {
   const Index depth = right.depth();
   const Index in_place_limit = result.rows < few_rows ? streaming_depth_block : long_depth_block;
   const bool long_rows = right.block.stride > long_row && !right.transposed;
@@ -123,15 +125,18 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
 
 }  // namespace
 
-void product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue) {
+void product(const Strided& left, const Right& right, const Block& result,
+             const Epilogue& epilogue) {
   multiply<multiplies_pairs>(left, right, result, epilogue);
 }
 
-void product(const Indexed& left, const Right& right, const Block& result, const Epilogue& epilogue) {
+void product(const Indexed& left, const Right& right, const Block& result,
+             const Epilogue& epilogue) {
   multiply<multiplies_pairs>(left, right, result, epilogue);
 }
 
-void unrounded_product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue) {
+void unrounded_product(const Strided& left, const Right& right, const Block& result,
+                       const Epilogue& epilogue) {
   multiply<false>(left, right, result, epilogue);
 }
 

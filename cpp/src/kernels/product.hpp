@@ -62,11 +62,14 @@ struct Epilogue {
 
 /// result = left * right. In the bfloat16 variant this and the thin products round their operands,
 /// and an Indexed operand must be in pairs already: see Patches.
-void product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
-void product(const Indexed& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
+void product(const Strided& left, const Right& right, const Block& result,
+             const Epilogue& epilogue = {});
+void product(const Indexed& left, const Right& right, const Block& result,
+             const Epilogue& epilogue = {});
 
 /// As `product`, in Real whatever the variant.
-void unrounded_product(const Strided& left, const Right& right, const Block& result, const Epilogue& epilogue = {});
+void unrounded_product(const Strided& left, const Right& right, const Block& result,
+                       const Epilogue& epilogue = {});
 
 /// One non-zero of a sparse row.
 struct Entry {

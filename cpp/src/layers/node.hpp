@@ -21,7 +21,9 @@ struct Share {
   Index count = 1;
 
   [[nodiscard]] Index begin(Index total) const { return index == 0 ? 0 : total * index / count; }
-  [[nodiscard]] Index end(Index total) const { return count == 1 ? total : total * (index + 1) / count; }
+  [[nodiscard]] Index end(Index total) const {
+    return count == 1 ? total : total * (index + 1) / count;
+  }
 
   struct Columns {
     Index first;

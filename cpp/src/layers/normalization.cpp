@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "kernels/buffer.hpp"
-#include "kernels/updates.hpp"
 #include "layers/node.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -100,8 +99,8 @@ class BatchNormNode final : public NormalizationNode {
     const Index count = step.rows.count * input.lines();
     for (const auto& [parameter, kind] : {std::pair{bias, offset}, std::pair{gain, tilt}}) {
       const Block sums = parameters[parameter].at(column(kind));
-      sum_partials(parameters[parameter].at(step.partials + parameters[parameter].partial_offset),
-                   step.slices(), step.partials_per_slice, sums);
+      sum_blocks(parameters[parameter].at(step.partials + parameters[parameter].partial_offset),
+                 step.slices(), step.partials_per_slice, sums);
       rescale(sums, count == 1 ? 0 : 1 / static_cast<Real>(count), 0, sums);
     }
     for (Index c = 0; c < input.width(); ++c) column(tilt)[c] *= column(inverse_deviation)[c];

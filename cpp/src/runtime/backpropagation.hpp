@@ -46,7 +46,15 @@ class Backpropagation {
  private:
   /// Work on some rows that needs no other rows.
   struct Action {
-    enum Kind : std::uint8_t { read, survey_input, multiply_parts, forward, loss, survey_delta, backward };
+    enum Kind : std::uint8_t {
+      read,
+      survey_input,
+      multiply_parts,
+      forward,
+      loss,
+      survey_delta,
+      backward
+    };
     Kind kind;
     Index node = 0;
   };

@@ -68,7 +68,7 @@ Index Criterion::scratch_size(Index rows, Index outputs) {
 double Criterion::apply(const Dataset& data, Selection rows, double divisor, ConstBlock outputs,
                         Block delta, Real* scratch) const {
   const Block targets{scratch, rows.count, data.targets.columns, padded(data.targets.columns)};
-  gather(data.targets, rows, targets);
+  gather(data.targets, rows, 0, targets);
   Real* const weights = targets.row(rows.count);
   const double factor = objective.scale / divisor;
   const bool weighted = !data.weights.empty();

@@ -19,6 +19,15 @@ constexpr Index tile_values = 4096;
 /// The row-major place of the first value that is not finite, among some rows.
 std::optional<Index> first_non_finite(const Matrix& matrix, Index begin, Index end, int part,
                                       Watch& watch) {
+  if (end - begin > 1 && matrix.jumps[0].every == 0 &&
+      matrix.row_stride == matrix.columns * matrix.column_stride) {
+    Matrix line = matrix;  // short rows would leave most lanes idle
+    line.data = static_cast<const std::byte*>(matrix.data) + begin * matrix.row_stride;
+    line.rows = 1;
+    line.columns *= end - begin;
+    const std::optional<Index> place = first_non_finite(line, 0, 1, part, watch);
+    return place ? std::optional(begin * matrix.columns + *place) : place;
+  }
   alignas(target::cache_line_bytes) Real values[tile_values] = {};
   const Index width = std::min(matrix.columns, tile_values);
   const Index height = tile_values / padded(width);

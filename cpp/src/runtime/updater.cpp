@@ -38,7 +38,8 @@ Updater::Updater(const Graph& graph, const Architecture& architecture) : graph_(
   }
 }
 
-inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Index first_row, Index rows, int part) const {
+inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Index first_row,
+                                    Index rows, int part) const {
   const Parameter& parameter = learner.parameter;
   const Step& step = job.step;
   const Block result = parameter.at(job.workspace.scratch(part)).middle_rows(0, rows);
@@ -75,7 +76,8 @@ void Updater::for_each_gradient(const Job& job, const Real* stored, Use use) {
         const Index stop = index + even_part(end - index, learner.block_granules, 1);
         const Index first = index * step;
         const Index rows = std::min(stop * step, learner.parameter.rows) - first;
-        if (job.crew.watch.interrupts(part, learner.work_per_row * static_cast<double>(rows))) return;
+        if (job.crew.watch.interrupts(part, learner.work_per_row * static_cast<double>(rows)))
+          return;
 
         const ConstBlock block = stored == nullptr
                                      ? gradient(job, learner, first, rows, part)
@@ -95,8 +97,7 @@ double Updater::keep(const Job& job, Real limit) {
   for_each_gradient(job, nullptr, [&](const Learner& learner, Index row, ConstBlock gradient) {
     const Parameter& parameter = learner.parameter;
     const Block to = parameter.in(gradients).middle_rows(row, gradient.rows);
-    store_gradient(gradient,
-                   parameter.in(job.step.weights).middle_rows(row, gradient.rows),
+    store_gradient(gradient, parameter.in(job.step.weights).middle_rows(row, gradient.rows),
                    static_cast<Real>(parameter.role == Parameter::weights ? job.l2 : 0), limit, to);
     return sum_of_squares(to);
   });
@@ -136,8 +137,7 @@ double Updater::descend(const Job& job, const Descent& descent) {
     if (!is_matrix) settings.l2 = 0;
     if (!is_matrix && !optimizer.decay_biases) settings.weight_decay = 0;
 
-    const Block weights =
-        parameter.in(job.step.weights).middle_rows(row, gradient.rows);
+    const Block weights = parameter.in(job.step.weights).middle_rows(row, gradient.rows);
     const Index offset = weights.data - job.step.weights;
     const double squares = descent.rule.apply(
         {gradient, weights, first_moments + offset, second_moments + offset}, settings);

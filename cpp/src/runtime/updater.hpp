@@ -52,7 +52,8 @@ class Updater {
     double work_per_row;
   };
 
-  /// Calls `use(learner, first row, gradient)` for each granule, which returns its entry in `sums_`.
+  /// Calls `use(learner, first row, gradient)` for each granule, which returns its entry in
+  /// `sums_`.
   template <typename Use>
   void for_each_gradient(const Job& job, const Real* stored, Use use);
   [[nodiscard]] ConstBlock gradient(const Job& job, const Learner& learner, Index first_row,

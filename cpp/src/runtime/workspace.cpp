@@ -114,10 +114,7 @@ void Workspace::read_input(const Piece& piece, Share share) const {
   if (matrix == nullptr) return;
   const auto [first, count] = share.columns(matrix->columns);
   if (count == 0) return;
-  Matrix columns = *matrix;
-  columns.data = static_cast<const std::byte*>(matrix->data) + first * matrix->column_stride;
-  columns.columns = count;
-  gather(columns, piece.step.rows.middle(piece.position, piece.rows),
+  gather(*matrix, piece.step.rows.middle(piece.position, piece.rows), first,
          values(0, piece).middle_columns(first, count));
 }
 
