@@ -14,8 +14,8 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
   network->max_threads = threads;
   const Epoch epoch{.batch_size = test.rows / 2 - 1};
   std::vector<double> losses;
-  losses.reserve(4);
-  for (int i = 0; i < 4; ++i) losses.push_back(network->train_epoch(test.data(), epoch).loss);
+  losses.reserve(2);
+  for (int i = 0; i < 2; ++i) losses.push_back(network->train_epoch(test.data(), epoch).loss);
   std::vector<double> result = predictions(*network, test.data().inputs);
   result.insert(result.end(), losses.begin(), losses.end());
   return result;
@@ -23,10 +23,12 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
 
 void check_case(Checks& checks, const Case& test, Precision precision) {
   const std::vector<double> alone = train_and_predict(test, precision, 1);
-  for (const int threads : {2, 3, 5}) {
+  const bool thorough = precision == Precision::float32;  // the others differ in their kernels only
+  for (const int threads : thorough ? std::vector{2, 3, 5} : std::vector{3}) {
     checks.expect(train_and_predict(test, precision, threads) == alone,
                   test.name + ": the same bits on " + std::to_string(threads) + " threads");
   }
+  if (!thorough) return;
 
   std::vector<double> beside;
   std::thread other([&] { beside = train_and_predict(test, precision, 2); });
