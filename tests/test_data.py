@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import brisknet as bk
+from brisknet.sklearn import MLPClassifier, MLPRegressor
 from support import assert_same_weights, classification, classifier, refused, regression, regressor
 
 # Zeros and ones, which every dtype holds exactly.
@@ -74,6 +75,42 @@ def test_any_array(layout, x_type, y_type):
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_any_container(container):
     assert_like_clean_data(*map(CONTAINERS[container], (BITS, LABELS, LABELS + 1)))
+
+
+@given(
+    st.permutations(range(4)),
+    st.tuples(*[st.sampled_from([1, 2, -1, -3])] * 4),
+    st.sampled_from(["<f4", ">f2", ">f4", ">f8", ">i2", ">u8", "u1"]),
+    st.sampled_from([(5, 4, 3), (1, 7, 2), (6, 1, 1), (40, 37, 3)]),
+    st.sampled_from([1, 2]),
+)
+def test_images_with_any_strides(order, steps, dtype, shape, epochs):
+    clean = np.random.default_rng(0).integers(0, 200, (6, *shape)).astype(np.float32)
+    room = np.multiply(clean.shape, np.abs(steps)) + 1
+    stored = np.zeros(room[order], dtype).transpose(np.argsort(order))
+    X = stored[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, clean.shape))]
+    X[...] = clean
+    layers, y = [bk.Standardize(), bk.Flatten(), bk.Dense(1)], np.arange(6)
+    net, expected = (bk.Network(layers, shape) for _ in range(2))
+    assert net.fit(X, y, epochs, 4) == expected.fit(clean, y, epochs, 4)
+    np.testing.assert_array_equal(net.predict(X), expected.predict(clean))
+    if X.dtype.kind == "f":
+        X[4, -1, -1, 0] = np.inf
+        with pytest.raises(ValueError, match=f"infinity in row 4, column {X[0].size - shape[2]}"):
+            net.fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])
+@pytest.mark.parametrize("form", LAYOUTS | CONTAINERS)
+def test_the_drop_ins_take_the_same(kind, form):
+    def outputs(X, y, weights):
+        mlp = kind(hidden_layer_sizes=5, max_iter=2, random_state=0, precision="float32")
+        return getattr(mlp.fit(X, y, weights), "predict_proba", mlp.predict)(X)
+
+    clean, hold = (BITS, LABELS, LABELS + 1), (LAYOUTS | CONTAINERS)[form]
+    np.testing.assert_array_equal(outputs(*map(hold, clean)), outputs(*clean))
 
 
 def test_mixed_columns_and_series():

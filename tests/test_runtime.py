@@ -1,16 +1,23 @@
 """Instruction sets, threads, processes and signals."""
 
 import contextlib
+import copy
 import itertools
+import multiprocessing
+import pickle
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import threadpoolctl
+from sklearn import clone
 
 import brisknet as bk
+import zoo
+from brisknet import _native
+from brisknet.sklearn import MLPRegressor
 from support import assert_same_weights, regression, regressor, run_python
 
 X, Y = regression()
@@ -114,6 +121,19 @@ def test_another_thread_cannot_change_a_network_in_training():
     assert net.fit(X, Y, epochs=1, callbacks=intrude) == regressor().fit(X, Y, epochs=1)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_another_thread_cannot_train_an_estimator_in_training():
+    def intrude(estimator, X, y):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="in training"):
+            pool.submit(mlp.fit, X, -y).result()
+        return estimator.score(X, y)
+
+    mlp = MLPRegressor(max_iter=3, early_stopping=True, scoring=intrude, random_state=0)
+    alone = clone(mlp).set_params(scoring="r2").fit(X, Y)
+    assert mlp.fit(X, Y).loss_curve_ == alone.loss_curve_
+    assert_same_weights(mlp.fit(X, Y).coefs_, alone.coefs_)
+
+
 def test_predicting_during_a_fit_does_not_disturb_it():
     net, alone = regressor(), regressor()
     done = threading.Event()
@@ -201,3 +221,90 @@ def test_ctrl_c_stops_an_epoch_and_leaves_a_usable_model():
             print(net.steps < len(X), np.isfinite(net.fit(X[:9], X[:9])["loss"]).all())
     """)
     assert result.stdout == "True True\n", result.stderr
+
+
+def test_ctrl_c_stops_a_prediction():
+    result = run_python("""
+        import signal, threading
+        import numpy as np
+        import brisknet as bk
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        net = bk.Network([bk.Dense(2048, "relu"), bk.Dense(2048), bk.Dense(1)], 1)
+        X = np.broadcast_to(1.0, (10**8, 1))  # far more than can be done before the time-out
+        expected = net.predict(X[:9])
+        try:
+            threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+            net.predict(X)
+        except KeyboardInterrupt:
+            print(np.array_equal(net.predict(X[:9]), expected))
+    """)
+    assert result.stdout == "True\n", result.stderr
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_a_new_process_trains_to_the_same_bits(method):
+    net = regressor(bk.Dense(200), bk.Dropout(0.1))
+    net.fit(X, Y, epochs=1)
+    with ProcessPoolExecutor(1, multiprocessing.get_context(method)) as pool:
+        assert pool.submit(net.fit, X, Y).result(timeout=120) == net.fit(X, Y)
+
+
+def test_a_fork_while_another_thread_trains():
+    result = run_python("""
+        import os, signal, threading
+        import numpy as np
+        import brisknet as bk
+        bk.set_num_threads(2)
+        X = np.ones((512, 128))
+        busy, net = (bk.Network([bk.Dense(256, "relu"), bk.Dense(128)], 128) for _ in range(2))
+        expected = bk.Network(net.layers, 128).fit(X, X, 2, 256)
+        started = threading.Event()
+        options = {"epochs": 10**9, "callbacks": lambda run: started.set()}
+        threading.Thread(target=busy.fit, args=(X, X), kwargs=options, daemon=True).start()
+        started.wait()
+        for _ in range(5):
+            if not os.fork():
+                signal.alarm(60)
+                os._exit(net.fit(X, X, 2, 256) != expected)
+            print(os.wait()[1], end="")
+    """)
+    assert (result.stdout, result.returncode) == ("00000", 0), "it also exits in mid-fit"
+
+
+@pytest.mark.parametrize("library", ["torch", "lightgbm"])
+def test_beside_a_library_with_threads_of_its_own(library):
+    other = pytest.importorskip(library)
+    rows = np.tile(X, (4, 32))
+
+    def theirs():
+        if library == "torch":
+            return (other.tensor(rows) @ other.tensor(rows).T).numpy()
+        options = {"num_threads": 2, "verbose": -1, "deterministic": True, "force_col_wise": True}
+        return other.train(options, other.Dataset(X, Y), 2).predict(X)
+
+    def ours():
+        return bk.Network([bk.Dense(128, "relu"), bk.Dense(128)], 128).fit(rows, rows, 5, 200)
+
+    their_result, our_result = theirs(), ours()
+    with ThreadPoolExecutor(1) as pool:
+        beside = pool.submit(ours)
+        np.testing.assert_array_equal(theirs(), their_result)
+        assert beside.result(timeout=120) == our_result
+
+
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_a_model_moves_between_instruction_sets(name, tmp_path, monkeypatch):
+    isas = bk.build_info()["supported_isas"]
+    for first, second in zip(isas, isas[1:] + isas[:1], strict=True):
+        monkeypatch.setattr(_native, "core", _native.load(first))
+        net, inputs, targets = zoo.trained(name)
+        net.save(tmp_path / "model")
+        pickled = pickle.dumps(net)
+        monkeypatch.setattr(_native, "core", _native.load(second))
+        for moved in (bk.load(tmp_path / "model"), pickle.loads(pickled)):
+            assert moved._model.core.isa == second
+            assert_same_weights(moved, net)
+            np.testing.assert_allclose(moved.predict(inputs), net.predict(inputs), 1e-4, 1e-5)
+            assert moved.train_on_batch(inputs, targets) == pytest.approx(
+                copy.deepcopy(net).train_on_batch(inputs, targets), 1e-4
+            )

@@ -40,8 +40,15 @@ int main() {
 
     checks.expect(allocations_in(train) > 0, test.name + ": the first epoch's set-up is counted");
     checks.expect(allocations_in(train) == 0, test.name + ": a later epoch allocates nothing");
+    network->max_threads = 1;
     checks.expect(allocations_in(predict) > 0, test.name + ": the first prediction is counted");
     checks.expect(allocations_in(predict) == 0, test.name + ": a later one allocates nothing");
+
+    // Timing decides which call first gets a second thread, and makes two buffers grow for it.
+    network->max_threads = 2;
+    long threaded = 0;
+    for (int i = 0; i < 6; ++i) threaded += allocations_in(predict);
+    checks.expect(threaded <= 2, test.name + ": a second thread's room is allocated once");
   }
   return checks.exit_code();
 }

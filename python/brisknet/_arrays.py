@@ -54,12 +54,16 @@ def refuse_reordered(what: str, value: Data, expected: tuple[str, ...] | None) -
 
 def as_numbers(what: str, value: Data) -> Array:
     """Return an array of a real dtype in native byte order; a view wherever there is one."""
+    array = _as_real(what, value)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _as_real(what: str, value: Data) -> Array:
+    """As `as_numbers`, but in either byte order, both of which the engine reads."""
     array = value if type(value) is np.ndarray else _unwrap(what, value)
     dtype = array.dtype
     if dtype.kind in "biuf":
-        if dtype.itemsize > 8:
-            return cast(array, np.float64)
-        return array if dtype.isnative else array.astype(dtype.newbyteorder("="))
+        return cast(array, np.float64) if dtype.itemsize > 8 else array
     if dtype.kind == "O":
         return _from_objects(what, array, column_names(value))
     if dtype.kind in "UST":
@@ -87,13 +91,19 @@ def as_finite(what: str, value: Data, dtype: Any) -> Array:
     return array
 
 
+def from_tensor(value: Data) -> Data:
+    """Return a PyTorch tensor as an array, and anything else as it is."""
+    if not hasattr(type(value), "detach"):
+        return value
+    tensor = value.detach()  # NumPy takes no tensor with a gradient, nor bfloat16
+    is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
+    return np.asarray(tensor.float() if is_narrow else tensor)
+
+
 def _unwrap(what: str, value: Data) -> Array:
     if is_sparse(value):
         return np.asarray(value.toarray())
-    if hasattr(type(value), "detach"):  # NumPy takes no tensor with a gradient, nor bfloat16
-        value = value.detach()
-        if value.is_floating_point() and value.element_size() < 4:
-            value = value.float()
+    value = from_tensor(value)
     refuse_masked(what, value)
     _refuse_times(what, value)
     try:
@@ -113,6 +123,20 @@ def refuse_masked(what: str, value: Data) -> None:
     parts = value if isinstance(value, (list, tuple)) else [value]
     if masked and any(isinstance(p, masked.MaskedArray) and masked.is_masked(p) for p in parts):
         raise ValueError(f"{what} has masked values. {_GAP_REMEDY}")
+
+
+def refuse_text_and_times(what: str, value: Data) -> None:
+    """For data that goes to a conversion which would read numerals and count units of time."""
+    _refuse_times(what, value)
+    parts = [value]
+    if hasattr(type(value), "iloc") and value.ndim == 2:  # a whole pandas frame may be sparse
+        parts = [column for _, column in value.items() if column.dtype.kind not in "biuf"]
+    for array in map(np.asarray, parts):
+        kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
+        if any(issubclass(kind, (str, bytes)) for kind in kinds):
+            raise ValueError(f"{what} holds text (strings). {_TEXT_REMEDY}")
+        if kinds & {np.datetime64, np.timedelta64}:
+            raise ValueError(f"{what} holds dates or durations. {_TIME_REMEDY}")
 
 
 def _refuse_times(what: str, value: Data) -> None:
@@ -157,7 +181,7 @@ def non_finite_error(what: str, value: Data, row: int, column: int, precision: s
     if is_sparse(value):
         found = value.tocsr()[row, column]
     else:
-        found = np.ravel(as_numbers(what, value)[row])[column]
+        found = np.ravel(_as_real(what, value)[row])[column]
     place = describe_place(row, column, column_names(value))
     if np.isnan(found):
         return ValueError(f"{what} has NaN or missing values, the first in {place}. {_GAP_REMEDY}")
@@ -170,15 +194,18 @@ def non_finite_error(what: str, value: Data, row: int, column: int, precision: s
 
 
 def as_rows(what: str, value: Data, shape: Shape, reader: str) -> Array:
-    """Return (rows, values) from examples of `shape`, for the layer that `reader` names."""
-    array = as_numbers(what, value)
+    """Return a view of examples of `shape`, for the layer that `reader` names.
+
+    Their axes stay apart, since merging those of a cropped or transposed image would copy it.
+    """
+    array = _as_real(what, value)
     found = array.shape[1:]
     if array.ndim and array.shape[0] == 0:
         raise ValueError(f"{what} is empty: it has no rows.")
     # A last axis of one, such as a grey image's channel, may be left out on either side.
     if array.ndim == 0 or not (found == shape or (*found, 1) == shape or found == (*shape, 1)):
         raise shape_error(what, array.shape, shape, reader)
-    return array if array.ndim == 2 else array.reshape(len(array), -1)
+    return array[:, None] if array.ndim == 1 else array
 
 
 def shape_error(what: str, found: Shape, shape: Shape, reader: str) -> ValueError:
@@ -216,13 +243,19 @@ def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
 
 
 def for_many_epochs(rows: Array) -> Array:
-    """Copy once if each row is scattered over memory, unless the data may not fit in it."""
-    if rows.shape[1] == 1 or abs(rows.strides[1]) <= rows.itemsize:
+    """Copy once if rows are scattered or byte-swapped, unless they may not fit in memory."""
+    if rows.dtype.isnative and rows[0].flags.c_contiguous:
         return rows
     owner: Any = rows
     while isinstance(owner, np.ndarray):
         owner = owner.base
-    return rows if isinstance(owner, mmap.mmap) else np.ascontiguousarray(rows)
+    if isinstance(owner, mmap.mmap):
+        return rows
+    copy = np.empty(rows.shape, rows.dtype.newbyteorder("="))
+    step = max(2**20 // rows[0].size, 1)  # in pieces, between which Ctrl-C is heard
+    for start in range(0, len(rows), step):
+        copy[start : start + step] = rows[start : start + step]
+    return copy
 
 
 def as_sample_weight(what: str, value: Data, rows: int) -> Array:

@@ -95,8 +95,8 @@ class Csr:
 class Dataset:
     """A view of training data; nothing is copied.
 
-    `inputs` is 2-D, one flattened example a row, with any strides and any real dtype in native
-    byte order. 1-D `targets` are class indices; 2-D `targets` hold one value per output.
+    `inputs` holds one example a row, of up to three axes, with any strides, real dtype and byte
+    order. 1-D `targets` are class indices; 2-D `targets` hold one value per output.
     """
 
     def __init__(

@@ -12,7 +12,7 @@ from brisknet._types import Array, Data
 class Examples(NamedTuple):
     """Some rows of the user's data, which is never copied to select them."""
 
-    inputs: Data  # (rows, values), an array or a CSR matrix
+    inputs: Data  # an array of (rows, ...) or a CSR matrix
     targets: Array  # (rows,) class indices, or (rows, outputs)
     weights: Array | None
     rows: Array | None = None  # None for all

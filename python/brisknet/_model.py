@@ -187,7 +187,7 @@ class Model:
     # Data
 
     def read_inputs(self, what: str, X: Data) -> Data:
-        """Return one flattened example a row, as an array or a CSR matrix."""
+        """Return one example a row, as an array or a CSR matrix."""
         shape, reader = self.architecture.shapes[0], self.architecture.describe(0)
         if _arrays.is_sparse(X):
             if not isinstance(first := self.config.layers[0], Dense):
@@ -211,7 +211,7 @@ class Model:
         return _arrays.non_finite_error(what, given, row, column, self.dtype.name)
 
     def check_finite(self, what: str, rows: Data, given: Data) -> None:
-        """Check the 2-D `rows` that were read from what the user has `given`."""
+        """Check the `rows` that were read from what the user has `given`."""
         try:
             self.engine.check_finite(self.view(rows))
         except self.core.NonFiniteError as error:

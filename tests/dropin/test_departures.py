@@ -214,6 +214,9 @@ def spoilt(values, value):
     [
         ("binary", lambda X, y: (spoilt(X[:, :3], np.nan), y), "X contains NaN.*row 5, column 0"),
         ("binary", lambda X, y: (np.ma.masked_less(X, 0), y), "masked"),
+        ("binary", lambda X, y: (X.astype(str), y), "X holds text"),
+        ("binary", lambda X, y: (pd.DataFrame(X).astype({1: str}), y), "X holds text"),
+        ("binary", lambda X, y: (X.astype(int).astype("m8[s]"), y), "durations"),
         ("binary", lambda X, y: (X, spoilt(y, None)), "NoneType, str"),
         ("binary", lambda X, y: (X, pd.Series(spoilt(y, None), dtype="string")), "every row a"),
         ("binary", lambda X, y: (X, [*y[1:], np.nan]), "every row a label"),

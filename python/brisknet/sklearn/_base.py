@@ -27,6 +27,8 @@ from brisknet.sklearn._perceptron import Blueprint, Perceptron, read_arrays
 
 _FLOAT32 = np.dtype(np.float32)
 _CACHES = ("_model", "_spare", "_parameters", "_built_for")
+# By id. A lock among the attributes would be copied, and could not be pickled.
+_IN_TRAINING: dict[int, list["BaseMLP"]] = {}
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
@@ -109,15 +111,26 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, False, None, validation if is_given else None)
 
     def _fit(self, *arguments: Any) -> Self:
+        claim = [self]
+        try:
+            if _IN_TRAINING.setdefault(id(self), claim) is not claim:
+                raise RuntimeError(
+                    "fit: this estimator is in training already. Wait for that, or give each "
+                    "thread its own sklearn.clone(estimator)."
+                )
+            self._prepare_or_undo(*arguments)()
+        finally:
+            if _IN_TRAINING.get(id(self)) is claim:
+                del _IN_TRAINING[id(self)]
+        return self
+
+    def _prepare_or_undo(self, *arguments: Any) -> Callable[[], None]:
         before = vars(self).copy()
         try:
-            train = self._prepare(*arguments)
+            return self._prepare(*arguments)
         except BaseException:
             self.__dict__ = before  # refused data costs no fitted model
             raise
-        del before  # it holds the last model's memory
-        train()
-        return self
 
     def _prepare(
         self,
@@ -385,7 +398,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 def _blueprint(
     parameters: Parameters, units: tuple[int, ...], out_activation: str, dtype: Any
 ) -> Blueprint:
-    precision = parameters.precision or ("float32" if dtype == _FLOAT32 else "float64")
+    precision = parameters.precision or ("float32" if dtype.type is np.float32 else "float64")
     return Blueprint(units, parameters.activation, out_activation, parameters.dropout, precision)
 
 

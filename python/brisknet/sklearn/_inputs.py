@@ -19,7 +19,7 @@ from brisknet import _arrays
 from brisknet._model import Model
 from brisknet._types import Array, Data
 
-_READ_IN_PLACE = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
+_READ_IN_PLACE = frozenset(np.dtype(order + code) for order in "<>" for code in "?bBhHiIlLqQefd")
 _CSR = (sparse.csr_matrix, sparse.csr_array)
 # Only scikit-learn's conversion keeps a frame of sparse columns sparse. A small one may be dense.
 _SMALL_FRAME = 2**16
@@ -35,7 +35,10 @@ def read_features(estimator: Any, X: Data, *, reset: bool = False) -> Data:
             estimator.n_features_in_ = width
         if height and width == getattr(estimator, "n_features_in_", None):
             return rows
+    X = _arrays.from_tensor(X)
     _arrays.refuse_masked("Input X", X)
+    if not sparse.issparse(X):
+        _arrays.refuse_text_and_times("Input X", X)
     return validate_data(
         estimator,
         X,
@@ -50,6 +53,8 @@ def _unnamed(X: Data) -> Data:
     kind = type(X)
     if kind is np.ndarray or kind in _CSR:
         return X
+    if kind is np.memmap:
+        return np.asarray(X)
     if kind is list and X and type(X[0]) in (list, tuple, np.ndarray):
         return np.asarray(X)
     if hasattr(kind, "columns") and hasattr(kind, "iloc") and X.columns.dtype.kind == "i":
@@ -73,6 +78,7 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
         )
     if type(y) is not np.ndarray:
         _arrays.refuse_masked("Input y", y)
+        y = _arrays.from_tensor(y)
         if sparse.issparse(y):
             y = y.toarray()
         elif isinstance(y, (list, tuple)):

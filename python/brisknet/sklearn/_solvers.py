@@ -118,7 +118,7 @@ class Descent:
             warnings.warn(
                 "Got `batch_size` less than 1 or larger than sample size. It is going to be "
                 f"clipped to {rows}.",
-                stacklevel=5,
+                stacklevel=6,
             )
         self.generator = self.course.generator(parameters.random_state)
         self.shuffles = parameters.shuffle and rows > 1
