@@ -39,8 +39,8 @@ class ScikitLearn(Model):
         matrices = list(self.matrices.values())
         if estimator.n_outputs_ < self.net.outputs:  # it gives two classes one logistic output
             matrices[-1] = np.diff(matrices[-1])
-        estimator.coefs_ = matrices
-        estimator.intercepts_ = [np.zeros_like(matrix[0]) for matrix in matrices]
+        for W, b, matrix in zip(estimator.coefs_, estimator.intercepts_, matrices, strict=True):
+            W[...], b[...] = matrix, 0
 
     def fit(self, epochs: int) -> None:
         self.estimator.max_iter = epochs

@@ -57,12 +57,18 @@ Index SparseMatrix::rows() const {
 void SparseMatrix::validate() const {
   const auto valid = [this](const auto& indices) {
     const auto starts = indices.row_starts;
-    if (starts.empty() || starts.front() != 0 || !std::ranges::is_sorted(starts) ||
+    if (starts.empty() || starts.front() != 0 ||
         starts.back() > std::min(std::ssize(indices.columns), values.columns)) {
       return false;
     }
-    return std::ranges::all_of(indices.columns.first(starts.back()),
-                               [this](Index column) { return column >= 0 && column < columns; });
+    // With no early exit, these loops are vectorised.
+    unsigned faults = 0;
+    for (std::size_t i = 1; i < starts.size(); ++i) faults |= unsigned{starts[i] < starts[i - 1]};
+    if (faults != 0) return false;
+    for (const Index column : indices.columns.first(starts.back())) {
+      faults |= unsigned{column < 0} | unsigned{column >= columns};
+    }
+    return faults == 0;
   };
   if (!std::visit(valid, pattern)) {
     throw std::invalid_argument("the sparse matrix's indices are out of range or out of order");

@@ -183,7 +183,20 @@ DENSE_PATHS = {
         optimizer=SGD(0.002),
     ),
     "parts of the input": Case(
-        1031, [Dense(301, "tanh"), Dense(70, "relu"), Dense(2)], rows=21, epochs=1, optimizer=SGD(0.002)
+        1031,
+        [Dense(301, "tanh"), Dense(70, "relu"), Dense(2)],
+        rows=21,
+        epochs=1,
+        optimizer=SGD(0.002),
+    ),
+    "sorted sparse entries": Case(
+        1400,
+        [Dense(210, "tanh"), Dense(2)],
+        rows=9,
+        epochs=1,
+        sparse=True,
+        inputs=mostly_zero,
+        optimizer=SGD(0.002),
     ),
     "one long row": Case(
         1100,

@@ -168,28 +168,38 @@ void gather(const Matrix& from, Selection rows, Index first_column, Block to) {
   });
 }
 
-Range stored_range(const SparseMatrix& from, Index row) {
-  return std::visit(
-      [row](const auto& pattern) {
-        return Range{pattern.row_starts[row], pattern.row_starts[row + 1]};
-      },
-      from.pattern);
+template <typename Source, typename Pattern>
+Index SparseReader::refill_from(const Pattern& pattern) {
+  const auto* const values = static_cast<const std::byte*>(from_.values.data);
+  const Index step = from_.values.column_stride;
+  const bool swapped = from_.values.element.swapped;
+  Index runs = 0;
+  Index filled = starts_[0] = 0;
+  while (row_ < rows_.count && runs < most_runs && filled < most_entries) {
+    const Index later = pattern.row_starts[rows_[std::min(row_ + 4, rows_.count - 1)]];
+    __builtin_prefetch(pattern.columns.data() + later);
+    __builtin_prefetch(values + later * step);
+
+    const Index begin = pattern.row_starts[rows_[row_]] + read_of_row_;
+    const Index left = pattern.row_starts[rows_[row_] + 1] - begin;
+    const Index count = std::min(left, most_entries - filled);
+    for (Index i = begin; i < begin + count; ++i) {
+      entries_[filled++] = {pattern.columns[i], read<Source>(values + i * step, swapped)};
+    }
+    starts_[++runs] = filled;
+    read_of_row_ = count == left ? 0 : read_of_row_ + count;
+    row_ += count == left ? 1 : 0;
+  }
+  return runs;
 }
 
-void gather(const SparseMatrix& from, Index first, std::span<Entry> to) {
-  std::visit(
-      [&](const auto& pattern) {
-        for (Index i = 0; i < std::ssize(to); ++i) to[i].index = pattern.columns[first + i];
-      },
-      from.pattern);
-  const Index step = from.values.column_stride;
-  const auto* const values = static_cast<const std::byte*>(from.values.data) + first * step;
-  with_type(from.values.element, [&]<typename Source>(Source) {
-    const bool swapped = from.values.element.swapped;
-    for (Index i = 0; i < std::ssize(to); ++i) {
-      to[i].value = read<Source>(values + i * step, swapped);
-    }
+Index SparseReader::refill() {
+  Index runs = 0;
+  with_type(from_.values.element, [&]<typename Source>(Source) {
+    runs = std::visit([&](const auto& pattern) { return refill_from<Source>(pattern); },
+                      from_.pattern);
   });
+  return runs;
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

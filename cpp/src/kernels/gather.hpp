@@ -28,27 +28,38 @@ struct Selection {
 /// Reads the columns from `first_column` on, as many as `to` has.
 void gather(const Matrix& from, Selection rows, Index first_column, Block to);
 
-/// The range of a row's values within `from.values`.
-struct Range {
-  Index begin;
-  Index end;
-};
-Range stored_range(const SparseMatrix& from, Index row);
+/// Reads the entries of sparse rows, a bounded number at a time.
+class SparseReader {
+ public:
+  SparseReader(const SparseMatrix& from, Selection rows) : from_(from), rows_(rows) {}
 
-/// Reads stored values from `first` on, as many as `to` holds.
-void gather(const SparseMatrix& from, Index first, std::span<Entry> to);
-
-/// Calls `visit` with a row's entries, a bounded number at a time.
-template <typename Visit>
-void for_each_run(const SparseMatrix& from, Index row, Visit visit) {
-  constexpr Index capacity = 256;
-  Entry entries[capacity];
-  const Range range = stored_range(from, row);
-  for (Index first = range.begin; first < range.end; first += capacity) {
-    const std::span<Entry> run(entries, std::min(capacity, range.end - first));
-    gather(from, first, run);
-    visit(run);
+  /// Calls `visit(place among the rows, entries)` in order. A long row comes in several runs.
+  template <typename Visit>
+  void for_each_run(Visit visit) {
+    while (row_ < rows_.count) {
+      const Index first = row_;
+      const Index runs = refill();
+      for (Index i = 0; i < runs; ++i) {
+        visit(first + i, std::span<const Entry>(entries_ + starts_[i], entries_ + starts_[i + 1]));
+      }
+    }
   }
-}
+
+ private:
+  static constexpr Index most_entries = 512;
+  static constexpr Index most_runs = 64;
+
+  /// Returns the number of runs read.
+  Index refill();
+  template <typename Source, typename Pattern>
+  Index refill_from(const Pattern& pattern);
+
+  const SparseMatrix& from_;
+  Selection rows_;
+  Index row_ = 0;
+  Index read_of_row_ = 0;
+  Entry entries_[most_entries];
+  Index starts_[most_runs + 1];
+};
 
 }  // namespace brisknet::BRISKNET_VARIANT

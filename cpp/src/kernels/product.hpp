@@ -78,7 +78,7 @@ struct Entry {
 };
 
 /// result += the sum of entry.value * right.row(entry.index), in order.
-void add_sparse_product(std::span<const Entry> entries, ConstBlock right, Real* result);
+void add_sparse_product(std::span<const Entry> entries, const ConstBlock& right, Real* result);
 
 /// result = left * transpose(right) + bias, as dot products: for a result too narrow to fill the
 /// vectors of `product`.

@@ -74,11 +74,14 @@ void dot_columns(ConstBlock left, ConstBlock right, const Real* bias, Block resu
 
 }  // namespace
 
-void add_sparse_product(std::span<const Entry> entries, ConstBlock right, Real* result) {
+void add_sparse_product(std::span<const Entry> entries, const ConstBlock& right, Real* result) {
   const Index vectors = ceil_div(right.columns, lanes);
-  const Index width = ceil_div(vectors, ceil_div(vectors, max_row_vectors));
+  if (vectors <= max_row_vectors) {
+    return scaled_row_functions[vectors - 1](entries, right.data, right.stride, result);
+  }
+  const Index width = even_part(vectors, max_row_vectors, 1);
   // Wide rows are read a few at a time from end to end, which the prefetchers can follow.
-  const Index run = vectors > width ? 8 : std::ssize(entries);
+  constexpr Index run = 8;
   for (Index first = 0; first < std::ssize(entries); first += run) {
     const auto some = entries.subspan(first, std::min(run, std::ssize(entries) - first));
     for (Index v = 0; v < vectors; v += width) {

@@ -23,7 +23,8 @@ struct Parameter {
   /// Whether each slice of the batch adds up its own partial gradient in `backward`. If not, the
   /// update asks `Node::batch_gradient` for blocks of the whole batch's gradient.
   bool sliced = true;
-  double spread = 0;  ///< if above 0, values start uniform around zero with this deviation
+  bool whole = false;  ///< those blocks should be as large as can be
+  double spread = 0;   ///< if above 0, values start uniform around zero with this deviation
 
   Index offset = 0;
   Index partial_offset = 0;  ///< within one slice's partial gradients

@@ -76,12 +76,14 @@ void require_finite(const Inputs& inputs, int max_threads, const std::function<v
   const auto& sparse = std::get<SparseMatrix>(inputs);
   const std::optional<Index> place = first_non_finite(sparse.values, max_threads, poll);
   if (!place) return;
-  for (Index row = 0; row < sparse.rows(); ++row) {
-    if (*place >= stored_range(sparse, row).end) continue;
-    Entry entry{};
-    gather(sparse, *place, {&entry, 1});
-    throw NonFiniteInput(row, entry.index);
-  }
+  std::visit(
+      [&](const auto& pattern) {
+        const auto starts = pattern.row_starts;
+        const Index row = std::ranges::upper_bound(starts, *place) - starts.begin() - 1;
+        // Values beyond the last row are spare room, not entries.
+        if (row < sparse.rows()) throw NonFiniteInput(row, pattern.columns[*place]);
+      },
+      sparse.pattern);
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

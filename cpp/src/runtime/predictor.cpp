@@ -40,11 +40,11 @@ Predictor::Result Predictor::run(const Request& request) {
             {.weights = weights_, .inputs = &request.inputs, .rows = request.rows},
             Watch(request.poll),
             judged ? request.criterion->divisor(*request.data, request.rows) : 1};
-  if (judged) losses_.assign(ceil_div(rows, piece_rows_), 0);
+  if (judged) losses_.assign(ceil_div(rows, judged_rows(rows)), 0);
 
   // Each thread reads all the weights for its rows, which few rows do not repay.
   Index divided_work = 0;
-  if (rows <= std::min<Index>(piece_rows_, Index{32} * request.max_threads)) {
+  if (rows <= std::min(judged ? judged_rows(rows) : piece_rows_, Index{32} * request.max_threads)) {
     for (Index node = 0; node < graph_.size(); ++node) {
       if (workspace_.worth_dividing(node, rows)) divided_work += graph_.nodes[node]->work_per_row;
     }
@@ -67,11 +67,16 @@ Predictor::Result Predictor::run(const Request& request) {
   return {call.inputs_finite, judged ? std::accumulate(losses_.begin(), losses_.end(), 0.0) : 0};
 }
 
+Index Predictor::judged_rows(Index rows) const {
+  return rows <= 32 ? std::min(rows, piece_rows_)
+                    : std::min(piece_rows_, ceil_div(rows, rows < 192 ? 2 : 4));
+}
+
 void Predictor::run_by_rows(Call& call, Team& team) {
   const Index rows = call.request.rows.count;
-  // A loss is summed piece by piece, so its pieces must not depend on the team.
   const Index pieces = round_up(ceil_div(rows, piece_rows_), team.size());
-  const Index piece_rows = call.request.criterion != nullptr ? piece_rows_ : ceil_div(rows, pieces);
+  const Index piece_rows =
+      call.request.criterion != nullptr ? judged_rows(rows) : ceil_div(rows, pieces);
   // Parts take rows as they become free, in helpings large enough that the taking costs nothing.
   const Index helping =
       piece_rows * std::clamp<Index>(1'000'000 / (piece_rows * (graph_.work_per_row + 256)), 1,
@@ -108,7 +113,7 @@ void Predictor::run_piece(Call& call, const Piece& piece, Team* team) {
   const Block outputs = workspace_.values(graph_.size(), piece);
   Real* const scratch = workspace_.scratch(piece.part);
   if (request.criterion != nullptr) {
-    losses_[piece.position / piece_rows_] =
+    losses_[piece.position / judged_rows(request.rows.count)] =
         request.criterion->apply(*request.data, request.rows.middle(piece.position, piece.rows),
                                  call.divisor, outputs, {}, scratch);
   }

@@ -49,6 +49,8 @@ class Predictor {
     std::atomic<bool> inputs_finite = true;
   };
 
+  /// A loss is summed piece by piece, so the size of its pieces must not depend on the team.
+  [[nodiscard]] Index judged_rows(Index rows) const;
   void run_by_rows(Call& call, Team& team);
   /// `team`, if any, shares the columns of each large layer.
   void run_piece(Call& call, const Piece& piece, Team* team);
@@ -59,7 +61,7 @@ class Predictor {
   Real* weights_ = nullptr;
   Buffer<Real> folded_weights_;
   std::uint64_t version_ = 0;
-  std::vector<double> losses_;  // of each run of `loss_rows`, to be added in order
+  std::vector<double> losses_;  // of each piece, to be added in order
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -24,7 +24,8 @@ Updater::Updater(const Graph& graph, const Architecture& architecture) : graph_(
       // the less it matters whether the result then fits the cache.
       const bool multiplied = !parameter.sliced && !(options.sparse && index == 0);
       const Index wanted_rows = multiplied ? std::clamp<Index>(options.batch_rows, 6, 144) : 1;
-      const Index block_rows = round_up(std::max(wanted_rows, 4096 / width), granule_rows);
+      const Index block_rows = round_up(
+          parameter.whole ? parameter.rows : std::max(wanted_rows, 4096 / width), granule_rows);
       scratch_size_ = std::max(
           scratch_size_, std::min(block_rows, parameter.rows) * stride_for(parameter.columns));
       const Index terms = multiplied ? options.batch_rows : 2 * options.slices;
