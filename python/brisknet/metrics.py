@@ -61,7 +61,7 @@ def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
     """Return each row's true class, or None for several labels a row, and its share of hits."""
     targets, outputs = _paired(targets, outputs)
     if is_multilabel(targets):
-        return None, ((targets >= 0.5) == (outputs >= 0.5)).mean(axis=1)
+        return None, ((targets >= 0.5) == (outputs >= 0.5)).sum(axis=1) / targets.shape[1]
     if outputs.shape[1] == 1:
         if outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
             targets, outputs = targets[:, 0], outputs[:, 0]
@@ -78,7 +78,9 @@ def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
 def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The share of rows whose class is right; with several labels a row, the share of labels."""
     _, hits = _hits(targets, outputs)
-    return float(hits.mean() if sample_weight is None else np.average(hits, weights=sample_weight))
+    if sample_weight is None:
+        return float(hits.sum()) / len(hits)  # on a few rows, `mean` takes several times as long
+    return float(np.average(hits, weights=sample_weight))
 
 
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:

@@ -27,10 +27,15 @@ BRISKNET_INLINE Tangent logistic(Vec z) {
 /// log(1 + exp(z))
 BRISKNET_INLINE Tangent softplus(Vec z) {
   const Vec small = exp(-abs(z));
-  const Vec rounded = 1 + small;
-  const Vec upper = 1 / rounded;
-  const Vec lost = small - (rounded - 1);  // adding it back gives log1p's accuracy
-  return {max(z, 0) + fma(lost, upper, log(rounded)), select(z < 0, small * upper, upper)};
+  const Vec inverse = 1 / ((1 + small) * (2 + small));
+  const Vec upper = (2 + small) * inverse;
+  // log(1 + x) = 2 (s + s^3 / 3 + s^5 / 5 + ...) with s = x / (2 + x), which is at most 1 / 3.
+  constexpr int terms = sizeof(Real) == 4 ? 7 : 16;
+  const Vec s = small * (1 + small) * inverse;
+  Vec series = 2.0 / (2 * terms - 1);
+  BRISKNET_UNROLL
+  for (int i = terms - 1; i > 0; --i) series = fma(series, s * s, 2.0 / (2 * i - 1));
+  return {fma(s, series, max(z, 0)), select(z < 0, small * upper, upper)};
 }
 
 /// exp(z) - 1 for z <= 0, accurate near zero.
