@@ -23,16 +23,16 @@ struct Held {
 /// Empty unless the core can read such values in place.
 inline std::optional<Element> element_of(const py::dtype& type) {
   if (type.itemsize() > 8) return {};
-  const bool swapped =
-      type.byteorder() == '>';  // every CPU that the core builds for is little-endian
+  const bool swapped = type.byteorder() == '>';  // every supported CPU is little-endian
   switch (type.kind()) {
     case 'f':
       return Element{Element::Kind::floating, type.itemsize(), swapped};
     case 'i':
       return Element{Element::Kind::signed_integer, type.itemsize(), swapped};
     case 'u':
-    case 'b':
       return Element{Element::Kind::unsigned_integer, type.itemsize(), swapped};
+    case 'b':
+      return Element{Element::Kind::boolean, 1};
     default:
       return {};
   }

@@ -284,3 +284,13 @@ def test_large_inputs_are_not_copied(kind, tmp_path):
     finally:
         tracemalloc.stop()
     assert peak < X.nbytes / 4
+
+
+def test_any_byte_but_zero_is_true():
+    """Pillow's one-bit pictures are booleans that hold 255."""
+    mask = (np.random.default_rng(0).integers(0, 2, (30, 20), np.uint8) * 255).view(bool)
+    losses = [
+        bk.Network([bk.Dense(20, "sigmoid")], 20).fit(data, data, epochs=2)["loss"]
+        for data in (mask, np.where(mask, 1.0, 0.0))
+    ]
+    assert losses[0] == losses[1]

@@ -13,9 +13,9 @@ namespace brisknet {
 
 using Index = std::ptrdiff_t;
 
-/// An element type, described as NumPy describes it. Booleans are one-byte unsigned integers.
+/// An element type, described as NumPy describes it.
 struct Element {
-  enum class Kind : std::uint8_t { floating, signed_integer, unsigned_integer };
+  enum class Kind : std::uint8_t { floating, signed_integer, unsigned_integer, boolean };
   Kind kind = Kind::floating;
   Index bytes = 4;
   bool swapped = false;  ///< in the other byte order than this CPU's
@@ -24,6 +24,7 @@ struct Element {
   static constexpr Element of() {
     static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
     if (std::is_floating_point_v<T>) return {Kind::floating, sizeof(T)};
+    if (std::is_same_v<T, bool>) return {Kind::boolean, 1};
     return {std::is_signed_v<T> ? Kind::signed_integer : Kind::unsigned_integer, sizeof(T)};
   }
   bool operator==(const Element&) const = default;

@@ -10,6 +10,12 @@
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
+/// Any byte but zero is true, as for NumPy. Pillow's one-bit pictures hold 255.
+struct Truth {
+  std::uint8_t byte;
+  explicit operator Real() const { return byte == 0 ? 0 : 1; }
+};
+
 /// Calls `visit` with a value of the C++ type that `element` describes.
 template <typename Visit>
 void with_type(Element element, Visit visit) {
@@ -32,6 +38,8 @@ void with_type(Element element, Visit visit) {
       return by_size(std::int8_t{}, std::int16_t{}, std::int32_t{}, std::int64_t{});
     case Element::Kind::unsigned_integer:
       return by_size(std::uint8_t{}, std::uint16_t{}, std::uint32_t{}, std::uint64_t{});
+    case Element::Kind::boolean:
+      return visit(Truth{});
   }
 }
 

@@ -6,6 +6,8 @@
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
+constexpr Index most_rows_by_columns = 288;  // more rows repay each thread's reading of all weights
+
 /// Whether anything reads a row's activations after the phase that made them.
 bool needs_whole_batch(const Graph& graph, std::size_t phases) {
   const auto unsliced = [](const NodePointer& node) {
@@ -73,11 +75,12 @@ std::vector<Backpropagation::Phase> Backpropagation::plan_phases(const Graph& gr
 
 bool Backpropagation::divides_by_columns() const {
   const Index rows = graph_.options.batch_rows;
-  Index divided_work = 0;
-  for (Index node = 0; node < graph_.size(); ++node) {
-    if (workspace_.worth_dividing(node, rows)) divided_work += graph_.nodes[node]->work_per_row;
-  }
-  return rows <= piece_rows_ && 2 * divided_work > graph_.work_per_row;
+  const auto has_large_layer = [&](const Phase& phase) {
+    return std::ranges::any_of(phase, [&](Action action) { return divides(action, rows); });
+  };
+  // Either way, a slice must be summed in one go.
+  return rows <= most_rows_by_columns && slice_rows_ <= piece_rows_ &&
+         needs_whole_batch(graph_, phases_.size()) && std::ranges::any_of(phases_, has_large_layer);
 }
 
 void Backpropagation::slice(Step& step) const {
@@ -110,7 +113,7 @@ double Backpropagation::run(const Batch& batch, const Crew& crew) {
   return loss;
 }
 
-void Backpropagation::run_by_rows(const Phase& phase, const Batch& batch, const Crew& crew) {
+void Backpropagation::run_by_rows(Actions actions, const Batch& batch, const Crew& crew) {
   const Index slices = batch.step.slices();
   const int parts = static_cast<int>(std::min<Index>(crew.strategy.threads, slices));
   // A piece is whole slices or a fixed part of one, so a slice is always summed the same way.
@@ -124,7 +127,7 @@ void Backpropagation::run_by_rows(const Phase& phase, const Batch& batch, const 
       const Index run_end = std::min(first + run, end);
       for (Index position = first; position < run_end; position += piece_rows) {
         const Piece piece{batch.step, position, std::min(piece_rows, run_end - position), part};
-        for (const Action action : phase) {
+        for (const Action action : actions) {
           if (crew.watch.interrupts(part, work_of(action, piece.rows))) return;
           perform(action, batch, piece);
         }
@@ -133,12 +136,16 @@ void Backpropagation::run_by_rows(const Phase& phase, const Batch& batch, const 
   });
 }
 
-void Backpropagation::run_by_columns(const Phase& phase, const Batch& batch, const Crew& crew) {
-  const Piece piece{batch.step, 0, batch.step.rows.count, 0};
-  for (const Action action : phase) {
-    if (crew.watch.interrupts(0, work_of(action, piece.rows))) return;
-    const int parts = divides(action, piece.rows) ? crew.strategy.threads : 1;
-    crew.team.run(parts, [&](int part) { perform(action, batch, piece, {part, parts}); });
+void Backpropagation::run_by_columns(Actions actions, const Batch& batch, const Crew& crew) {
+  const Piece all{batch.step, 0, batch.step.rows.count, 0};
+  const int parts = crew.strategy.threads;
+  while (!actions.empty()) {
+    const auto divided =
+        std::ranges::find_if(actions, [&](Action a) { return divides(a, all.rows); });
+    if (divided != actions.begin()) run_by_rows({actions.begin(), divided}, batch, crew);
+    if (divided == actions.end() || crew.watch.interrupts(0, work_of(*divided, all.rows))) return;
+    crew.team.run(parts, [&](int part) { perform(*divided, batch, all, {part, parts}); });
+    actions = {divided + 1, actions.end()};
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "runtime/criterion.hpp"
@@ -60,11 +61,13 @@ class Backpropagation {
   };
   /// The actions that all rows finish before one thread looks at the whole batch.
   using Phase = std::vector<Action>;
+  using Actions = std::span<const Action>;
 
   static std::vector<Phase> plan_phases(const Graph& graph, bool custom_loss);
 
-  void run_by_rows(const Phase& phase, const Batch& batch, const Crew& crew);
-  void run_by_columns(const Phase& phase, const Batch& batch, const Crew& crew);
+  void run_by_rows(Actions actions, const Batch& batch, const Crew& crew);
+  /// Threads share the columns of each large layer, and the rows of all else.
+  void run_by_columns(Actions actions, const Batch& batch, const Crew& crew);
   [[nodiscard]] bool divides(Action action, Index rows) const;
   void perform(Action action, const Batch& batch, const Piece& piece, Share share = {});
   void join(Action last, const Batch& batch);
