@@ -1,6 +1,7 @@
 """Where scikit-learn's MLP is wrong, and docs/sklearn.md says what happens instead."""
 
 import copy
+import enum
 import pickle
 
 import numpy as np
@@ -179,7 +180,32 @@ def test_one_class_has_one_column():
 def test_labels_of_any_type(names):
     mlp, X, y = ours("multiclass", early_stopping=True)
     wanted = names[clone(mlp).fit(X, y).predict(X) // 10]
-    np.testing.assert_array_equal(mlp.fit(X, names[y // 10]).predict(X), wanted)
+    labels = names[y // 10]
+    np.testing.assert_array_equal(mlp.fit(X, labels).predict(X), wanted)
+    assert mlp.score(X, labels) == np.mean(labels == wanted)
+
+
+Colour = enum.Enum("Colour", {"A": "blue", "B": "cyan", "C": "gold"}, type=str)
+LONG_IDS = [2**60 + 1, 2**60 + 2, 2**60 + 3]
+
+
+@pytest.mark.parametrize(
+    ("names", "hold"),
+    [
+        (list(Colour), list),
+        (list(Colour), lambda labels: np.array(labels, object)),
+        (LONG_IDS, lambda labels: pd.Series(labels, dtype="Int64")),
+        (LONG_IDS, lambda labels: pd.Series(labels, dtype="int64[pyarrow]")),
+    ],
+)
+def test_distinct_labels_are_never_merged(names, hold):
+    mlp, X, y = ours("multiclass")
+    labels, plain = hold([names[i] for i in y // 10]), clone(mlp).fit(X, y)
+    assert mlp.fit(X, labels).classes_.tolist() == names
+    assert_same_weights(mlp, plain, 0)
+    assert mlp.score(X, labels) == plain.score(X, y)
+    stream = clone(mlp).partial_fit(X, labels, classes=names).partial_fit(X, labels, classes=names)
+    assert stream.classes_.tolist() == names
 
 
 def test_lbfgs_with_several_outputs_finds_a_minimum():

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse, special
 from sklearn import neural_network
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from brisknet._examples import Examples
@@ -14,7 +15,7 @@ from brisknet._state import State
 from brisknet._types import Array, Data
 from brisknet.layers import LeakyReLU
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, LossLike
-from brisknet.sklearn import _labels, _parameters
+from brisknet.sklearn import _inputs, _labels, _parameters
 from brisknet.sklearn._base import BaseMLP
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
@@ -119,6 +120,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         logits = logits if self._is_multilabel else self._binary_logits(logits)
         return np.asarray(special.log_expit(logits))
 
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return the accuracy, for every type of label that `fit` takes."""
+        predicted = self.predict(X)
+        if not self._is_multilabel:
+            labels = _inputs.as_labels(y)
+            if labels.shape in (predicted.shape, (*predicted.shape, 1)):
+                y, predicted = _labels.for_metrics(labels.ravel(), predicted)
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
     def _binary_logits(self, logits: Array) -> Array:
         return np.full_like(logits, np.inf) if len(self.classes_) == 1 else logits * _BOTH_SIDES
 
@@ -139,7 +149,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             return self.n_outputs_, self.out_activation_
         if incremental and classes is None:
             raise ValueError("classes must be passed on the first call to partial_fit.")
-        labels = np.ravel(classes) if incremental and y.ndim == 1 else y
+        labels = _inputs.as_labels(classes).ravel() if incremental and y.ndim == 1 else y
         self.classes_ = _labels.find_classes(labels)
         self._sparse_y = None
         if sparse.issparse(given):
@@ -154,7 +164,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def _require_same_classes(self, labels: Data, incremental: bool) -> None:
         if labels is None:
             return
-        labels, known = np.asarray(labels), self.classes_.tolist()
+        labels, known = _inputs.as_labels(labels), self.classes_.tolist()
         if labels.shape == self.classes_.shape and labels.tolist() == known:
             return
         found = _labels.find_classes(labels.ravel() if incremental else labels)

@@ -7,7 +7,7 @@ warnings and messages.
 
 import math
 import numbers
-from collections.abc import Sequence
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ _READ_IN_PLACE = frozenset(np.dtype(order + code) for order in "<>" for code in 
 _CSR = (sparse.csr_matrix, sparse.csr_array)
 # Only scikit-learn's conversion keeps a frame of sparse columns sparse. A small one may be dense.
 _SMALL_FRAME = 2**16
+_EXACT_IN_FLOAT64 = 2**53
 
 
 def read_features(estimator: Any, X: Data, *, reset: bool = False) -> Data:
@@ -81,12 +82,10 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
         y = _arrays.from_tensor(y)
         if sparse.issparse(y):
             y = y.toarray()
-        elif isinstance(y, (list, tuple)):
-            y = _from_sequence(y)
-        elif isinstance(getattr(y, "dtype", None), np.dtype):
-            y = np.asarray(y)
+        elif isinstance(y, (list, tuple)) or isinstance(getattr(y, "dtype", None), np.dtype):
+            y = as_labels(y)
         else:
-            y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+            y = _from_frame(y)
     if y.ndim != 1:
         if y.ndim != 2 or not y.shape[1]:
             raise ValueError(f"y must have shape (rows,) or (rows, outputs), not {y.shape}.")
@@ -97,11 +96,23 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
     return np.asarray(y)
 
 
-def _from_sequence(values: Sequence[Any]) -> Array:
+def as_labels(values: Data) -> Array:
+    """As `np.asarray`, which would spell a gap among text "nan", and an enum by its class."""
     array = np.asarray(values)
-    if array.dtype.kind == "U" and array.ndim == 1 and any(value != value for value in values):
-        return np.array(values, object)  # or a gap among text would become the label "nan"
+    if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
+        objects = np.asarray(values, object)
+        if any(value != value or isinstance(value, Enum) for value in objects.flat):
+            return objects
     return array
+
+
+def _from_frame(y: Data) -> Array:
+    array: Array = check_array(
+        y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y"
+    )
+    # That turns nullable integers into floats, which would merge long identifiers.
+    may_be_rounded = array.dtype == np.float64 and np.abs(array).max() >= _EXACT_IN_FLOAT64
+    return np.asarray(y) if may_be_rounded else array
 
 
 def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array | None:

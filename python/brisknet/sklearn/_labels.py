@@ -31,9 +31,10 @@ def find_classes(labels: Array) -> Array:
 def _narrow(labels: Array) -> Array:
     """Give text and numbers their own dtypes, and refuse objects that make no labels."""
     kinds = set(map(type, labels))
-    for family in (str, (numbers.Real, np.bool_)):
-        if all(issubclass(kind, family) for kind in kinds):
-            return np.array(list(set(labels)))
+    if all(issubclass(kind, str) for kind in kinds):
+        return np.array(list(map(str.__str__, set(labels))))  # `str` gives an enum's name
+    if all(issubclass(kind, (numbers.Real, np.bool_)) for kind in kinds):
+        return np.array(list(set(labels)))
     if len(kinds) == 1 and _can_be_sorted(labels[0]):
         return labels
     names = ", ".join(sorted(kind.__name__ for kind in kinds))
@@ -84,6 +85,17 @@ def _indicator(labels: Array, columns: int, is_multilabel: bool) -> Array:
 def decide(scores: Array, is_multilabel: bool, threshold: float) -> Array:
     """Return what `encode` would for the likeliest labels, from logits or probabilities."""
     return scores > threshold if is_multilabel or scores.shape[1] == 1 else scores.argmax(axis=1)
+
+
+def for_metrics(labels: Array, predicted: Array) -> tuple[Array, Array]:
+    """Return both as text or numbers, since scikit-learn's metrics take no bytes or objects."""
+    if labels.dtype.kind == "O":
+        classes = find_classes(labels)
+        labels = classes[classes.searchsorted(labels)]
+    if labels.dtype.kind in "OS":
+        _, codes = np.unique(np.concatenate([labels, predicted]), return_inverse=True)
+        return codes[: len(labels)], codes[len(labels) :]
+    return labels, predicted
 
 
 def class_weights(setting: Any, classes: Array, examples: Examples) -> Array:
