@@ -7,10 +7,8 @@ measurement runs in a process of its own. Memory is read from /proc, so this nee
 """
 
 import argparse
-import ctypes
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 import time
@@ -19,7 +17,6 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -108,10 +105,6 @@ def data(case: Case) -> tuple[Any, Any]:
     return X, np.sin(scores[:, 0] / scores.std())
 
 
-def _kilobytes(name: str) -> int:
-    return int(re.findall(rf"{name}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 def _seconds(call: Callable[[], Any], count: int) -> float:
     start = time.perf_counter()
     for _ in range(count):
@@ -133,11 +126,9 @@ def measure(case: Case, library: str, threads: int) -> tuple[float, float, int]:
         X, y = X[:1], y[:1]
     method, arguments = getattr(mlp, case.call), (X, y) if case.call.endswith("fit") else (X,)
 
-    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again unseen
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _kilobytes("VmRSS")
+    before = machine.reset_peak_megabytes()
     seconds = _seconds(lambda: method(*arguments), 1)
-    megabytes = (_kilobytes("VmHWM") - before) / 1024
+    megabytes = machine.peak_megabytes() - before
     count = 1
     while seconds * count < SHORTEST_RUN:
         count = round(1.5 * SHORTEST_RUN / seconds) + 1

@@ -1,5 +1,6 @@
-"""What the race needs to know of the processor."""
+"""What the race needs to know of the processor and of memory."""
 
+import ctypes
 import os
 import platform
 import re
@@ -18,6 +19,18 @@ def processor() -> str:
 
 def has_bfloat16() -> bool:
     return "avx512_bf16" in _cpuinfo("flags").split()
+
+
+def peak_megabytes() -> float:
+    """Return the most memory that this process has held. It needs Linux."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def reset_peak_megabytes() -> float:
+    """Lower the peak to the memory now in use, and return that. It needs glibc."""
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again unseen
+    Path("/proc/self/clear_refs").write_text("5")
+    return peak_megabytes()
 
 
 def thread_counts() -> list[int]:
