@@ -3,6 +3,7 @@
 `what` opens each message, as in "fit: X".
 """
 
+import datetime
 import math
 import mmap
 import numbers
@@ -19,6 +20,7 @@ _TEXT_REMEDY = (
 )
 _TIME_REMEDY = "Convert them to numbers in a unit of your choice first."
 _GAP_REMEDY = "Fill them in or drop those rows."
+_TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta)
 
 
 def is_sparse(value: Data) -> bool:
@@ -105,7 +107,7 @@ def _unwrap(what: str, value: Data) -> Array:
         return np.asarray(value.toarray())
     value = from_tensor(value)
     refuse_masked(what, value)
-    _refuse_times(what, value)
+    refuse_polars_times(what, value)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
@@ -127,7 +129,7 @@ def refuse_masked(what: str, value: Data) -> None:
 
 def refuse_text_and_times(what: str, value: Data) -> None:
     """For data that goes to a conversion which would read numerals and count units of time."""
-    _refuse_times(what, value)
+    refuse_polars_times(what, value)
     parts = [value]
     if hasattr(type(value), "iloc") and value.ndim == 2:  # a whole pandas frame may be sparse
         parts = [column for _, column in value.items() if column.dtype.kind not in "biuf"]
@@ -135,11 +137,11 @@ def refuse_text_and_times(what: str, value: Data) -> None:
         kinds = set(map(type, array.flat)) if array.dtype == object else {array.dtype.type}
         if any(issubclass(kind, (str, bytes)) for kind in kinds):
             raise ValueError(f"{what} holds text (strings). {_TEXT_REMEDY}")
-        if kinds & {np.datetime64, np.timedelta64}:
+        if any(issubclass(kind, _TIMES) for kind in kinds):
             raise ValueError(f"{what} holds dates or durations. {_TIME_REMEDY}")
 
 
-def _refuse_times(what: str, value: Data) -> None:
+def refuse_polars_times(what: str, value: Data) -> None:
     """Beside a column of numbers, polars turns dates into counts of its storage unit."""
     schema = getattr(value, "schema", None) if hasattr(type(value), "collect_schema") else None
     for name, dtype in (schema or {}).items():

@@ -6,6 +6,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.base import clone
 
@@ -265,3 +266,16 @@ def test_bad_data_is_named_and_costs_no_model(task, spoil, message):
     with pytest.raises(ValueError, match=f"(?s){message}"):
         mlp.fit(*spoil(X, y))
     np.testing.assert_array_equal(mlp.predict(X), before)
+
+
+def test_dates_in_a_frame_are_never_read_as_counts():
+    mlp, X, y = ours("regression")
+    days = np.arange(len(X))
+    with pytest.raises(ValueError, match="X holds dates"):
+        mlp.fit(pd.DataFrame({"day": pd.to_datetime(days, unit="D", utc=True)}), y)
+    counts = pl.DataFrame({"day": days, "x": X[:, 0]})
+    dates = counts.with_columns(pl.col("day").cast(pl.Date))
+    with pytest.raises(TypeError, match="y holds dates"):
+        mlp.fit(X, dates)
+    with pytest.raises(TypeError, match="X holds dates"):
+        mlp.fit(counts, y).predict(dates)
