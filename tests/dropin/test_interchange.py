@@ -11,6 +11,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import sklearn
+from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.exceptions import NotFittedError
@@ -19,6 +20,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import brisknet as bk
 from brisknet.sklearn import MLPClassifier, MLPRegressor
 from dropin_support import (
     TASKS,
@@ -139,6 +141,40 @@ def test_the_network_is_a_copy():
     np.testing.assert_array_equal(network.predict(X), wanted)
     network.fit(X, y // 10)
     np.testing.assert_array_equal(mlp.predict_proba(X), wanted)
+
+
+def test_the_network_knows_the_order_of_the_columns(tmp_path):
+    mlp, X, y = ours("regression")
+    table = pd.DataFrame(X, columns=list("abcd"))
+    mlp.fit(table, y).to_network().save(tmp_path / "mlp")
+    with pytest.raises(ValueError, match="earlier order"):
+        bk.load(tmp_path / "mlp").predict(table[list("bacd")])
+
+
+def test_a_converted_model_still_predicts_a_sparse_indicator():
+    _, theirs, X, y = pair("multilabel")
+    table = pd.DataFrame(X, columns=list("abcd"))
+    wanted = theirs.fit(table, sparse.csr_array(y)).predict(table)
+    found = MLPClassifier.from_sklearn(theirs).predict(table)
+    assert type(found) is type(wanted)
+    np.testing.assert_array_equal(found.toarray(), wanted.toarray())
+
+
+@pytest.mark.parametrize(
+    ("names", "exported"),
+    [
+        (np.array([3, 5, 8], ">i4"), [3, 5, 8]),
+        (np.array([3, 5, 8], np.longdouble), [3, 5, 8]),
+        (np.array(["a", "b", "é"], np.dtypes.StringDType()), ["a", "b", "é"]),
+        (np.array([b"a", "é".encode(), b"\xff"]), ["a", "é", r"\xff"]),
+        (np.array(["2020", "2021", "2022"], "datetime64[Y]"), ["2020", "2021", "2022"]),
+    ],
+)
+def test_onnx_labels_of_any_type(names, exported, tmp_path):
+    mlp, X, y = ours("multiclass")
+    mlp.fit(X, names[y // 10]).export_onnx(tmp_path / "mlp.onnx")
+    (found,) = onnxruntime.InferenceSession(tmp_path / "mlp.onnx").run(["label"], {"input": X})
+    assert found.tolist() == [exported[i] for i in mlp.predict_proba(X).argmax(axis=1)]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -340,6 +340,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         layers, loss = blueprint.layers("auto"), self._loss(parameters)
         network = Network(layers, blueprint.units[0], loss, precision=blueprint.precision)
         network._model.put_weights(arrays)
+        if hasattr(self, "feature_names_in_"):
+            network._model.feature_names = tuple(map(str, self.feature_names_in_))
         return network
 
     def export_onnx(self, path: PathLike) -> None:

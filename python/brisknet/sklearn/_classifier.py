@@ -151,15 +151,15 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             raise ValueError("classes must be passed on the first call to partial_fit.")
         labels = _inputs.as_labels(classes).ravel() if incremental and y.ndim == 1 else y
         self.classes_ = _labels.find_classes(labels)
-        self._sparse_y = None
-        if sparse.issparse(given):
-            self._sparse_y = (
-                sparse.csr_matrix if isinstance(given, sparse.spmatrix) else sparse.csr_array
-            )
+        self._note_sparsity(given)
         count = len(self.classes_)
         if y.ndim == 2:
             return count, "logistic"
         return (count, "softmax") if count > 2 else (1, "logistic")
+
+    def _note_sparsity(self, y: Data) -> None:
+        kind = sparse.csr_matrix if isinstance(y, sparse.spmatrix) else sparse.csr_array
+        self._sparse_y = kind if sparse.issparse(y) else None
 
     def _require_same_classes(self, labels: Data, incremental: bool) -> None:
         if labels is None:
@@ -223,8 +223,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 first = probabilities * -1.0 + 1.0
                 probabilities = first.apply("Concat", probabilities, axis=1).with_shape((2,))
             best = probabilities.apply("ArgMax", axis=1, keepdims=0).with_shape(())
-            classes = self.classes_
-            classes = classes if classes.dtype.kind in "biuf" else classes.astype(str)
+            classes = _labels.for_onnx(self.classes_)
             x.graph.output("label", best.look_up(classes), classes.dtype)
         x.graph.output("probabilities", probabilities)
 

@@ -51,6 +51,11 @@ def from_sklearn(kind: Any, source: Any) -> Any:
     check_is_fitted(source, "coefs_")
     target = kind()
     _copy_model(source, target)
+    if is_classifier(source) and target._is_multilabel:
+        # Only a prediction shows whether it was fitted to a sparse indicator.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "X does not have valid feature names")
+            target._note_sparsity(source.predict(np.zeros((1, len(source.coefs_[0])))))
     return target
 
 

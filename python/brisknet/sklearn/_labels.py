@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import _checks, _examples
+from brisknet import _arrays, _checks, _examples
 from brisknet._examples import Examples
 from brisknet._types import Array
 
@@ -96,6 +96,15 @@ def for_metrics(labels: Array, predicted: Array) -> tuple[Array, Array]:
         _, codes = np.unique(np.concatenate([labels, predicted]), return_inverse=True)
         return codes[: len(labels)], codes[len(labels) :]
     return labels, predicted
+
+
+def for_onnx(classes: Array) -> Array:
+    """Return the classes in a type that ONNX has: plain numbers, or else Unicode text."""
+    if classes.dtype.kind in "biuf":
+        return _arrays.as_numbers("classes_", classes)
+    return np.array(
+        [c.decode(errors="backslashreplace") if isinstance(c, bytes) else str(c) for c in classes]
+    )
 
 
 def class_weights(setting: Any, classes: Array, examples: Examples) -> Array:
