@@ -196,3 +196,10 @@ def test_partial_fit_refuses_before_it_changes_anything():
     with pytest.raises(ValueError, match="compute_class_weight"):
         mlp.set_params(class_weight="balanced").partial_fit(X, y)
     np.testing.assert_array_equal(weights(mlp), before)
+
+
+def test_a_class_that_only_validates_is_named():
+    mlp, X, y = ours("binary")
+    with pytest.raises(ValueError, match=r"`y_val` has classes.*'maybe'.*to the training data"):
+        mlp.fit(X, y, X_val=X[:2], y_val=["yes", "maybe"])
+    assert type(mlp.fit(X, y, X_val=X, y_val=y).validation_scores_[0]) is float

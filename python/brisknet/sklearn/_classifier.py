@@ -180,7 +180,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         )
 
     def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
-        return _labels.encode(y, self.classes_, self._is_multilabel)
+        return _labels.encode(name, y, self.classes_, self._is_multilabel)
 
     def _decode(self, targets: Array) -> Data:
         if targets.size == len(targets):
@@ -193,7 +193,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         hits = _labels.decide(probabilities, self._is_multilabel, 0.5) == targets
         hits = hits.all(axis=1) if hits.ndim == 2 else hits
         if weights is None:
-            return np.count_nonzero(hits) / len(hits)
+            return int(np.count_nonzero(hits)) / len(hits)
         return float(weights[hits].sum() / weights.sum())
 
     def _loss(self, parameters: Parameters) -> LossLike:

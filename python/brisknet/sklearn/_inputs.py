@@ -116,9 +116,7 @@ def _from_frame(y: Data) -> Array:
     return np.asarray(y) if may_be_rounded else array
 
 
-def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array | None:
-    if weights is None:
-        return None
+def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array:
     if isinstance(weights, numbers.Real):
         weights = np.full(rows, weights)
     checked = _arrays.as_sample_weight(f"Input {name}", weights, rows)

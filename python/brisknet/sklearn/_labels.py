@@ -51,27 +51,30 @@ def _can_be_sorted(label: Any) -> bool:
         return False
 
 
-def encode(labels: Array, classes: Array, is_multilabel: bool) -> Array:
+def encode(name: str, labels: Array, classes: Array, is_multilabel: bool) -> Array:
     """Return targets: (rows,) positions for a softmax, else (rows, outputs) of 0 and 1."""
     if is_multilabel or labels.ndim == 2:
-        return _indicator(labels, len(classes), is_multilabel)
+        return _indicator(name, labels, len(classes), is_multilabel)
     try:
         positions = classes.searchsorted(labels)
         is_known = not np.count_nonzero(classes.take(positions, mode="clip") != labels)
     except TypeError:  # labels that cannot be compared with the classes
         is_known = False
     if not is_known:
+        remedy = "Name every class in the first call to partial_fit."
+        if name == "y_val":
+            remedy = "Move those rows to the training data, or drop them."
         raise ValueError(
-            f"`y` has classes not in `self.classes_`, which are {classes}: it has "
-            f"{find_classes(labels)}. Name every class in the first call to partial_fit."
+            f"`{name}` has classes not in `self.classes_`, which are {classes}: it has "
+            f"{find_classes(labels)}. {remedy}"
         )
     return positions if len(classes) > 2 else positions[:, None]
 
 
-def _indicator(labels: Array, columns: int, is_multilabel: bool) -> Array:
+def _indicator(name: str, labels: Array, columns: int, is_multilabel: bool) -> Array:
     if not is_multilabel or labels.shape[1:] != (columns,):
         wanted = f"(rows, {columns})" if is_multilabel else "(rows,)"
-        raise ValueError(f"y has shape {labels.shape}, but this model was fitted to {wanted}.")
+        raise ValueError(f"{name} has shape {labels.shape}, but this model was fitted to {wanted}.")
     present: Array = labels == 1
     absent = labels[~present]
     if not ((absent == 0).all() or (absent == -1).all()):
