@@ -270,6 +270,7 @@ def test_a_bad_path_is_named(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for target, error, match in [
         (tmp_path, IsADirectoryError, "not a folder"),
+        (f"{tmp_path}/absent/", IsADirectoryError, "not a folder"),
         (tmp_path / "absent" / "model", FileNotFoundError, "create the folder"),
         (tmp_path / "pipe", ValueError, "regular file"),
         (3, TypeError, "str or a Path"),

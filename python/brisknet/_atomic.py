@@ -18,7 +18,7 @@ def as_path(operation: str, path: Any) -> Path:
 def check_target(operation: str, path: Any) -> Path:
     """Return the file that `path` leads to, if one may be written there."""
     target = Path(os.path.realpath(as_path(operation, path)))
-    if target.is_dir():
+    if target.is_dir() or os.fsdecode(path).endswith(os.sep):
         raise OSError(errno.EISDIR, f"{operation}: name a file, not a folder", str(target))
     if not target.parent.is_dir():
         raise OSError(errno.ENOENT, f"{operation}: create the folder first", str(target.parent))
