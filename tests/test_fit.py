@@ -124,6 +124,29 @@ def test_senseless_arguments_change_nothing(options, error, message):
         net.fit(X, LABELS, **options)
 
 
+@pytest.mark.parametrize("fraction", [None, 0.2])
+@pytest.mark.parametrize(
+    ("last", "loss", "y", "metric", "message"),
+    [
+        (bk.Dense(1), "mse", Y, "accuracy", "from 0 to 1"),
+        (bk.Dense(4, "sigmoid"), None, X > 0, "balanced_accuracy", "one class"),
+        (bk.Dense(2), lambda a, y: (a.sum(), np.ones_like(a)), X, "mae", "for each output"),
+    ],
+)
+def test_a_metric_that_cannot_score_the_targets_changes_nothing(
+    last, loss, y, metric, message, fraction
+):
+    net = bk.Network([bk.Standardize(), last], 4, loss)
+    with refused(net, ValueError, message):
+        net.fit(X, y, metrics=metric, validation_fraction=fraction)
+
+
+def test_a_warm_up_longer_than_the_fit_is_refused():
+    net = regressor(optimizer=bk.Adam(bk.schedules.Cosine(0.01, warmup_steps=100)))
+    with refused(net, ValueError, "the fit takes 40 steps.*Lower warmup_steps"):
+        net.fit(X, Y)
+
+
 def test_divergence_raises_and_keeps_finite_weights():
     net = regressor(optimizer="sgd")
     with refused(net, bk.DivergenceError, "epoch 1:.*Standardize.*learning rate"):

@@ -64,6 +64,8 @@ def test_accuracies_take_predicted_classes(metric):
         (metrics.r2, TARGETS, OUTPUTS[:, 0], "a target for each output"),
         (metrics.accuracy, LABELS + 1, OUTPUTS, "class index"),
         (metrics.accuracy, LABELS, OUTPUTS[:, 0], "not from 0 to 2"),
+        (metrics.accuracy, np.sign(TARGETS - 0.5), OUTPUTS, "not from -1 to 1"),
+        (metrics.accuracy, 100 * TARGETS, OUTPUTS, "score a regression"),
         (metrics.balanced_accuracy, TARGETS > 0.5, OUTPUTS, "one class"),
     ],
 )

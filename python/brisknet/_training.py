@@ -142,7 +142,21 @@ class Trainer:
                     chosen.setdefault(name, metrics.BY_NAME[name])
         if chosen and validation is None and self.data.is_chunked:
             raise ValueError("fit: with chunks, metrics need validation_data.")
+        self._check_targets(chosen)
         return chosen
+
+    def _check_targets(self, chosen: dict[str, Metric]) -> None:
+        """Let built-in metrics refuse their targets now, and not after an epoch of training."""
+        objective, validation = self.model.objective, self.data.validation
+        # Each try costs a pass over the targets, so skip what the loss's own checks have settled.
+        doubtful: list[Metric] = [metrics.balanced_accuracy]
+        if not objective.is_classifier:
+            doubtful += metrics.BY_NAME.values() if objective.function else [metrics.accuracy]
+        for metric in chosen.values():
+            if metric in doubtful:
+                (scored,) = self.data.parts if validation is None else [validation]
+                outputs = np.broadcast_to(0.0, (scored.size, objective.outputs))
+                metric(scored.targets[scored.selection], outputs)
 
     def run(self) -> History:
         self.deadline = perf_counter() + self.seconds

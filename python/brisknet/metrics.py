@@ -60,17 +60,16 @@ def _are_indices(values: Array, count: float) -> bool:
 def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
     """Return each row's true class, or None for several labels a row, and its share of hits."""
     targets, outputs = _paired(targets, outputs)
+    if outputs.shape[1] == 1 and outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
+        targets, outputs = targets[:, 0], outputs[:, 0]
+    if targets.ndim == 2 and (targets.min() < 0 or targets.max() > 1):
+        raise ValueError(
+            "metric: an accuracy takes each output's targets from 0 to 1, not from "
+            f"{targets.min():g} to {targets.max():g}. Recode labels as 0 and 1, give each class an "
+            "output, or score a regression with 'mae' or 'r2'."
+        )
     if is_multilabel(targets):
         return None, ((targets >= 0.5) == (outputs >= 0.5)).sum(axis=1) / targets.shape[1]
-    if outputs.shape[1] == 1:
-        if outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
-            targets, outputs = targets[:, 0], outputs[:, 0]
-        elif targets.min() < 0 or targets.max() > 1:
-            raise ValueError(
-                "metric: an accuracy of one output takes targets from 0 to 1, not from "
-                f"{targets.min():g} to {targets.max():g}. Recode two classes as 0 and 1, or give "
-                "each class an output."
-            )
     classes = classes_of(targets)
     return classes, classes == classes_of(outputs)
 

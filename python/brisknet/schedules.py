@@ -123,6 +123,14 @@ class Cosine(FiniteSchedule):
         self._check("warmup_steps", _checks.integer, 0, self.steps or _checks.LARGEST_SIZE)
         self._check("final_rate", _checks.real, at_least=0, at_most=self.learning_rate)
 
+    def spanning(self, steps: int) -> Self:
+        if steps < self.warmup_steps:
+            raise ValueError(
+                f"Cosine: the fit takes {steps} steps, but its warm-up {self.warmup_steps}. Lower "
+                "warmup_steps, train longer, or give the whole run's length as steps=."
+            )
+        return super().spanning(steps)
+
     def _rates(self, step: Array) -> Any:
         warmup = self.warmup_steps
         rise = self.learning_rate * (step + 1) / max(warmup, 1)
