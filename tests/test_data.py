@@ -251,6 +251,12 @@ def test_channels_first_images_are_refused(channels):
         net.predict(np.zeros((2, channels, 6, 5)))
 
 
+@pytest.mark.parametrize(("channels", "found"), [(1, (5, 6)), (1, (5, 6, 1)), (3, (5, 6, 3))])
+def test_swapped_height_and_width_are_not_taken_for_a_flat_image(channels, found):
+    with pytest.raises(ValueError, match=r"Height and width are swapped.*swapaxes"):
+        bk.Network([bk.Conv2D(2, 3)], (6, 5, channels)).predict(np.zeros((2, *found)))
+
+
 def test_one_channels_first_image_is_refused():
     with pytest.raises(ValueError, match=r"\(3, 6, 5\).*Conv2D.*\(rows, 6, 5, 3\).*moveaxis\(X, 0"):
         bk.Network([bk.Conv2D(2, 3)], (6, 5, 3)).predict(np.zeros((3, 6, 5)))

@@ -220,6 +220,8 @@ def shape_error(what: str, found: Shape, shape: Shape, reader: str) -> ValueErro
         remedy = "For one channels-first image, pass np.moveaxis(X, 0, -1)[None]."
     elif len(found) == 2 and found[:1] == shape:
         remedy = "Rows are examples; if yours are columns, pass X.T."
+    elif len(shape) == 3 and (shape[1], shape[0], shape[2]) in (found[1:], (*found[1:], 1)):
+        remedy = "Height and width are swapped: swap them in input_shape, or pass X.swapaxes(1, 2)."
     elif math.prod(found[1:]) == math.prod(shape):
         remedy = f"If the values are in that order, pass X.reshape{wanted.replace('rows', '-1')}."
     else:
