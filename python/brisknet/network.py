@@ -114,7 +114,8 @@ class Network:
             time_limit: Seconds after which to stop, in mid-epoch too.
 
         Raises:
-            DivergenceError: The loss became NaN or infinite. That epoch is undone.
+            DivergenceError: The loss became NaN or infinite. The weights go back to before that
+                epoch, or chunk, and the optimizer starts afresh.
         """
         with self._guard("fit", in_callback=False):
             self._require_functions("fit", "loss", "learning_rate")
