@@ -58,6 +58,7 @@ def _read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
     """Return the columns of y, and whether it had two axes."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
+    y = _arrays.from_tensor(y)
     held = nw.from_native(y, pass_through=True, allow_series=True)
     if isinstance(held, (nw.DataFrame, nw.Series)):
         is_2d = isinstance(held, nw.DataFrame)
@@ -89,15 +90,18 @@ def _objects(values: list[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def _is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
 def check_target(target: Target, rows: int) -> None:
     name, values = target
     if len(values) != rows:
         raise ValueError(f"{name} has {len(values)} rows, but X has {rows}. Pass one target a row.")
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} must be real.")
-    missing = (
-        np.array(list(map(is_missing, values))) if values.dtype == object else values != values
-    )
+    is_text = values.dtype.kind in "OUT"
+    missing = np.array(list(map(_is_blank, values))) if is_text else values != values
     if missing.any():
         raise ValueError(
             f"{name} is missing (NaN) in {missing.sum()} of its rows, first in row "
@@ -123,7 +127,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self,
         *,
         effort: float = 1.0,
-        n_members: int = 8,
+        n_members: int = 10,
         column_kinds: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
         n_jobs: int | None = None,

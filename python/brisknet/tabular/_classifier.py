@@ -14,7 +14,8 @@ from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular, Sample, Target
-from brisknet.tabular._ensemble import Task, Workshop, mean_logits
+from brisknet.tabular._ensemble import Workshop, mean_logits
+from brisknet.tabular._member import Task
 
 if TYPE_CHECKING:
     from brisknet._files import Contents
@@ -71,7 +72,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         self,
         *,
         effort: float = 1.0,
-        n_members: int = 8,
+        n_members: int = 10,
         column_kinds: Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | Sequence[Any] | None = None,
         time_limit: float | None = None,

@@ -11,20 +11,9 @@ import numpy as np
 
 from brisknet import _native, _progress
 from brisknet._types import Array
-from brisknet.callbacks import Callback, EarlyStopping, Run
-from brisknet.losses import LossLike
+from brisknet.callbacks import Callback, Run
 from brisknet.network import Network
-from brisknet.tabular._encoder import Layout
-from brisknet.tabular._recipe import Recipe
-
-
-class Task(NamedTuple):
-    """What the members of one ensemble learn."""
-
-    recipe: Recipe
-    layout: Layout
-    outputs: int
-    loss: LossLike
+from brisknet.tabular import _member
 
 
 class Rows(NamedTuple):
@@ -74,7 +63,7 @@ class _Bar:
     def advance(self, share: float) -> None:
         if self._bar is not None:
             with self._lock:
-                self._bar.update(min(share, 1 - self._bar.n))
+                self._bar.update(min(share * (1 + 1e-9), 1 - self._bar.n))  # sums round down
 
     def close(self) -> None:
         if self._bar is not None:
@@ -94,65 +83,6 @@ class _Link(Callback):
 
     def on_fit_end(self, run: Run) -> None:
         self._bar.advance(self._share * (1 - (run.epoch + 1) / run.epochs))
-
-
-class _Hurry(Callback):
-    """Shortens the schedule to the time left, since a rate that never falls ends far from best."""
-
-    def __init__(self, recipe: Recipe, batches: int, seconds: float) -> None:
-        self._recipe, self._batches, self._seconds = recipe, batches, seconds
-
-    def on_fit_begin(self, run: Run) -> None:
-        self._start, self._planned = time.perf_counter(), run.epochs
-
-    def on_epoch_end(self, run: Run) -> None:
-        done = run.epoch + 1
-        possible = min(done * self._seconds / (time.perf_counter() - self._start), run.epochs)
-        if int(possible) <= done < run.epochs:
-            run.stop("time_limit")
-        elif int(possible) != self._planned:
-            self._planned = int(possible)
-            run.network.learning_rate = self._recipe.schedule(self._planned * self._batches)
-
-
-def _train_member(
-    task: Task,
-    X: Array,
-    y: Array,
-    weights: Array | None,
-    left_out: Array,
-    seed: int,
-    seconds: float | None,
-    threads: int,
-    link: _Link | None,
-) -> tuple[Network, Array]:
-    """Return a member and its logits for the rows it left out. It may run on another machine."""
-
-    def part(rows: Array) -> tuple[Array, Array, Array | None]:
-        return X[rows], y[rows], None if weights is None else weights[rows]
-
-    (inputs, targets, row_weights), validation = part(~left_out), part(left_out)
-    epochs, batches, batch_size = task.recipe.plan(len(inputs))
-    network = task.recipe.network(task.layout, task.outputs, task.loss, seed)
-    network.learning_rate = task.recipe.schedule(epochs * batches)
-    network._engine.max_threads = threads
-    callbacks: list[Callback] = [EarlyStopping(patience=epochs), *([link] if link else [])]
-    if seconds is not None:
-        callbacks.append(_Hurry(task.recipe, batches, seconds))
-    network.fit(
-        inputs,
-        targets,
-        epochs,
-        batch_size,
-        sample_weight=row_weights,
-        validation_data=validation,
-        progress=False,
-        callbacks=callbacks,
-        time_limit=seconds,
-    )
-    logits = network.logits(validation[0])
-    network.optimizer = "sgd"  # drops the moments and the training buffers
-    return network, logits
 
 
 class Workshop:
@@ -176,7 +106,7 @@ class Workshop:
         self._cancelled.set()
         self._bar.close()
 
-    def train(self, task: Task, rows: Rows, share: float) -> Fitted:
+    def train(self, task: _member.Task, rows: Rows, share: float) -> Fitted:
         """Train a member for each fold. `share` is this ensemble's part of the whole fit."""
         X, y, weights, folds, random = rows
         count = int(folds.max()) + 1
@@ -187,15 +117,15 @@ class Workshop:
             left = (self._deadline - time.perf_counter()) * min(share / self._share_left, 1)
             seconds = max(left / math.ceil(count / workers), 1e-3)
         self._share_left -= share
-        link = _Link(self._bar, share / count, self._cancelled) if self._is_local else None
+        links = [_Link(self._bar, share / count, self._cancelled)] if self._is_local else []
         threads = max(workers // count, 1) if self._is_local else 1
 
         parallel = joblib.Parallel(
             self._n_jobs, prefer="threads", return_as="generator" if self._streams else "list"
         )
         results = parallel(
-            joblib.delayed(_train_member)(
-                task, X, y, weights, folds == fold, seed, seconds, threads, link
+            joblib.delayed(_member.train)(
+                task, X, y, weights, folds == fold, seed, seconds, threads, links
             )
             for fold, seed in enumerate(seeds)
         )
@@ -203,6 +133,6 @@ class Workshop:
         for fold, (member, logits) in enumerate(results):
             fitted.members.append(member)
             fitted.out_of_fold[folds == fold] = logits
-            if link is None:
+            if not links:
                 self._bar.advance(share / count)
         return fitted

@@ -14,7 +14,8 @@ from brisknet._types import Array
 from brisknet.losses import Quantile
 from brisknet.network import Network
 from brisknet.tabular._encoder import Layout
-from brisknet.tabular._ensemble import Rows, Task, Workshop, mean_logits
+from brisknet.tabular._ensemble import Rows, Workshop, mean_logits
+from brisknet.tabular._member import Task
 from brisknet.tabular._recipe import Recipe
 
 SHARE_OF_TIME = 0.1

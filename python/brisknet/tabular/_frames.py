@@ -143,6 +143,7 @@ class Table:
     """
 
     def __init__(self, X: Data) -> None:
+        X = _arrays.from_tensor(X)
         self._frame = nw.from_native(X, pass_through=True)
         if isinstance(self._frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Pass X.collect().")

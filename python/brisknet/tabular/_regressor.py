@@ -12,8 +12,9 @@ from brisknet.network import Network
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular, Sample, Target, check_target
 from brisknet.tabular._columns import snap
-from brisknet.tabular._ensemble import Task, Workshop, mean_logits
+from brisknet.tabular._ensemble import Workshop, mean_logits
 from brisknet.tabular._errors import SHARE_OF_TIME, ErrorModel
+from brisknet.tabular._member import Task
 
 if TYPE_CHECKING:
     from brisknet._files import Contents

@@ -1,0 +1,107 @@
+"""The training of one member of an ensemble, which may happen on another machine."""
+
+import math
+import time
+from typing import NamedTuple
+
+from brisknet._types import Array
+from brisknet.callbacks import Callback, Run
+from brisknet.losses import LossLike
+from brisknet.network import Network
+from brisknet.tabular._encoder import Layout
+from brisknet.tabular._recipe import Plan, Recipe
+
+_CHECKS = 30  # of the validation loss, in one run
+_MEMORY = 0.15  # the share of a run that the averaged weights remember
+
+Part = tuple[Array, Array, Array | None]
+
+
+class Task(NamedTuple):
+    """What the members of one ensemble learn."""
+
+    recipe: Recipe
+    layout: Layout
+    outputs: int
+    loss: LossLike
+
+
+class _Coach(Callback):
+    """Follows a moving average of the weights, and ends with the best of those averages.
+
+    Under a time limit it also shortens the schedule, since a rate that never falls ends badly.
+    """
+
+    def __init__(
+        self, plan: Plan, validation: Part, tolerance: float, seconds: float | None
+    ) -> None:
+        self._plan, self._validation, self._tolerance = plan, validation, tolerance
+        self._seconds, self._start = seconds, time.perf_counter()
+        self._average: list[Array] = []
+        self._kept: list[Array] = []
+        self._best, self._checked = math.inf, 0
+
+    def on_epoch_end(self, run: Run) -> None:
+        done = run.epoch + 1
+        if self._seconds is not None and not run.stopped:
+            possible = done * self._seconds / (time.perf_counter() - self._start)
+            self._plan = self._plan._replace(epochs=max(int(min(possible, run.epochs)), done))
+            run.network.learning_rate = self._plan.schedule()
+            if self._plan.epochs == done < run.epochs:
+                run.stop("time_limit")
+        left = self._plan.epochs - done
+        if run.stopped or left % max(self._plan.epochs // _CHECKS, 1) == 0:
+            self._check(run.network, (done - self._checked) / self._plan.epochs)
+            self._checked = done
+
+    def _check(self, network: Network, share_of_run: float) -> None:
+        present, step = network.get_weights(), -math.expm1(-share_of_run / _MEMORY)
+        pairs = zip(self._average or present, present, strict=True)
+        self._average = [old + step * (new - old) for old, new in pairs]
+        network.set_weights(self._average)
+        loss = network.evaluate(*self._validation)["loss"]
+        network.set_weights(present)
+        self._best = min(self._best, loss)
+        if loss <= self._best * self._tolerance:
+            self._kept = self._average
+
+    def on_fit_end(self, run: Run) -> None:
+        if self._kept:
+            run.network.set_weights(self._kept)
+
+
+def train(
+    task: Task,
+    X: Array,
+    y: Array,
+    weights: Array | None,
+    left_out: Array,
+    seed: int,
+    seconds: float | None,
+    threads: int,
+    callbacks: list[Callback],
+) -> tuple[Network, Array]:
+    """Return a member, and its logits for the rows that it left out."""
+
+    def part(rows: Array) -> Part:
+        return X[rows], y[rows], None if weights is None else weights[rows]
+
+    (inputs, targets, row_weights), validation = part(~left_out), part(left_out)
+    plan = task.recipe.plan(len(inputs))
+    coach = _Coach(plan, validation, task.recipe.tolerance, seconds)
+    network = task.recipe.network(task.layout, task.outputs, task.loss, seed)
+    network.learning_rate = plan.schedule()
+    network._engine.max_threads = threads
+    network.fit(
+        inputs,
+        targets,
+        plan.epochs,
+        plan.batch_size,
+        sample_weight=row_weights,
+        progress=False,
+        callbacks=[*callbacks, coach],
+        time_limit=seconds,
+    )
+    logits = network.logits(validation[0])
+    network.optimizer = "sgd"  # frees the moments, the schedule and the training buffers
+    return network, logits

@@ -1,0 +1,252 @@
+"""How tables are read. No network is trained here."""
+
+import datetime
+import decimal
+import io
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from brisknet.tabular._columns import MOST_LEVELS
+from brisknet.tabular._encoder import Encoder
+from brisknet.tabular._frames import Table
+
+ROWS = 60
+RNG = np.random.default_rng(0)
+AREAS = RNG.integers(400, 4000, ROWS) / 4
+DAYS = pd.to_datetime("2021-01-01") + pd.to_timedelta(RNG.integers(0, 900, ROWS), "D")
+
+
+def learn(X, kinds=None):
+    table = Table(X)
+    return Encoder.learn(table, kinds, np.arange(table.rows))
+
+
+def encode(encoder, X):
+    return encoder.encode(Table(X), "the model")
+
+
+def matrix(X, kinds=None):
+    return encode(learn(X, kinds), X)
+
+
+def one(values):
+    return pd.DataFrame({"it": values})
+
+
+def mixed():
+    """Every kind of column, each with gaps."""
+    gaps = np.arange(ROWS) % 7 == 3
+    columns = {
+        "area": AREAS.tolist(),
+        "rooms": [row % 5 for row in range(ROWS)],
+        "garden": [row % 3 == 0 for row in range(ROWS)],
+        "roof": [("flat", "tiled", "thatched")[row % 3] for row in range(ROWS)],
+        "street": [f"street {row % 19}" for row in range(ROWS)],
+        "sold": [day.to_pydatetime() for day in DAYS],
+        "wait": [datetime.timedelta(hours=row % 11) for row in range(ROWS)],
+    }
+    return {name: np.where(gaps, None, values).tolist() for name, values in columns.items()}
+
+
+def without_wait(columns):
+    return pd.DataFrame(columns).assign(wait=pd.Series(columns["wait"]).dt.total_seconds())
+
+
+@pytest.mark.parametrize(
+    "hold",
+    [
+        pl.DataFrame,
+        pa.table,
+        lambda c: pd.DataFrame(c, dtype=object),
+        lambda c: pd.DataFrame(c).convert_dtypes(),
+        lambda c: pd.DataFrame(c).convert_dtypes(dtype_backend="pyarrow"),
+        lambda c: pd.DataFrame(c).astype({"roof": "category", "area": "float32"}),
+        lambda c: pd.DataFrame(c).astype({"area": pd.SparseDtype(float)}),
+        lambda c: pd.DataFrame(c, index=[7] * ROWS).iloc[:, ::-1],
+        lambda c: pl.DataFrame(c).cast(
+            {"roof": pl.Categorical, "sold": pl.Date, "rooms": pl.UInt8}
+        ),
+        lambda c: pl.DataFrame(c).cast({"area": pl.Decimal(9, 2)}),
+        lambda c: pa.table(c | {"street": pa.array(c["street"]).dictionary_encode()}),
+        lambda c: pd.DataFrame(c).assign(
+            sold=lambda f: f.sold.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+        ),
+        lambda c: pd.DataFrame(c | {"area": [a and decimal.Decimal(a) for a in c["area"]]}),
+        lambda c: pd.DataFrame(
+            c | {"sold": [s and np.datetime64(s) for s in c["sold"]]}, dtype=object
+        ),
+        lambda c: pd.read_csv(io.StringIO(without_wait(c).to_csv(index=False))),
+        lambda c: pd.read_csv(io.StringIO(without_wait(c).to_csv(index=False)), dtype=str),
+        lambda c: pd.DataFrame(c).assign(roof=lambda f: f.roof.fillna("") + " "),
+    ],
+)
+def test_a_table_reads_the_same_however_it_is_held(hold):
+    clean, held = pd.DataFrame(mixed()), hold(mixed())
+    assert_array_equal(matrix(held), matrix(clean))
+    assert_array_equal(encode(learn(clean), held), matrix(clean))
+
+
+def test_arrays_and_lists_are_matched_by_position():
+    frame = pd.DataFrame(mixed())
+    encoder, rows = learn(frame), list(zip(*mixed().values(), strict=True))
+    assert_array_equal(encode(encoder, rows), matrix(frame))
+    assert_array_equal(encode(encoder, frame.to_numpy()), matrix(frame))
+    with pytest.raises(ValueError, match=r"has 6 features.*expecting 7"):
+        encode(encoder, frame.to_numpy()[:, 1:])
+
+
+def test_a_row_reads_the_same_alone():
+    frame = pd.DataFrame(mixed())
+    encoder = learn(frame)
+    for row in (0, 3):  # the second is all gaps, so its columns have no type
+        alone = pd.DataFrame({name: [values[row]] for name, values in mixed().items()})
+        assert_array_equal(encode(encoder, alone)[0], matrix(frame)[row])
+
+
+def test_the_description_restores_the_encoder():
+    frame = pd.DataFrame(mixed())
+    described = json.loads(json.dumps(learn(frame).describe(), allow_nan=False))
+    assert_array_equal(encode(Encoder.restore(described), frame), matrix(frame))
+
+
+@given(st.floats(1e-100, 1e100), st.floats(-1000, 1000))
+def test_units_change_nothing(factor, offset):
+    values = np.append(np.random.default_rng(1).lognormal(size=300), np.nan)
+    assert_array_equal(matrix(one((values + offset) * factor)), matrix(one(values)))
+
+
+@given(st.lists(st.floats(allow_infinity=False), min_size=2, max_size=30), st.floats(-1e308, 1e308))
+def test_any_numbers_are_encoded_within_bounds(values, new):
+    encoder = learn(one(values))
+    assert (np.abs(encode(encoder, one([*values, new]))) <= 3).all()
+    json.dumps(encoder.describe(), allow_nan=False)
+
+
+def with_first(values, *first):
+    return [*first, *map(str, values[len(first) :])]
+
+
+@pytest.mark.parametrize("gap", [" ", "", "?", "N/A", "unknown"])
+def test_a_few_words_leave_a_column_numbers(gap):
+    text = one(with_first(AREAS, gap, gap))
+    assert_array_equal(matrix(text), matrix(one([np.nan, np.nan, *AREAS[2:]])))
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ"])
+def test_text_dates_are_dates(form):
+    assert_array_equal(matrix(one(DAYS.strftime(form))), matrix(one(DAYS)))
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ([str(area).replace(".", ",") for area in AREAS], "decimal="),
+        ([f"${area * 10:,}" for area in AREAS], "thousands="),
+        (with_first(AREAS, "12O.5"), "'12O.5'"),
+        ([f"{row % 12 + 1}/{row % 5 + 1}/2024" for row in range(ROWS)], "day or the month"),
+        ([np.inf, *AREAS], "infinite number in row 0"),
+        (with_first(AREAS, "1", "-inf"), "infinite number in row 1"),
+    ],
+)
+def test_doubtful_values_name_their_column(values, message):
+    with pytest.raises(ValueError, match=f"Column 'it'.*{message}"):
+        learn(one(values))
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "kind", "note"),
+    [
+        ("x", [1.5] * ROWS, "ignore", "constant"),
+        ("x", ["a"] * ROWS, "ignore", "constant"),
+        ("x", [None] * ROWS, "ignore", "empty"),
+        ("x", [1.5, None] * 30, "number", ""),
+        ("x", [f"name {row}" for row in range(ROWS)], "ignore", "identifier"),
+        ("x", RNG.permutation(ROWS) + 1, "ignore", "identifier"),
+        ("customerId", RNG.permutation(ROWS) * 977 + 10**6, "ignore", "identifier"),
+        ("paid", RNG.permutation(ROWS) * 977 + 10**6, "number", ""),
+        ("day", range(ROWS), "number", ""),
+        ("x", range(1950, 1950 + ROWS), "number", ""),
+        ("x", ["01234", "20500"] * 30, "category", "2 levels"),
+        ("x", ["2", "4", "more"] * 20, "category", "3 levels"),
+        ("x", pd.Categorical([3, 1, 2] * 20, [9, 3, 2, 1]), "category", "3 levels"),
+        ("x", ["TRUE", "false", ""] * 20, "boolean", "from text"),
+    ],
+)
+def test_what_a_column_is_taken_for(name, values, kind, note):
+    encoder = learn(pd.DataFrame({name: values, "area": AREAS}))
+    assert encoder.columns[0].kind == kind
+    assert note in encoder.report().splitlines()[1]
+
+
+def test_the_user_has_the_last_word():
+    frame = pd.DataFrame({"id": range(ROWS), "zip": [10, 20, 30] * 20, "notes": [{}] * ROWS})
+    encoder = learn(frame, {"id": "number", "zip": "category", "notes": "ignore"})
+    assert [column.kind for column in encoder.columns] == ["number", "category", "ignore"]
+    as_floats = frame.drop(columns="notes").astype(float)
+    assert_array_equal(encode(encoder, as_floats), encode(encoder, frame))
+    with pytest.raises(TypeError, match="'notes' holds a dict"):
+        learn(frame)
+    with pytest.raises(ValueError, match=r"'zap'.*no such column"):
+        learn(frame, {"zap": "category"})
+    with pytest.raises(ValueError, match="must be one of 'number'"):
+        learn(frame, {"zip": "text"})
+
+
+def test_many_levels_take_bounded_memory():
+    encoder = learn(one([f"level {row // 2}" for row in range(6 * MOST_LEVELS)]))
+    assert encoder.layout == (1, 0, (MOST_LEVELS,))
+
+
+@pytest.mark.parametrize("levels", ["aab", "aaabbc"])
+def test_an_unseen_level_is_the_average_one(levels):
+    frame = one(list(levels) * 10)
+    unseen = encode(learn(frame), one(["z", None]))
+    assert_allclose(unseen, [matrix(frame).mean(axis=0)] * 2, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("area", "large"),
+        ("area", DAYS[0]),
+        ("area", np.inf),
+        ("garden", "maybe"),
+        ("garden", 7),
+        ("roof", 2.5),
+        ("sold", 20210101),
+        ("sold", "yesterday"),
+    ],
+)
+def test_a_column_that_has_changed_kind_is_named(name, value):
+    frame = pd.DataFrame(mixed())
+    with pytest.raises(ValueError, match=f"Column '{name}'"):
+        encode(learn(frame), frame.assign(**{name: value}))
+
+
+def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
+    frame = pd.DataFrame(mixed())
+    assert_array_equal(encode(learn(frame), frame.assign(more=1j)), matrix(frame))
+    with pytest.raises(ValueError, match="lacks the columns 'area', 'roof'"):
+        encode(learn(frame), frame.drop(columns=["roof", "area"]))
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "'a'"),
+        (pd.DataFrame({"a": []}), "needs rows"),
+        (pl.LazyFrame({"a": [1]}), "collect"),
+        (np.ones(4), "2D array"),
+    ],
+)
+def test_what_is_no_table_is_refused(X, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        learn(X)

@@ -1,0 +1,304 @@
+"""The tabular estimators as users call them, mostly with little effort and few members."""
+
+import pickle
+import queue
+import runpy
+import threading
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import brisknet as bk
+from brisknet.tabular import TabularClassifier, TabularRegressor, _member, _recipe
+
+QUICK = {"effort": 0.05, "n_members": 2, "n_jobs": 1}
+
+
+def houses(rows, seed=0):
+    """Return a table, and prices whose noise is five times larger under a flat roof."""
+    rng = np.random.default_rng(seed)
+    street = rng.integers(20, size=rows)
+    X = pd.DataFrame(
+        {
+            "id": np.arange(rows),
+            "area": rng.uniform(40, 200, rows),
+            "roof": rng.choice(["flat", "tiled"], rows),
+            "street": [f"street {number}" for number in street],
+            "sold": pd.to_datetime("2020-01-01")
+            + pd.to_timedelta(rng.integers(999, size=rows), "D"),
+        }
+    )
+    noise = rng.normal(size=rows) * np.where(X.roof == "flat", 25, 5)
+    return X, (2 * X.area + 60 * (street % 2) + noise).rename("price")
+
+
+def coins(rows, seed=0):
+    """Return features, labels, and the true probability of heads."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 3))
+    chance = expit(2 * X[:, 0] - X[:, 1] - 1)
+    return X, np.where(rng.random(rows) < chance, "heads", "tails"), chance
+
+
+@pytest.fixture(scope="module")
+def regressor():
+    return TabularRegressor(effort=0.2, n_members=4).fit(*houses(2000))
+
+
+@pytest.fixture(scope="module")
+def classifier():
+    return TabularClassifier(effort=0.1, n_members=4).fit(*coins(3000)[:2])
+
+
+def expected_failures(estimator):
+    reason = "a weight is not a repeated row: the folds and the batches differ"
+    return {
+        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
+    }
+
+
+@parametrize_with_checks(
+    [TabularRegressor(**QUICK), TabularClassifier(**QUICK)],
+    expected_failed_checks=expected_failures,
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_error_is_near_the_noise(regressor):
+    X, y = houses(2000, seed=1)
+    noise = np.sqrt((25**2 + 5**2) / 2)
+    assert np.sqrt(np.mean((regressor.predict(X) - y) ** 2)) < 1.08 * noise
+    assert regressor.oof_score_ == pytest.approx(regressor.score(X, y), abs=0.01)
+    assert regressor.column_kinds_["id"] == "ignore"
+
+
+def test_an_unseen_street_is_priced_between_the_known_ones(regressor):
+    X = houses(200, seed=1)[0]
+    cheap, new, dear = (regressor.predict(X.assign(street=f"street {n}")) for n in (0, 99, 1))
+    assert np.mean(new - cheap) > 10
+    assert np.mean(dear - new) > 10
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.8, 0.95])
+def test_intervals_cover_quiet_and_noisy_rows_alike(regressor, coverage):
+    X, y = houses(6000, seed=1)
+    inside = y.between(*regressor.predict_interval(X, coverage))
+    assert inside.mean() == pytest.approx(coverage, abs=0.04)
+    assert_allclose(inside.groupby(X.roof).mean(), coverage, atol=0.07)
+
+
+def test_quantiles_never_cross(regressor):
+    X = houses(300, seed=1)[0].assign(area=np.linspace(-1e4, 1e4, 300))
+    assert (np.diff(regressor.predict_quantiles(X, np.linspace(0.01, 0.99, 9))) > 0).all()
+    with pytest.raises(ValueError, match="coverage must be above 0 and below 1"):
+        regressor.predict_interval(X, 90)
+
+
+def test_probabilities_are_near_the_true_ones(classifier):
+    X, _, chance = coins(2000, seed=1)
+    assert np.abs(classifier.predict_proba(X)[:, 0] - chance).mean() < 0.03
+
+
+def test_out_of_fold_scores_find_nothing_in_noise():
+    rng = np.random.default_rng(0)
+    model = TabularRegressor(**QUICK).fit(rng.normal(size=(300, 30)), y := rng.normal(size=300))
+    assert -0.2 < model.oof_score_ < 0.05
+    assert model.oof_score_ == pytest.approx(
+        1 - np.mean((model.oof_prediction_ - y) ** 2) / y.var()
+    )
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e-3, 1e4, 1e200])
+def test_the_model_is_the_same_in_any_unit(unit):
+    X, y = houses(200)
+    other = X.assign(area=X.area * unit)
+    plain, scaled = (
+        TabularRegressor(**QUICK).fit(X, y),
+        TabularRegressor(**QUICK).fit(other, y / unit),
+    )
+    assert_allclose(scaled.predict(other) * unit, plain.predict(X), rtol=1e-12)
+    assert_allclose(scaled.predict_quantiles(other) * unit, plain.predict_quantiles(X), rtol=1e-12)
+
+
+def test_several_targets_keep_their_own_scales():
+    X, y = houses(500)
+    Y = pd.DataFrame({"price": y, "tiny": -X.area * 1e-6, "same": 7.0})
+    model = TabularRegressor(**QUICK).fit(X, Y)
+    predicted, (low, high) = model.predict(X), model.predict_interval(X)
+    assert (np.mean((predicted - Y) ** 2, axis=0) <= 0.15 * Y.var()).all()
+    assert (((low <= Y) & (high >= Y)).mean() > 0.8).all()
+
+
+def test_several_targets_keep_their_own_labels():
+    X = coins(400)[0]
+    Y = pl.DataFrame(
+        {"side": np.where(X[:, 0] > 0, "right", "left"), "band": np.digitize(X[:, 1], [-1, 1])}
+    )
+    model = TabularClassifier(**QUICK).fit(X, Y)
+    assert [p.shape for p in model.predict_proba(X)] == [(400, 2), (400, 3)]
+    assert model.score(X, Y) > 0.9
+
+
+def test_rows_of_no_weight_change_nothing():
+    X, y = houses(200)
+    weights = np.arange(200) % 4
+    kept = TabularRegressor(**QUICK).fit(X[weights > 0], y[weights > 0], weights[weights > 0] * 8)
+    model = TabularRegressor(**QUICK).fit(X, y.where(weights > 0, 1e9), weights)
+    assert_array_equal(model.predict(X), kept.predict(X))
+    assert_array_equal(model.oof_prediction_[weights == 0], kept.predict(X)[weights == 0])
+
+
+def test_weights_move_the_answer():
+    X, y = np.zeros((400, 1)), np.arange(400) % 4 == 0
+    weighted = TabularRegressor(**QUICK).fit(X, y, np.where(y, 9, 1))
+    assert weighted.predict(X[:1]) == pytest.approx(0.75, abs=0.05)
+    for class_weight, chance in [(None, 0.25), ("balanced", 0.5), ({True: 9}, 0.75)]:
+        model = TabularClassifier(class_weight=class_weight, **QUICK).fit(X, y)
+        assert model.predict_proba(X[:1])[0, 1] == pytest.approx(chance, abs=0.05)
+
+
+def test_a_class_of_one_row_and_a_table_of_two_rows_train():
+    X, y, _ = coins(50)
+    y[0] = "edge"
+    assert TabularClassifier(**QUICK).fit(X, y).predict_proba(X).shape == (50, 3)
+    assert np.isfinite(TabularRegressor().fit(X[:2], [1, 2]).predict_interval(X)).all()
+
+
+@pytest.mark.parametrize("backend", ["threading", "loky"])
+def test_members_are_the_same_wherever_they_train(backend):
+    X, y = houses(200)
+    with joblib.parallel_config(backend, n_jobs=2):
+        shared = TabularRegressor(**QUICK | {"n_jobs": None}).fit(X, y)
+    assert_array_equal(
+        shared.predict_quantiles(X), TabularRegressor(**QUICK).fit(X, y).predict_quantiles(X)
+    )
+
+
+def test_the_seed_decides_the_model():
+    X, y, _ = coins(100)
+    first, second = (TabularClassifier(random_state=s, **QUICK).fit(X, y) for s in (1, 2))
+    assert (first.predict_proba(X) != second.predict_proba(X)).all()
+
+
+def test_a_time_limit_shortens_the_training():
+    X, y = houses(500)
+    model = TabularRegressor(effort=1000, n_members=2, time_limit=0.5).fit(X, y)
+    planned = _recipe.for_target(500, 1000, is_classifier=False).steps
+    assert all(0 < member.steps < planned / 10 for member in model._members)
+    assert np.isfinite(TabularRegressor(time_limit=1e-9).fit(X, y).predict_interval(X)).all()
+
+
+def test_the_bar_shows_only_when_asked_for(capsys):
+    TabularRegressor(**QUICK).fit(*houses(50))
+    assert not capsys.readouterr().err
+    TabularRegressor(progress=True, **QUICK).fit(*houses(50))
+    assert "100%" in capsys.readouterr().err
+
+
+def test_an_interrupted_fit_stops_its_members_and_keeps_the_earlier_one(monkeypatch):
+    X, y, _ = coins(100)
+    model = TabularClassifier(**QUICK).fit(X, y)
+    before, train, steps = model.predict_proba(X), _member.train, queue.Queue()
+    both_began = threading.Barrier(2, timeout=60)
+
+    def interrupt_one(*arguments):
+        if both_began.wait():
+            raise KeyboardInterrupt
+        steps.put(train(*arguments)[0].steps)
+
+    monkeypatch.setattr(_member, "train", interrupt_one)
+    with pytest.raises(KeyboardInterrupt):
+        model.set_params(effort=1000, n_jobs=2).fit(X[:, :2], y)
+    assert steps.get(timeout=60) < _recipe.for_target(100, 1000, is_classifier=True).steps / 2
+    assert_array_equal(model.predict_proba(X), before)
+
+
+@pytest.mark.parametrize(
+    ("kind", "y", "message"),
+    [
+        (TabularRegressor, pd.Series([1, None, 3], name="price"), r"'price'.*missing.*row 1"),
+        (TabularRegressor, pl.Series("price", [1, 2, None]), r"'price'.*missing.*row 2"),
+        (TabularRegressor, pd.DataFrame({"a": [1, 2, 3], "b": [1, 2, np.inf]}), "'b'.*infinity"),
+        (TabularRegressor, pd.Series(["1", "2", "dear"], name="price"), r"'price'.*'dear'"),
+        (TabularRegressor, [1, 2], "has 2 rows, but X has 3"),
+        (TabularClassifier, ["a", np.nan, "b"], "missing.*row 1"),
+        (TabularClassifier, pd.Series(["a", " ", "b"], name="kind"), r"'kind'.*missing.*row 1"),
+        (TabularClassifier, pd.Series(["a", None, "b"], dtype="category"), "missing.*row 1"),
+        (TabularClassifier, [0.5, 1.5, 2.1], "continuous.*TabularRegressor"),
+    ],
+)
+def test_a_bad_target_is_named(kind, y, message):
+    with pytest.raises(ValueError, match=message):
+        kind().fit(np.eye(3), y)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"effort": 0}, {"n_members": 1}, {"time_limit": -1}, {"n_jobs": 0}, {"progress": "yes"}],
+)
+def test_a_bad_setting_is_named(setting):
+    with pytest.raises((TypeError, ValueError), match=next(iter(setting))):
+        TabularRegressor(**setting).fit(np.eye(3), [1, 2, 3])
+
+
+def test_a_saved_regressor_predicts_the_same(regressor, tmp_path):
+    X = houses(50, seed=1)[0]
+    regressor.save(tmp_path / "model")
+    for copy in (bk.load(tmp_path / "model"), pickle.loads(pickle.dumps(regressor))):
+        assert_array_equal(copy.predict(X), regressor.predict(X))
+        assert_array_equal(copy.predict_interval(X), regressor.predict_interval(X))
+        assert (copy.report(), copy.get_params()) == (regressor.report(), regressor.get_params())
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        np.array(["<b>", "é"]),
+        np.array(["a", "b"], object),
+        np.array([False, True]),
+        np.array([2**63 + 1, 3], np.uint64),
+        np.array(["2020-01-01", "2021-01-01"], "M8[D]"),
+    ],
+)
+def test_a_saved_classifier_keeps_its_labels_and_settings(labels, tmp_path):
+    X = coins(40)[0]
+    model = TabularClassifier(column_kinds={2: "ignore"}, class_weight="balanced", **QUICK)
+    model.fit(X, labels[(X[:, 0] > 0).astype(int)]).save(tmp_path / "model")
+    loaded = bk.load(tmp_path / "model")
+    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    assert loaded.get_params() == model.get_params()
+
+
+def test_the_example_reports_and_draws(tmp_path, capsys):
+    pytest.importorskip("matplotlib")
+    main = runpy.run_path(str(Path(__file__).parents[2] / "examples/house_prices.py"))["main"]
+    X, y = houses(200)
+    X.assign(price=y).to_csv(table := tmp_path / "houses.csv")
+    main([str(table), "price", "--effort", "0.1", "--plot", str(tmp_path / "prices.png")])
+    assert "On 50 other houses" in capsys.readouterr().out
+    assert (tmp_path / "prices.png").read_bytes().startswith(b"\x89PNG")
+    with pytest.raises(SystemExit, match="no column 'cost'"):
+        main([str(table), "cost"])
+
+
+def test_titanic_works_untouched(data_dir):
+    X = pd.read_csv(data_dir / "tables/titanic.csv.gz")
+    model = TabularClassifier(effort=0.2, n_members=4).fit(X, X.pop("Survived"))
+    assert model.oof_score_ > 0.79
+    assert model.column_kinds_["PassengerId"] == model.column_kinds_["Name"] == "ignore"
+
+
+def test_telco_read_with_no_options_has_numbers(data_dir):
+    X = pd.read_csv(data_dir / "tables/telco.csv.gz")
+    model = TabularClassifier(effort=0.01, n_members=2).fit(X, X.pop("Churn"))
+    assert model.column_kinds_["TotalCharges"] == "number"
+    assert model.column_kinds_["customerID"] == "ignore"
