@@ -165,7 +165,7 @@ def test_a_converted_model_still_predicts_a_sparse_indicator():
     [
         (np.array([3, 5, 8], ">i4"), [3, 5, 8]),
         (np.array([3, 5, 8], np.longdouble), [3, 5, 8]),
-        (np.array(["a", "b", "é"], np.dtypes.StringDType()), ["a", "b", "é"]),
+        (np.array(["a", "b", "é"], getattr(np.dtypes, "StringDType", str)), ["a", "b", "é"]),
         (np.array([b"a", "é".encode(), b"\xff"]), ["a", "é", r"\xff"]),
         (np.array(["2020", "2021", "2022"], "datetime64[Y]"), ["2020", "2021", "2022"]),
     ],
