@@ -25,7 +25,7 @@ Window window_of(Pair size, Pair stride, Sides padding) {
 
 template <typename Kind, typename... Fields>
 BoxedOperation from_fields(Fields... fields) {
-  return {Kind{fields...}};
+  return {Kind{std::move(fields)...}};
 }
 
 template <typename Pool>

@@ -7,6 +7,7 @@ import multiprocessing
 import pickle
 import sys
 import threading
+import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -154,6 +155,23 @@ def test_predicting_during_a_fit_does_not_disturb_it():
             done.set()
         reader.result()
     alone.fit(X, Y, epochs=500)
+    assert_same_weights(net, alone)
+
+
+def test_a_fit_waits_for_a_long_prediction_that_began_between_its_epochs():
+    net, alone = regressor(), regressor()
+    many_rows = np.broadcast_to(X[0], (3_000_000, X.shape[1]))
+    predictions = []
+
+    with ThreadPoolExecutor(1) as pool:
+
+        def start_predicting(*_):
+            if not predictions:
+                predictions.append(pool.submit(net.predict, many_rows))
+                time.sleep(0.01)
+
+        net.fit(X, Y, epochs=3, callbacks=[start_predicting])
+    alone.fit(X, Y, epochs=3)
     assert_same_weights(net, alone)
 
 

@@ -2,6 +2,7 @@
 // float64 gradients against finite differences, and the narrower precisions against float64.
 #include <functional>
 #include <map>
+#include <numbers>
 #include <numeric>
 
 #include "support.hpp"
@@ -17,7 +18,7 @@ void check_activations(Checks& checks) {
       {"tanh", [](double z) { return std::tanh(z); }},
       {"sigmoid", [](double z) { return 1 / (1 + std::exp(-z)); }},
       {"elu", [](double z) { return z > 0 ? z : std::expm1(z); }},
-      {"gelu", [](double z) { return z * std::erfc(-z / std::sqrt(2)) / 2; }},
+      {"gelu", [](double z) { return z * std::erfc(-z / std::numbers::sqrt2) / 2; }},
       {"mish", [](double z) { return z * std::tanh(std::log1p(std::exp(z))); }},
       {"softplus", [](double z) { return std::log1p(std::exp(z)); }},
   };

@@ -58,7 +58,8 @@ struct NonFiniteInput : std::invalid_argument {
 /// A feed-forward network with its weights and its optimizer's state.
 ///
 /// Any number of threads may call the const methods at once. A call that overlaps a non-const one
-/// throws std::runtime_error. Bad arguments throw std::invalid_argument and change nothing.
+/// throws std::runtime_error, except that training waits for predictions under way. Bad arguments
+/// throw std::invalid_argument and change nothing.
 class Network {
  public:
   static std::unique_ptr<Network> create(Shape input, std::vector<Layer> layers,

@@ -50,8 +50,8 @@ BRISKNET_INLINE void transpose_square(const Real* from, Index from_stride, Index
 
 }  // namespace
 
-void transpose(const ConstBlock& source, Real* to, Index to_stride) {
-  const ConstBlock from = source;
+void transpose(const ConstBlock& block, Real* to, Index to_stride) {
+  const ConstBlock from = block;  // or each store would make the compiler read it again
   if (std::min(from.rows, from.columns) <= lanes / 8) {  // too thin to repay a square's shuffles
     for (Index c = 0; c < from.columns && from.rows > 0; ++c) {
       Real* const row = to + c * to_stride;

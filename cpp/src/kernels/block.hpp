@@ -62,8 +62,8 @@ void fill(Block block, Real value);
 /// Copies to and from rows that have no padding.
 void copy_to_packed(ConstBlock from, Real* to);
 void copy_from_packed(const Real* from, Block to);
-/// Writes `from.columns` rows at `to`, whose padding becomes zero.
-void transpose(const ConstBlock& from, Real* to, Index to_stride);
+/// Writes `block.columns` rows at `to`, whose padding becomes zero.
+void transpose(const ConstBlock& block, Real* to, Index to_stride);
 
 /// sums = (accumulate ? sums : 0) + each row, in order.
 void sum_rows(const ConstBlock& block, Real* sums, bool accumulate);

@@ -36,8 +36,8 @@ struct Ramps {
     return {clamp(line, 1), only(abs(line) < 1, terms)};
   }
   /// Given dL/d(term) * slope, adds to the basis's own gradients and returns dL/dx.
-  BRISKNET_INLINE Vec chain(Index /*k*/, Index /*column*/, Vec /*x*/, Vec inner,
-                            const ExpansionTensors* /*gradients*/) const {
+  BRISKNET_INLINE static Vec chain(Index /*k*/, Index /*column*/, Vec /*x*/, Vec inner,
+                                   const ExpansionTensors* /*gradients*/) {
     return inner;
   }
 };

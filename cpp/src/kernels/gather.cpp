@@ -85,7 +85,7 @@ BRISKNET_INLINE void for_each_row(const Matrix& from, Selection rows, Index row_
   }
   // Shuffled rows miss the cache, so ask for them early, even if they belong to the next batch.
   const Index bytes = std::min<Index>(row_bytes, 4096);
-  const Index ahead = bytes <= 256 ? 32 : bytes <= 1024 ? 8 : 2;
+  const Index ahead = bytes <= 256 ? 32 : 8192 / bytes;
   const std::int64_t* const list = rows.list + rows.first;
   for (Index r = 0; r < rows.count; ++r) {
     const std::byte* const later =

@@ -35,14 +35,14 @@ BRISKNET_INLINE void slide(ConstImage input, ConstImage output, Index count, con
       for (Index ox = 0; ox < output.width; ++ox) {
         const Index y = oy * window.stride.height - window.padding.top;
         const Index x = ox * window.stride.width - window.padding.left;
-        Cells cells{i * input.image_stride + y * row_stride + x * input.pixel_stride,
-                    unpadded ? 0 : std::max<Index>(0, -y),
-                    unpadded ? window.size.height : std::min(window.size.height, input.height - y),
-                    unpadded ? 0 : std::max<Index>(0, -x),
-                    unpadded ? window.size.width : std::min(window.size.width, input.width - x),
-                    row_stride,
-                    input.pixel_stride,
-                    window.size.width};
+        Cells cells{input.offset(i, y, x), 0,          window.size.height, 0,
+                    window.size.width,     row_stride, input.pixel_stride, window.size.width};
+        if (!unpadded) {
+          cells.top = std::max<Index>(0, -y);
+          cells.bottom = std::min(cells.bottom, input.height - y);
+          cells.left = std::max<Index>(0, -x);
+          cells.right = std::min(cells.right, input.width - x);
+        }
         const Index at = output[i].pixel(oy, ox) - output.data;
         for (Index c = 0; c < output.channels; c += lanes, cells.origin += lanes) {
           visit(at + c, cells);

@@ -102,19 +102,19 @@ template <std::size_t In, std::size_t Out, typename Read, typename Write>
 BRISKNET_INLINE void transform(Line<Out> (*line)(const Line<In>&), Read read, Write write) {
   std::array<Line<In>, Out> columns;
   BRISKNET_UNROLL
-  for (std::size_t y = 0; y < In; ++y) {
+  for (Index y = 0; y < Index{In}; ++y) {
     Line<In> row;
     BRISKNET_UNROLL
-    for (std::size_t x = 0; x < In; ++x) row[x] = read(Index(y), Index(x));
+    for (Index x = 0; x < Index{In}; ++x) row[x] = read(y, x);
     const Line<Out> transformed = line(row);
     BRISKNET_UNROLL
-    for (std::size_t x = 0; x < Out; ++x) columns[x][y] = transformed[x];
+    for (Index x = 0; x < Index{Out}; ++x) columns[x][y] = transformed[x];
   }
   BRISKNET_UNROLL
-  for (std::size_t x = 0; x < Out; ++x) {
+  for (Index x = 0; x < Index{Out}; ++x) {
     const Line<Out> transformed = line(columns[x]);
     BRISKNET_UNROLL
-    for (std::size_t y = 0; y < Out; ++y) write(Index(y), Index(x), transformed[y]);
+    for (Index y = 0; y < Index{Out}; ++y) write(y, x, transformed[y]);
   }
 }
 

@@ -72,7 +72,7 @@ class Engine final : public Network {
       const auto ticket = access_.read();
       return parameters_.tensors(store);
     }
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_beside_readers();
     return parameters_.tensors(store);
   }
 
@@ -85,7 +85,7 @@ class Engine final : public Network {
   }
 
   void set_optimizer(Optimizer optimizer) override {
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_beside_readers();
     find_named(update_rules(), optimizer.rule, "optimizer");
     for (const double keep : {optimizer.momentum, optimizer.decay}) {
       require(keep >= 0 && keep < 1, "momentum and decay must be at least 0 and below 1");
@@ -98,13 +98,13 @@ class Engine final : public Network {
   }
 
   void reset_optimizer() override {
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_beside_readers();
     parameters_.clear_moments();
     counters.optimizer_steps = 0;
   }
 
   Cost train_epoch(const Dataset& data, const Epoch& epoch) override {
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_after_readers(poll);
     const Subnormals mode(Subnormals::flush);
     check(data);
     require(epoch.batch_size >= 1, "the batch size must be at least 1");
@@ -118,7 +118,7 @@ class Engine final : public Network {
   }
 
   Cost compute_gradients(const Dataset& data, bool training) override {
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_after_readers(poll);
     const Subnormals mode(Subnormals::flush);
     check(data);
     return trainer(Purpose::gradients, data, data.size(), training)
@@ -126,7 +126,7 @@ class Engine final : public Network {
   }
 
   Trace trace(const Dataset& data, bool training) override {
-    const auto ticket = access_.write();
+    const auto ticket = access_.write_after_readers(poll);
     const Subnormals mode(Subnormals::flush);
     check(data);
     Trace result = trainer(Purpose::trace, data, data.size(), training)
@@ -238,7 +238,7 @@ std::unique_ptr<Network> create_engine(Shape input, std::vector<Layer> layers, s
 
 std::vector<std::string> distinct_losses() {
   std::vector<std::string> names = names_in(losses());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  names.erase(std::ranges::unique(names).begin(), names.end());
   return names;
 }
 

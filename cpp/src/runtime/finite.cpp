@@ -19,15 +19,6 @@ constexpr Index tile_values = 4096;
 /// The row-major place of the first value that is not finite, among some rows.
 std::optional<Index> first_non_finite(const Matrix& matrix, Index begin, Index end, int part,
                                       Watch& watch) {
-  if (end - begin > 1 && matrix.jumps[0].every == 0 &&
-      matrix.row_stride == matrix.columns * matrix.column_stride) {
-    Matrix line = matrix;  // short rows would leave most lanes idle
-    line.data = static_cast<const std::byte*>(matrix.data) + begin * matrix.row_stride;
-    line.rows = 1;
-    line.columns *= end - begin;
-    const std::optional<Index> place = first_non_finite(line, 0, 1, part, watch);
-    return place ? std::optional(begin * matrix.columns + *place) : place;
-  }
   alignas(target::cache_line_bytes) Real values[tile_values] = {};
   const Index width = std::min(matrix.columns, tile_values);
   const Index height = tile_values / padded(width);
@@ -47,6 +38,23 @@ std::optional<Index> first_non_finite(const Matrix& matrix, Index begin, Index e
   return {};
 }
 
+/// Rows that follow one another without a gap are read as one, since short rows leave lanes idle.
+std::optional<Index> first_non_finite(const Matrix& matrix, Share share, Watch& watch) {
+  const Index begin = share.begin(matrix.rows);
+  const Index end = share.end(matrix.rows);
+  const int part = static_cast<int>(share.index);
+  if (begin == end || matrix.jumps[0].every != 0 ||
+      matrix.row_stride != matrix.columns * matrix.column_stride) {
+    return first_non_finite(matrix, begin, end, part, watch);
+  }
+  Matrix line = matrix;
+  line.data = static_cast<const std::byte*>(matrix.data) + begin * matrix.row_stride;
+  line.rows = 1;
+  line.columns *= end - begin;
+  const std::optional<Index> place = first_non_finite(line, 0, 1, part, watch);
+  return place ? std::optional(begin * matrix.columns + *place) : place;
+}
+
 std::optional<Index> first_non_finite(const Matrix& matrix, int max_threads,
                                       const std::function<void()>& poll) {
   const Index size = matrix.rows * matrix.columns;
@@ -56,9 +64,7 @@ std::optional<Index> first_non_finite(const Matrix& matrix, int max_threads,
   team.poll_while_waiting(watch);
   std::vector<std::optional<Index>> found(team.size());
   team.run(team.size(), [&](int part) {
-    const Share share{part, team.size()};
-    found[part] =
-        first_non_finite(matrix, share.begin(matrix.rows), share.end(matrix.rows), part, watch);
+    found[part] = first_non_finite(matrix, Share{part, team.size()}, watch);
   });
   watch.rethrow();
   const auto first = std::ranges::find_if(found, &std::optional<Index>::has_value);

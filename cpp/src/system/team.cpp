@@ -77,7 +77,8 @@ class alignas(2 * target::cache_line_bytes) Worker {
   }
 
  private:
-  enum State : int { idle, posted, running };  // an int, which is what a futex waits on
+  // NOLINTNEXTLINE(performance-enum-size): a futex waits on an int
+  enum State : int { idle, posted, running };
 
   [[noreturn]] void serve() {
     const Subnormals mode(Subnormals::flush);

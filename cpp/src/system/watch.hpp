@@ -33,7 +33,9 @@ class Watch {
 
   /// Whether a part should give up before doing `work` more multiplications.
   bool interrupts(int part, double work) noexcept {
-    if (part == 0 && (unwatched_work_ += work) > 1e7) {
+    if (part != 0) return stopped();
+    unwatched_work_ += work;
+    if (unwatched_work_ > 1e7) {
       unwatched_work_ = 0;
       read();
     }
