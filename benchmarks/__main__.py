@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from . import machine, report
@@ -41,6 +42,23 @@ def _by_task(
 ) -> Iterator[str]:
     for title, make_job in map(_SECTIONS.__getitem__, tasks):
         yield f"### {title}\n\n{table([time(make_job(net)) for net in nets])}"
+
+
+def _comparison(
+    nets: Sequence[Net], tasks: Sequence[str], time: Timer, picture: Path | None
+) -> Iterator[str]:
+    sections: list[list[Result]] = []
+
+    def table(results: list[Result]) -> str:
+        sections.append(results)
+        return report.comparison(results)
+
+    yield from _by_task(nets, tasks, time, table)
+    if picture:
+        from . import chart
+
+        titles = [_SECTIONS[task][0] for task in tasks]
+        chart.draw(dict(zip(titles, sections, strict=True)), picture)
 
 
 def _in_both_precisions(time: Timer, job: Job) -> tuple[Result, Result]:
@@ -89,9 +107,14 @@ def _make_parser() -> argparse.ArgumentParser:
             command.set_defaults(contenders=["brisknet"], compile=False, threads=[1, 0])
         return command
 
-    for command in (
+    comparisons = [
         add("workloads", "the seven standard networks", _EVERYONE),
         add("shapes", "other shapes of the same kinds", _EVERYONE),
+    ]
+    for command in comparisons:
+        command.add_argument("--chart", type=Path, help="where to draw the speed-ups")
+    for command in (
+        *comparisons,
         add("bfloat16", "beside the float32 peers and PyTorch's autocast", _EVERYONE),
         add("threads", "brisknet's default thread count beside one thread", []),
     ):
@@ -154,7 +177,7 @@ def main() -> None:
             case "threads":
                 sections = _by_task(nets, options.tasks, time, report.threading)
             case _:
-                sections = _by_task(nets, options.tasks, time, report.comparison)
+                sections = _comparison(nets, options.tasks, time, options.chart)
         versions = [worker.ask("version") for worker in workers]
         print(report.conditions(versions, options.threads, options.repeats, options.avx2))
         for section in sections:
