@@ -14,7 +14,7 @@ from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular, Sample, Target
-from brisknet.tabular._ensemble import Workshop, mean_logits
+from brisknet.tabular._ensemble import Workshop
 from brisknet.tabular._member import Task
 
 if TYPE_CHECKING:
@@ -30,6 +30,18 @@ def _sharpness(logits: Array, truth: Array, weights: Array | None) -> float:
         return float(-np.average(chosen, weights=weights) + 8 * np.log(factor) ** 2 / len(truth))
 
     return float(minimize_scalar(loss, bounds=(0.25, 4), method="bounded").x)
+
+
+def _probabilities(logits: Array, sharpness: float, classes: Array) -> Array:
+    # A lone class still trains two outputs.
+    return np.asarray(softmax(logits[:, : len(classes)].astype(np.float64) * sharpness, axis=1))
+
+
+def _mean_probabilities(
+    X: Array, members: list[Network], sharpness: float, classes: Array
+) -> Array:
+    each = (_probabilities(member.logits(X), sharpness, classes) for member in members)
+    return np.asarray(sum(each) / len(members))
 
 
 def _describe_labels(classes: Array) -> dict[str, Any]:
@@ -137,8 +149,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             fitted = workshop.train(task, sample.rows(codes), 1 / self.n_outputs_)
             self._ensembles.append(fitted.members)
             self._sharpness.append(_sharpness(fitted.out_of_fold, codes, weights))
-            logits = fitted.for_all_rows(sample.X, used)[:, : len(classes)]
-            probabilities.append(softmax(logits * self._sharpness[-1], axis=1))
+            logits = fitted.for_all_rows(sample.X, used)
+            probabilities.append(_probabilities(logits, self._sharpness[-1], classes))
         self.oof_proba_ = self._per_target(probabilities)
         self.oof_prediction_ = self._likeliest(probabilities)
         is_right = np.column_stack([p.argmax(axis=1) for p in probabilities]) == truth
@@ -146,10 +158,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     def _predict_encoded(self, X: Array) -> list[Array]:
         parts = zip(self._ensembles, self._sharpness, self._classes, strict=True)
-        return [
-            softmax(mean_logits(members, X)[:, : len(classes)] * sharpness, axis=1)
-            for members, sharpness, classes in parts
-        ]
+        return [_mean_probabilities(X, *part) for part in parts]
 
     def _likeliest(self, probabilities: list[Array]) -> Array:
         pairs = zip(self._classes, probabilities, strict=True)

@@ -125,7 +125,7 @@ class Workshop:
         )
         results = parallel(
             joblib.delayed(_member.train)(
-                task, X, y, weights, folds == fold, seed, seconds, threads, links
+                task, X, y, weights, folds, fold, seed, seconds, threads, links
             )
             for fold, seed in enumerate(seeds)
         )

@@ -75,21 +75,22 @@ def train(
     X: Array,
     y: Array,
     weights: Array | None,
-    left_out: Array,
+    folds: Array,
+    fold: int,
     seed: int,
     seconds: float | None,
     threads: int,
     callbacks: list[Callback],
 ) -> tuple[Network, Array]:
-    """Return a member, and its logits for the rows that it left out."""
+    """Return a member, and its logits for the fold that it left out."""
 
     def part(rows: Array) -> Part:
         return X[rows], y[rows], None if weights is None else weights[rows]
 
-    (inputs, targets, row_weights), validation = part(~left_out), part(left_out)
+    (inputs, targets, row_weights), validation = part(folds != fold), part(folds == fold)
     plan = task.recipe.plan(len(inputs))
     coach = _Coach(plan, validation, task.recipe.tolerance, seconds)
-    network = task.recipe.network(task.layout, task.outputs, task.loss, seed)
+    network = task.recipe.network(fold, task.layout, task.outputs, task.loss, seed)
     network.learning_rate = plan.schedule()
     network._engine.max_threads = threads
     network.fit(

@@ -15,7 +15,7 @@ from brisknet.tabular._encoder import Layout
 
 _RATE = 0.15
 _PIECES = 32
-_MOST_EMBEDDED = 512  # values from all numbers together, which bounds the first layer's cost
+_MOST_EMBEDDED = 640  # values from all numbers together, which bounds the first layer's cost
 
 
 class Trapezoid(FiniteSchedule):
@@ -35,20 +35,34 @@ class Plan(NamedTuple):
         return Trapezoid(_RATE, self.epochs * self.batches)
 
 
-class Recipe(NamedTuple):
-    """The sizes of a member.
+class Style(NamedTuple):
+    """What differs between the members of one ensemble, so that their errors differ too.
 
     Attributes:
-        embedding: The learned functions of each number.
+        pieces, waves: The piecewise-linear and the periodic functions learned of each number.
+        selection: The factor on the decay of the inputs' scales, which turns down useless ones.
+    """
+
+    activation: str
+    pieces: int
+    waves: int
+    selection: float
+    decay: float
+
+
+class Recipe(NamedTuple):
+    """The sizes of an ensemble's members.
+
+    Attributes:
+        styles: The members take these in turn.
         tolerance: Later weights are preferred while their validation loss is within this factor of
             the best. An ensemble averages away the variance that further training adds.
     """
 
+    styles: tuple[Style, ...]
     width: int
     depth: int
-    embedding: int
     dropout: float
-    decay: float
     tolerance: float
     batch_size: int
     steps: float
@@ -58,27 +72,44 @@ class Recipe(NamedTuple):
         batches = math.ceil(rows / self.batch_size)
         return Plan(max(round(self.steps / batches), 1), batches, math.ceil(rows / batches))
 
-    def network(self, layout: Layout, outputs: int, loss: LossLike, seed: int) -> Network:
-        stack: list[layers.Layer] = []
-        if layout.levels:
-            stack.append(layers.CategoryEmbedding(layout.levels))
-        if count := layout.numbers:
-            size = min(self.embedding, math.ceil(_MOST_EMBEDDED / count))
-            factors = _factors(_PIECES, rate=0.3, decay=1.2)
-            stack.append(layers.PiecewiseEmbedding(count, size, _PIECES, **factors))
-        stack.append(layers.Scale(rate_factor=6, decay_factor=2))
+    def network(
+        self, member: int, layout: Layout, outputs: int, loss: LossLike, seed: int
+    ) -> Network:
+        style = self.styles[member % len(self.styles)]
+        stack = _input_layers(style, layout)
         shape: tuple[int, ...] = (layout.width,)
         for layer in stack:
             shape = layer.output_shape(shape)
 
         dense = layers.Dense(self.width, initializer="lecun_normal", **_factors(shape[0], rate=0.4))
         for _ in range(self.depth):
-            stack += [dense, layers.Blend("mish", rate_factor=0.1), layers.Dropout(self.dropout)]
+            stack += [dense, layers.Blend(style.activation, rate_factor=0.1)]
+            stack.append(layers.Dropout(self.dropout))
             dense = layers.Dense(self.width, initializer="he_uniform", **_factors(self.width))
         last = "softmax" if loss == "cross_entropy" else None
         stack.append(layers.Dense(outputs, last, initializer="zeros", **_factors(self.width)))
-        optimizer = AdamW(beta2=0.95, weight_decay=self.decay, decay_biases=False)
+        # Decay acts in every step, so a long run needs less of it.
+        decay = style.decay * min(1.0, math.sqrt(1000 / self.steps))
+        optimizer = AdamW(beta2=0.95, weight_decay=decay, decay_biases=False)
         return Network(stack, layout.width, loss, optimizer, seed=seed)
+
+
+def _input_layers(style: Style, layout: Layout) -> list[layers.Layer]:
+    stack: list[layers.Layer] = []
+    if layout.levels:
+        stack.append(layers.CategoryEmbedding(layout.levels))
+    if count := layout.numbers:
+        most = _MOST_EMBEDDED // count
+        if size := min(style.pieces, most):
+            factors = _factors(_PIECES, rate=0.3, decay=1.2)
+            stack.append(layers.PiecewiseEmbedding(count, size, _PIECES, **factors))
+        if size := min(style.waves, most - size):
+            stack.append(
+                layers.PeriodicEmbedding(
+                    count, size, start=count, rate_factor=0.1, decay_factor=0.1
+                )
+            )
+    return [*stack, layers.Scale(rate_factor=6, decay_factor=style.selection)]
 
 
 def _factors(inputs: int, rate: float = 1.0, decay: float = 1.0) -> dict[str, Any]:
@@ -93,13 +124,14 @@ def for_target(rows: int, effort: float, is_classifier: bool) -> Recipe:
     epochs = 45 * min(1.0, math.sqrt(15_000 / rows))
     steps = max(epochs * rows / batch_size, min(800, 4 * rows)) * math.sqrt(effort)
     width = 16 * max(round(8 * effort**0.25), 1)
-    # Decay acts in every step, so a long run needs less of it.
-    decay = (0.02 if is_classifier else 0.012) * min(1.0, math.sqrt(1000 / steps))
-    dropout, tolerance = (0.1, 1.015) if is_classifier else (0.06, 1.03)
-    return Recipe(width, 3, 8, dropout, decay, tolerance, batch_size, steps)
+    if is_classifier:
+        styles = (Style("mish", 5, 3, 1, 0.02), Style("selu", 8, 0, 3, 0.01))
+        return Recipe(styles, width, 3, 0.1, 1.015, batch_size, steps)
+    styles = (Style("mish", 5, 3, 1, 0.012), Style("mish", 8, 0, 4, 0.01))
+    return Recipe(styles, width, 3, 0.06, 1.03, batch_size, steps)
 
 
 def for_errors(rows: int, effort: float) -> Recipe:
-    """A small network that learns how far off the predictions are."""
+    """Small networks that learn how far off the predictions are."""
     full = for_target(rows, effort, is_classifier=False)
-    return Recipe(32, 2, 2, 0.1, 0.05, 1.0, full.batch_size, full.steps / 4)
+    return Recipe((Style("mish", 2, 0, 2, 0.05),), 32, 2, 0.1, 1.0, full.batch_size, full.steps / 4)
