@@ -74,7 +74,8 @@ def without_wait(columns):
         lambda c: pl.DataFrame(c).cast(
             {"roof": pl.Categorical, "sold": pl.Date, "rooms": pl.UInt8}
         ),
-        lambda c: pl.DataFrame(c).cast({"area": pl.Decimal(9, 2)}),
+        lambda c: pl.DataFrame(c).cast({"area": pl.Decimal(9, 2), "rooms": pl.Int128}),
+        lambda c: pd.DataFrame(c).assign(sold=lambda f: f.sold.dt.to_period("D")),
         lambda c: pa.table(c | {"street": pa.array(c["street"]).dictionary_encode()}),
         lambda c: pd.DataFrame(c).assign(
             sold=lambda f: f.sold.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
@@ -134,13 +135,16 @@ def with_first(values, *first):
     return [*first, *map(str, values[len(first) :])]
 
 
-@pytest.mark.parametrize("gap", [" ", "", "?", "N/A", "unknown"])
+@pytest.mark.parametrize("gap", [" ", "", "?", "N/A", "#DIV/0!", "unknown"])
 def test_a_few_words_leave_a_column_numbers(gap):
     text = one(with_first(AREAS, gap, gap))
     assert_array_equal(matrix(text), matrix(one([np.nan, np.nan, *AREAS[2:]])))
 
 
-@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ"])
+@pytest.mark.parametrize(
+    "form",
+    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ", "%d-%b-%Y", "%B %d, %Y"],
+)
 def test_text_dates_are_dates(form):
     assert_array_equal(matrix(one(DAYS.strftime(form))), matrix(one(DAYS)))
 
@@ -150,6 +154,7 @@ def test_text_dates_are_dates(form):
     [
         ([str(area).replace(".", ",") for area in AREAS], "decimal="),
         ([f"${area * 10:,}" for area in AREAS], "thousands="),
+        ([f"{area} kg" for area in AREAS], "looks like numbers"),
         (with_first(AREAS, "12O.5"), "'12O.5'"),
         ([f"{row % 12 + 1}/{row % 5 + 1}/2024" for row in range(ROWS)], "day or the month"),
         ([np.inf, *AREAS], "infinite number in row 0"),
@@ -177,6 +182,9 @@ def test_doubtful_values_name_their_column(values, message):
         ("x", ["01234", "20500"] * 30, "category", "2 levels"),
         ("x", ["2", "4", "more"] * 20, "category", "3 levels"),
         ("x", pd.Categorical([3, 1, 2] * 20, [9, 3, 2, 1]), "category", "3 levels"),
+        ("x", [f"1.{row % 15}.2" for row in range(ROWS)], "category", "15 levels"),
+        ("x", pd.Categorical(with_first(AREAS, " ")), "number", "from text"),
+        ("x", ["Zürich", "Zu\u0308rich", "Aa", "AA"] * 15, "category", "3 levels"),
         ("x", ["TRUE", "false", ""] * 20, "boolean", "from text"),
     ],
 )
@@ -229,6 +237,13 @@ def test_a_column_that_has_changed_kind_is_named(name, value):
     frame = pd.DataFrame(mixed())
     with pytest.raises(ValueError, match=f"Column '{name}'"):
         encode(learn(frame), frame.assign(**{name: value}))
+
+
+def test_a_level_in_another_case_is_known():
+    frame = pd.DataFrame(mixed())
+    assert_array_equal(
+        encode(learn(frame), frame.assign(roof=frame.roof.str.upper())), matrix(frame)
+    )
 
 
 def test_an_absent_column_is_named_and_a_further_one_is_passed_over():

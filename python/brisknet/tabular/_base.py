@@ -59,6 +59,7 @@ def _read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
     y = _arrays.from_tensor(y)
+    named: list[tuple[Any, Array]]
     held = nw.from_native(y, pass_through=True, allow_series=True)
     if isinstance(held, (nw.DataFrame, nw.Series)):
         is_2d = isinstance(held, nw.DataFrame)
@@ -122,6 +123,7 @@ def _read_weights(given: Data, rows: int) -> Array:
 
 class BaseTabular(BaseEstimator):  # type: ignore[misc]
     _file_kind: ClassVar[str]
+    n_outputs_: int
 
     def __init__(
         self,
@@ -180,8 +182,8 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
                 check_random_state(self.random_state),
             )
             model._train(workshop, sample, truth)
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(model))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(model))
         return self
 
     def _check_settings(self) -> None:

@@ -151,10 +151,13 @@ class Column:
         )
 
     def _encode_levels(self, cells: Cells, into: Features) -> None:
-        text, position = cells.as_text(), {level: i for i, level in enumerate(self.levels)}
-        if text.words and not any(word in position for word in text.words):
+        text, exact = cells.as_text(), {level: code for code, level in enumerate(self.levels)}
+        # Case may matter, as in "Aa" and "AA", so it is set aside only for a word that is unknown.
+        similar = {level.casefold(): code for level, code in reversed(exact.items())}
+        found = [exact.get(word, similar.get(word.casefold(), -1)) for word in text.words]
+        if found and max(found) < 0:
             self._require_same_form(cells)
-        codes = text.look_up((position.get(word, -1) for word in text.words), position.get("", -1))
+        codes = text.look_up(found, exact.get("", -1))
         if self.is_embedded:
             into.codes.append(codes)
         elif len(self.levels) == 2 and sum(self.shares) > 1 - 1e-9:
@@ -202,13 +205,14 @@ def read_column(name: str | int, cells: Cells, kind: str | None, is_alone: bool)
 
 
 def _guess_kind(name: str | int, cells: Cells) -> str:
-    if cells.is_categorical:
-        return "category"
-    return _text.guess_kind(name, cells) if cells.form == "text" else cells.form
+    if cells.form == "text":
+        return _text.guess_kind(name, cells)
+    return "category" if cells.is_categorical else cells.form
 
 
 def _is_identifier(name: str, values: Array) -> bool:
     """Whether these are distinct whole numbers that are named as a key, or count the rows."""
+    values = values[~np.isnan(values)]
     rows = len(values)
     if not (values == np.floor(values)).all() or len(np.unique(values)) < rows:
         return False

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -45,7 +46,7 @@ class Cells(NamedTuple):
     def look_up(self, by_word: Iterable[Any], where_missing: Any) -> Array:
         """Return, for each row of text, the entry that belongs to its word."""
         table = np.array([*by_word, where_missing], object if where_missing == "" else None)
-        return table[self.values]  # type: ignore[no-any-return]
+        return table[self.values]
 
     def as_text(self) -> "Cells":
         if self.form == "text":
@@ -60,7 +61,7 @@ def _spell(value: Any) -> str:
     """Give 3 and 3.0 the same spelling, since a gap turns a column of integers into floats."""
     if isinstance(value, (float, np.floating)):
         return repr(float(value) + 0.0).removesuffix(".0")
-    return str(value).strip()
+    return unicodedata.normalize("NFKC", str(value)).strip()
 
 
 def _text(texts: Iterable[str]) -> Cells:
@@ -92,8 +93,16 @@ def _from_objects(name: Hashable, values: Sequence[Any]) -> Cells:
                 f"Column {name!r} holds a {kind.__name__}, but each argument must be a string, a "
                 "date or a real number. Split the column into such, or drop it."
             )
-    values = [None if is_missing(value) else value for value in values]
-    kinds = set(map(type, values)) - {type(None)}
+    distinct = {value: index for index, value in enumerate(dict.fromkeys(values))}
+    cells = _from_distinct(name, [None if is_missing(value) else value for value in distinct])
+    rows = np.fromiter(map(distinct.__getitem__, values), np.intp, len(values))
+    return cells._replace(values=cells.values[rows])
+
+
+def _from_distinct(name: Hashable, values: list[Any]) -> Cells:
+    values = [getattr(value, "start_time", value) for value in values]  # of pandas' periods
+    present = [value for value in values if value is not None]
+    kinds = set(map(type, present))
 
     def all_are(*wanted: Any) -> bool:
         return all(issubclass(kind, wanted) for kind in kinds)
@@ -102,7 +111,7 @@ def _from_objects(name: Hashable, values: Sequence[Any]) -> Cells:
         return Cells(form, np.array([np.nan if v is None else convert(v) for v in values], float))
 
     if kinds and all_are(np.datetime64, np.timedelta64):
-        return _from_array(name, np.array(values, np.result_type(*filter(None, values))))
+        return _from_array(name, np.array(values, np.array(present).dtype))
     if all_are(*_REAL):
         return converted("boolean" if kinds and all_are(bool, np.bool_) else "number", float)
     if all_are(datetime.date):
@@ -128,6 +137,8 @@ def _from_series(name: Hashable, series: Any) -> Cells:
     dtype = series.dtype
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if isinstance(dtype, (nw.Int128, nw.UInt128)):  # which NumPy lacks
+        series = series.cast(nw.Float64)
     is_plain = dtype.is_numeric() or isinstance(dtype, (nw.Boolean, nw.Datetime, nw.Duration))
     cells = _from_array(name, series.to_numpy()) if is_plain else None
     cells = cells or _from_objects(name, series.to_list())

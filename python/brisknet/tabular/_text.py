@@ -3,18 +3,23 @@
 import datetime
 import re
 from collections.abc import Callable, Collection, Hashable
-
-import numpy as np
+from typing import Any
 
 from brisknet.tabular._frames import Cells, seconds
 
 # What files write for a gap. Among categories these stay levels: "None" may be a kind of garage.
-_GAPS = frozenset({"-", "--", ".", "?", "#n/a", "n/a", "na", "nan", "nat", "none", "null"})
+_GAP = re.compile(r"-+|\.|\?|n/?a|na[nt]|none|null|#[a-z/0]+[!?]|#n/a", re.I)
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)", re.I | re.ASCII)
 _PADDED_CODE = re.compile(r"0\d+")
-_DRESSED_NUMBER = re.compile(r"[-+−($€£¥'\s]*\d[\d.,'\u2019\s]*(e[-+]?\d+)?[-%)$€£¥\s]*", re.I)
+_DRESSED_NUMBER = re.compile(
+    r"[-+−($€£¥'\s]*\d+([.,'\u2019\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?([-%)$€£¥\s]*|\s[a-z]{1,5})", re.I
+)
 _DATE = re.compile(r"(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})(?:[T ]\s*(\d.*))?", re.ASCII)
+_SPELLED_DATE = re.compile(
+    r"(?:(\d\d?)[-. ]+([a-z]{3,9})|([a-z]{3,9})[. ]+(\d\d?))[-., ]+(\d{4})(?:,? +(\d.*))?", re.I
+)
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE_ORDERS = ("ymd", "dmy", "mdy")
 
 _FEW_LEVELS = 10  # so few words make good categories, whatever they look like
@@ -30,15 +35,25 @@ def _boolean(word: str) -> float | None:
     return _BOOLEANS.get(word.lower())
 
 
+def _date_parts(word: str, order: str = "ymd") -> dict[str, Any] | None:
+    """Return the text of "y", "m", "d" and the time "t", if the word has the look of a date."""
+    if match := _DATE.fullmatch(word):
+        is_version = "." in word[:3] and len(match[3]) < 4
+        return None if is_version else dict(zip(order + "t", match.groups(), strict=True))
+    match = _SPELLED_DATE.fullmatch(word)
+    if match and (month := (match[2] or match[3])[:3].lower()) in _MONTHS:
+        day = match[1] or match[4]
+        return {"y": match[5], "m": _MONTHS.index(month) + 1, "d": day, "t": match[6]}
+    return None
+
+
 def _date(word: str, order: str) -> float | None:
-    if not (match := _DATE.fullmatch(word)):
-        return None
-    parts = dict(zip(order, match.groups(), strict=False))
-    if len(parts["y"]) != 4:
+    parts = _date_parts(word, order)
+    if not parts or len(parts["y"]) != 4:
         return None
     try:
         day = datetime.date(int(parts["y"]), int(parts["m"]), int(parts["d"]))
-        clock = re.sub(r"^(?=\d:)", "0", match[4] or "00")
+        clock = re.sub(r"^(?=\d:)", "0", parts["t"] or "00")
         return seconds(datetime.datetime.combine(day, datetime.time.fromisoformat(clock)))
     except ValueError:
         return None
@@ -53,15 +68,15 @@ def parser(kind: str, date_order: str) -> Callable[[str], float | None]:
 
 def strays(cells: Cells, parse: Callable[[str], float | None]) -> list[str]:
     """Return the words that neither parse nor are a usual mark of a gap."""
-    return [word for word in cells.words if parse(word) is None and word.lower() not in _GAPS]
+    return [word for word in cells.words if parse(word) is None and not _GAP.fullmatch(word)]
 
 
 def _share(cells: Cells, words: Collection[str]) -> float:
     """Return the share of the filled cells that hold one of these words."""
     chosen = set(words)
-    is_filled = cells.look_up((word.lower() not in _GAPS for word in cells.words), False)
+    is_filled = cells.look_up((not _GAP.fullmatch(word) for word in cells.words), False)
     found = cells.look_up((word in chosen for word in cells.words), False)
-    return np.count_nonzero(found) / max(np.count_nonzero(is_filled), 1)
+    return int(found.sum()) / max(int(is_filled.sum()), 1)
 
 
 def date_order(name: Hashable, cells: Cells) -> str:
@@ -79,14 +94,17 @@ def date_order(name: Hashable, cells: Cells) -> str:
 
 def guess_kind(name: Hashable, cells: Cells) -> str:
     """Return what a column of text holds: "number", "boolean", "date" or "category"."""
-    words = [word for word in cells.words if word.lower() not in _GAPS]
+    words = [word for word in cells.words if not _GAP.fullmatch(word)]
+    if cells.is_categorical:  # as declared, unless text was cast wholesale with measurements in it
+        is_measured = len(words) > 50 and "." in "".join(words) and not strays(cells, _number)
+        return "number" if is_measured else "category"
     if words and not strays(cells, _boolean):
         return "boolean"
     if not words or any(map(_PADDED_CODE.fullmatch, words)):
         return "category"
-    kind, pattern = "number", _DRESSED_NUMBER
-    if _share(cells, list(filter(_DATE.fullmatch, words))) > 0.5:
-        kind, pattern = "date", _DATE
+    kind, alike = "date", list(filter(_date_parts, words))
+    if _share(cells, alike) <= 0.5:
+        kind, alike = "number", list(filter(_DRESSED_NUMBER.fullmatch, words))
     order = date_order(name, cells) if kind == "date" else ""
     odd = strays(cells, parser(kind, order))
     if not odd:
@@ -95,7 +113,8 @@ def guess_kind(name: Hashable, cells: Cells) -> str:
         return "category"
     if len(odd) <= _MOST_STRAYS and not re.search(r"\d", "".join(odd)):
         return kind
-    if _share(cells, list(filter(pattern.fullmatch, words))) < _NEARLY_ALL:
+    # Where every level is common, little is lost by not knowing their order.
+    if _share(cells, alike) < _NEARLY_ALL or len(words) <= min(len(cells.values) / 20, 50):
         return "category"
     remedy = {
         "number": "read_csv has decimal=, thousands= and na_values=",
