@@ -45,7 +45,7 @@ def conditions(versions: Sequence[str], threads: Sequence[int], repeats: int, av
     counts = f", at the best of {' or '.join(map(str, threads))} threads (in brackets)"
     return (
         f"{machine.processor()}"
-        f"{', with all but ONNX Runtime held to AVX2' if avx2 else ''}; "
+        f"{', held to AVX2 but for ONNX Runtime and the products of JAX' if avx2 else ''}; "
         f"{', '.join(dict.fromkeys(versions))}. "
         f"Times are in µs, the median of {repeats} rounds{counts if all(threads) else ''}."
     )

@@ -24,7 +24,7 @@ from .nets import Job
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
 # These would force a slower kernel on NumPy and scikit-learn.
 _UNSET_VARIABLES = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-# ONNX Runtime has no such switch, so it keeps whatever the CPU offers.
+# ONNX Runtime has no such switch, and JAX's does not reach the library that does its products.
 _AVX2_VARIABLES = {
     "BRISKNET_ISA": "avx2",
     "ATEN_CPU_CAPABILITY": "avx2",
