@@ -68,7 +68,6 @@ SUITES = {
         "phoneme": Source(file("phoneme.csv", header=None), 5, True),
         "telco": Source(file("telco.csv", na_values=" "), "Churn", True, ("customerID",)),
     },
-    # None of these had a part in choosing the defaults.
     "others": {
         "diabetes": Source(bundled(datasets.load_diabetes), "target", False),
         "wage": Source(from_r("ISLR", "Wage"), "wage", False, ("logwage",)),

@@ -182,6 +182,14 @@ def test_members_are_the_same_wherever_they_train(backend):
     )
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "float64"])
+def test_the_precision_reaches_the_members(precision):
+    X, y = houses(500)
+    model = TabularRegressor(precision=precision, **QUICK).fit(X, y)
+    assert {member.precision for member in model._members} == {precision}
+    assert model.oof_score_ > 0.85
+
+
 def test_the_seed_decides_the_model():
     X, y, _ = coins(100)
     first, second = (TabularClassifier(random_state=s, **QUICK).fit(X, y) for s in (1, 2))
@@ -242,7 +250,14 @@ def test_a_bad_target_is_named(kind, y, message):
 
 @pytest.mark.parametrize(
     "setting",
-    [{"effort": 0}, {"n_members": 1}, {"time_limit": -1}, {"n_jobs": 0}, {"progress": "yes"}],
+    [
+        {"effort": 0},
+        {"n_members": 1},
+        {"time_limit": -1},
+        {"n_jobs": 0},
+        {"progress": "yes"},
+        {"precision": "half"},
+    ],
 )
 def test_a_bad_setting_is_named(setting):
     with pytest.raises((TypeError, ValueError), match=next(iter(setting))):

@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from brisknet import _arrays, _checks
+from brisknet._state import PRECISIONS
 from brisknet._types import Array, Data, PathLike
 from brisknet.network import Network
 from brisknet.tabular._encoder import Encoder
@@ -132,6 +133,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         n_members: int = 10,
         column_kinds: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
+        precision: str = "float32",
         n_jobs: int | None = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -140,6 +142,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self.n_members = n_members
         self.column_kinds = column_kinds
         self.time_limit = time_limit
+        self.precision = precision
         self.n_jobs = n_jobs
         self.progress = progress
         self.random_state = random_state
@@ -160,7 +163,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         """
         owner = type(self).__name__
         self._check_settings()
-        with Workshop(self.n_jobs, self.time_limit, self.progress) as workshop:
+        with Workshop(self.precision, self.n_jobs, self.time_limit, self.progress) as workshop:
             table = Table(X)
             targets, is_2d = _read_targets(owner, y, table.rows)
             model = type(self)(**self.get_params(deep=False))
@@ -190,6 +193,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         owner = type(self).__name__
         _checks.real(f"{owner}: effort", self.effort, above=0, at_most=1000)
         _checks.integer(f"{owner}: n_members", self.n_members, 2, _MOST_MEMBERS)
+        _checks.choice(f"{owner}: precision", self.precision, PRECISIONS)
         if self.time_limit is not None:
             _checks.real(f"{owner}: time_limit", self.time_limit, above=0)
         if self.n_jobs is not None and not _checks.integer(f"{owner}: n_jobs", self.n_jobs, -4096):

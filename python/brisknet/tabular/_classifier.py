@@ -66,8 +66,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     """An ensemble of networks that predicts classes, with calibrated probabilities.
 
     Args:
-        effort, n_members, column_kinds, time_limit, n_jobs, progress, random_state: As for
-            `TabularRegressor`.
+        effort, n_members, column_kinds, time_limit, precision, n_jobs, progress, random_state: As
+            for `TabularRegressor`.
         class_weight: "balanced" or a weight by label; for several targets, also a list of those.
             The probabilities are then those of a world where the classes have these weights.
 
@@ -88,6 +88,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         column_kinds: Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | Sequence[Any] | None = None,
         time_limit: float | None = None,
+        precision: str = "float32",
         n_jobs: int | None = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | None = 0,
@@ -97,6 +98,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             n_members=n_members,
             column_kinds=column_kinds,
             time_limit=time_limit,
+            precision=precision,
             n_jobs=n_jobs,
             progress=progress,
             random_state=random_state,

@@ -88,10 +88,12 @@ class _Link(Callback):
 class Workshop:
     """Trains the ensembles of one `fit`, within its time limit and under its progress bar."""
 
-    def __init__(self, n_jobs: int | None, time_limit: float | None, progress: bool | None) -> None:
+    def __init__(
+        self, precision: str, n_jobs: int | None, time_limit: float | None, progress: bool | None
+    ) -> None:
         self._deadline = None if time_limit is None else time.perf_counter() + time_limit
         self._bar, self._cancelled = _Bar(progress), threading.Event()
-        self._share_left = 1.0
+        self._precision, self._share_left = precision, 1.0
         backend, configured = joblib.parallel.get_active_backend(prefer="threads")
         self._is_local = getattr(backend, "supports_sharedmem", False)
         self._streams = getattr(backend, "supports_return_generator", False)
@@ -125,7 +127,7 @@ class Workshop:
         )
         results = parallel(
             joblib.delayed(_member.train)(
-                task, X, y, weights, folds, fold, seed, seconds, threads, links
+                task, self._precision, X, y, weights, folds, fold, seed, seconds, threads, links
             )
             for fold, seed in enumerate(seeds)
         )

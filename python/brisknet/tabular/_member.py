@@ -9,10 +9,9 @@ from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.tabular._encoder import Layout
-from brisknet.tabular._recipe import Plan, Recipe
+from brisknet.tabular._recipe import FALL, Plan, Recipe
 
 _CHECKS = 30  # of the validation loss, in one run
-_MEMORY = 0.15  # the share of a run that the averaged weights remember
 
 Part = tuple[Array, Array, Array | None]
 
@@ -32,10 +31,8 @@ class _Coach(Callback):
     Under a time limit it also shortens the schedule, since a rate that never falls ends badly.
     """
 
-    def __init__(
-        self, plan: Plan, validation: Part, tolerance: float, seconds: float | None
-    ) -> None:
-        self._plan, self._validation, self._tolerance = plan, validation, tolerance
+    def __init__(self, plan: Plan, validation: Part, recipe: Recipe, seconds: float | None) -> None:
+        self._plan, self._validation, self._recipe = plan, validation, recipe
         self._seconds, self._start = seconds, time.perf_counter()
         self._average: list[Array] = []
         self._kept: list[Array] = []
@@ -51,18 +48,21 @@ class _Coach(Callback):
                 run.stop("time_limit")
         left = self._plan.epochs - done
         if run.stopped or left % max(self._plan.epochs // _CHECKS, 1) == 0:
-            self._check(run.network, (done - self._checked) / self._plan.epochs)
+            elapsed = (done - self._checked) / self._plan.epochs
+            step = -math.expm1(-elapsed / self._recipe.memory)
+            # A falling rate smooths the weights itself, and an average would only lag behind.
+            self._check(run.network, max(step, 1 - left / self._plan.epochs / FALL))
             self._checked = done
 
-    def _check(self, network: Network, share_of_run: float) -> None:
-        present, step = network.get_weights(), -math.expm1(-share_of_run / _MEMORY)
+    def _check(self, network: Network, step: float) -> None:
+        present = network.get_weights()
         pairs = zip(self._average or present, present, strict=True)
         self._average = [old + step * (new - old) for old, new in pairs]
         network.set_weights(self._average)
         loss = network.evaluate(*self._validation)["loss"]
         network.set_weights(present)
         self._best = min(self._best, loss)
-        if loss <= self._best * self._tolerance:
+        if loss <= self._best * self._recipe.tolerance:
             self._kept = self._average
 
     def on_fit_end(self, run: Run) -> None:
@@ -72,6 +72,7 @@ class _Coach(Callback):
 
 def train(
     task: Task,
+    precision: str,
     X: Array,
     y: Array,
     weights: Array | None,
@@ -89,8 +90,8 @@ def train(
 
     (inputs, targets, row_weights), validation = part(folds != fold), part(folds == fold)
     plan = task.recipe.plan(len(inputs))
-    coach = _Coach(plan, validation, task.recipe.tolerance, seconds)
-    network = task.recipe.network(fold, task.layout, task.outputs, task.loss, seed)
+    coach = _Coach(plan, validation, task.recipe, seconds)
+    network = task.recipe.network(fold, task.layout, task.outputs, task.loss, precision, seed)
     network.learning_rate = plan.schedule()
     network._engine.max_threads = threads
     network.fit(

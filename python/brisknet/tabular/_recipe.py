@@ -14,16 +14,17 @@ from brisknet.schedules import FiniteSchedule
 from brisknet.tabular._encoder import Layout
 
 _RATE = 0.15
+RISE, FALL = 0.05, 0.4  # shares of the steps
 _PIECES = 32
 _MOST_EMBEDDED = 640  # values from all numbers together, which bounds the first layer's cost
 
 
 class Trapezoid(FiniteSchedule):
-    """Rises for a twentieth of the steps, and falls to zero over the last two fifths."""
+    """Rises from zero, stays level, and falls back to zero."""
 
     def _rates(self, step: Array) -> Any:
         done = (step + 0.5) / self._length()
-        return self.learning_rate * np.clip(np.minimum(done / 0.05, (1 - done) / 0.4), 0, 1)
+        return self.learning_rate * np.clip(np.minimum(done / RISE, (1 - done) / FALL), 0, 1)
 
 
 class Plan(NamedTuple):
@@ -55,6 +56,7 @@ class Recipe(NamedTuple):
 
     Attributes:
         styles: The members take these in turn.
+        memory: The share of the run that the moving average of the weights remembers.
         tolerance: Later weights are preferred while their validation loss is within this factor of
             the best. An ensemble averages away the variance that further training adds.
     """
@@ -63,6 +65,7 @@ class Recipe(NamedTuple):
     width: int
     depth: int
     dropout: float
+    memory: float
     tolerance: float
     batch_size: int
     steps: float
@@ -73,7 +76,7 @@ class Recipe(NamedTuple):
         return Plan(max(round(self.steps / batches), 1), batches, math.ceil(rows / batches))
 
     def network(
-        self, member: int, layout: Layout, outputs: int, loss: LossLike, seed: int
+        self, member: int, layout: Layout, outputs: int, loss: LossLike, precision: str, seed: int
     ) -> Network:
         style = self.styles[member % len(self.styles)]
         stack = _input_layers(style, layout)
@@ -91,7 +94,7 @@ class Recipe(NamedTuple):
         # Decay acts in every step, so a long run needs less of it.
         decay = style.decay * min(1.0, math.sqrt(1000 / self.steps))
         optimizer = AdamW(beta2=0.95, weight_decay=decay, decay_biases=False)
-        return Network(stack, layout.width, loss, optimizer, seed=seed)
+        return Network(stack, layout.width, loss, optimizer, precision=precision, seed=seed)
 
 
 def _input_layers(style: Style, layout: Layout) -> list[layers.Layer]:
@@ -126,12 +129,13 @@ def for_target(rows: int, effort: float, is_classifier: bool) -> Recipe:
     width = 16 * max(round(8 * effort**0.25), 1)
     if is_classifier:
         styles = (Style("mish", 5, 3, 1, 0.02), Style("selu", 8, 0, 3, 0.01))
-        return Recipe(styles, width, 3, 0.1, 1.015, batch_size, steps)
-    styles = (Style("mish", 5, 3, 1, 0.012), Style("mish", 8, 0, 4, 0.01))
-    return Recipe(styles, width, 3, 0.06, 1.03, batch_size, steps)
+        return Recipe(styles, width, 3, 0.1, 0.15, 1.01, batch_size, steps)
+    styles = (Style("mish", 5, 3, 1, 0.012), Style("mish", 8, 0, 6, 0.01))
+    return Recipe(styles, width, 3, 0.06, 0.07, 1.02, batch_size, steps)
 
 
 def for_errors(rows: int, effort: float) -> Recipe:
     """Small networks that learn how far off the predictions are."""
     full = for_target(rows, effort, is_classifier=False)
-    return Recipe((Style("mish", 2, 0, 2, 0.05),), 32, 2, 0.1, 1.0, full.batch_size, full.steps / 4)
+    styles = (Style("mish", 2, 0, 2, 0.05),)
+    return Recipe(styles, 32, 2, 0.1, 0.15, 1.0, full.batch_size, full.steps / 4)

@@ -45,6 +45,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         column_kinds: Overrides how columns are read: {name: kind}, where a kind is "number",
             "boolean", "date", "category" or "ignore". An array's columns are named 0, 1, ...
         time_limit: Seconds within which to finish, by training less.
+        precision: "float32", "bfloat16" or "float64", as for `Network`.
         n_jobs: How many members train at once. None takes every core, or the joblib backend's.
         progress: Show a bar. By default, only long fits in a terminal or notebook do.
         random_state: Decides the folds and the members' seeds. None differs from fit to fit.
