@@ -16,7 +16,7 @@ from scipy.special import expit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import brisknet as bk
-from brisknet.tabular import TabularClassifier, TabularRegressor, _member, _recipe
+from brisknet.tabular import TabularClassifier, TabularRegressor, _encoder, _member, _recipe
 
 QUICK = {"effort": 0.05, "n_members": 2, "n_jobs": 1}
 
@@ -105,6 +105,17 @@ def test_quantiles_never_cross(regressor):
 def test_probabilities_are_near_the_true_ones(classifier):
     X, _, chance = coins(2000, seed=1)
     assert np.abs(classifier.predict_proba(X)[:, 0] - chance).mean() < 0.03
+
+
+def test_long_tables_are_predicted_in_blocks(regressor, classifier, monkeypatch):
+    X, features = houses(50)[0], coins(50)[0]
+    whole = regressor.predict_quantiles(X), classifier.predict_proba(features)
+    monkeypatch.setattr(_encoder, "BLOCK_VALUES", 100)
+    assert_allclose(regressor.predict_quantiles(X), whole[0], rtol=1e-5)
+    assert_allclose(classifier.predict_proba(features), whole[1], rtol=1e-5)
+    X.loc[47, "area"] = np.inf
+    with pytest.raises(ValueError, match="'area' holds an infinite number in row 47"):
+        regressor.predict(X)
 
 
 def test_out_of_fold_scores_find_nothing_in_noise():
@@ -291,6 +302,16 @@ def test_a_saved_classifier_keeps_its_labels_and_settings(labels, tmp_path):
     assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     assert loaded.get_params() == model.get_params()
+
+
+def test_files_of_format_1_still_open():
+    """Never write these files anew: they stand for the models that users have saved."""
+    folder = Path(__file__).parents[1] / "format_1"
+    rows = pd.read_csv(folder / "houses.csv")
+    prices, sizes = (bk.load(folder / f"house_{name}.safetensors") for name in ("prices", "sizes"))
+    assert_allclose(prices.predict(rows), rows.price, rtol=1e-4)
+    assert_allclose(prices.predict_interval(rows)[1], rows.high, rtol=1e-4)
+    assert_allclose(sizes.predict_proba(rows)[:, 0], rows.large, rtol=1e-4)
 
 
 def test_the_example_reports_and_draws(tmp_path, capsys):

@@ -1,7 +1,7 @@
 """What the tabular regressor and classifier share."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
@@ -215,9 +215,9 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), object)
 
-    def _encode(self, X: Data) -> Array:
+    def _blocks(self, X: Data) -> Iterator[Array]:
         check_is_fitted(self)
-        return self._encoder.encode(Table(X), type(self).__name__)
+        return self._encoder.blocks(Table(X), type(self).__name__)
 
     def report(self) -> str:
         """Return a table of how each column was read. `column_kinds` overrides it."""

@@ -171,13 +171,12 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     def predict(self, X: Data) -> Array:
         """Return each row's likeliest label, as (rows,) or (rows, targets)."""
-        encoded = self._encode(X)
-        return self._likeliest(self._predict_encoded(encoded))
+        return np.concatenate([self._likeliest(self._predict_encoded(b)) for b in self._blocks(X)])
 
     def predict_proba(self, X: Data) -> Any:
         """Return (rows, classes) in the order of `classes_`; a list for several targets."""
-        encoded = self._encode(X)
-        return self._per_target(self._predict_encoded(encoded))
+        blocks = [self._predict_encoded(block) for block in self._blocks(X)]
+        return self._per_target([np.concatenate(parts) for parts in zip(*blocks, strict=True)])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the rows in which every target is right."""
@@ -193,6 +192,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     def _restore(self, contents: "Contents") -> None:
         networks, described, _ = contents
+        if not described["classes"]:
+            raise ValueError("a classifier needs a target.")
         self._adopt_classes(list(map(_restore_labels, described["classes"])))
         self._sharpness = list(map(float, described["sharpness"]))
         size = len(networks) // self.n_outputs_

@@ -136,8 +136,9 @@ class Column:
         elif (cells.form == "date") != (self.kind == "date") and not cells.missing.all():
             raise self._changed_kind(f"{cells.form}s")
         if (infinite := np.isinf(values)).any():
+            row = cells.first_row + infinite.argmax()
             raise ValueError(
-                f"Column {self.name!r} holds an infinite number in row {infinite.argmax()}. "
+                f"Column {self.name!r} holds an infinite number in row {row}. "
                 "Replace it with a finite one, or with NaN to have it count as missing."
             )
         if self.kind == "boolean" and not np.isin(values[~np.isnan(values)], (0, 1)).all():

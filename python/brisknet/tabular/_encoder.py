@@ -1,6 +1,6 @@
 """Turns a whole table into the matrix that the networks take."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ from brisknet._types import Array
 from brisknet.network import Summary
 from brisknet.tabular._columns import KINDS, Column, Features, Quantity, read_column
 from brisknet.tabular._frames import Cells, Table
+
+BLOCK_VALUES = 2**20
 
 
 class Layout(NamedTuple):
@@ -67,13 +69,19 @@ class Encoder:
             )
         return [table.column(position, column.name) for position, column in self._used]
 
+    def blocks(self, table: Table, owner: str) -> Iterator[Array]:
+        """Yield the matrix a block of rows at a time, which bounds the memory on the way."""
+        width = self.layout.width
+        for block in table.blocks(max(BLOCK_VALUES // width, 1)):
+            # A table with no usable column gets one of zeros, from which networks learn the mean.
+            columns = np.zeros((width, block.rows), np.float32)
+            features = self._features(self.read(block, owner))
+            for index, values in enumerate(values for group in features for values in group):
+                columns[index] = values
+            yield np.ascontiguousarray(columns.T)
+
     def encode(self, table: Table, owner: str) -> Array:
-        # A table with no usable column gets one of zeros, from which networks learn the mean.
-        matrix = np.zeros((table.rows, self.layout.width), np.float32)
-        features = self._features(self.read(table, owner))
-        for index, values in enumerate(values for group in features for values in group):
-            matrix[:, index] = values
-        return matrix
+        return np.concatenate(list(self.blocks(table, owner)))
 
     def _features(self, cells: Sequence[Cells]) -> Features:
         features = Features([], [], [], [])

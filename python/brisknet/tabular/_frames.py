@@ -1,10 +1,11 @@
 """Takes a table from any library apart into columns of numbers, moments or text."""
 
+import copy
 import datetime
 import decimal
 import numbers
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -26,12 +27,14 @@ class Cells(NamedTuple):
             integer positions in `words`, with -1 where missing.
         words: The distinct texts, sorted, without surrounding spaces.
         is_categorical: Whether its type declared it to be categories.
+        first_row: Where it begins in the user's table, for messages.
     """
 
     form: Form
     values: Array
     words: Sequence[str] = ()
     is_categorical: bool = False
+    first_row: int = 0
 
     @property
     def missing(self) -> Array:
@@ -171,12 +174,23 @@ class Table:
             self._frame = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
             self.names = list(range(self._frame.shape[1]))
         self.rows: int = self._frame.shape[0]
+        self.first_row = 0
+
+    def blocks(self, rows: int) -> Iterator["Table"]:
+        """Yield the table in parts of at most so many rows."""
+        for first in range(0, self.rows, rows):
+            block = copy.copy(self)
+            block._frame = self._frame[first : first + rows] if rows < self.rows else self._frame
+            block.rows, block.first_row = min(rows, self.rows - first), first
+            yield block
 
     def column(self, position: int, name: Hashable) -> Cells:
         """Return a column, which messages will call `name`."""
         if self.has_names:
-            return _from_series(name, self._frame.get_column(self._labels[position]))
-        return _from_array(name, self._frame[:, position])
+            cells = _from_series(name, self._frame.get_column(self._labels[position]))
+        else:
+            cells = _from_array(name, self._frame[:, position])
+        return cells._replace(first_row=self.first_row)
 
 
 def _plain_name(label: Any) -> str | int:

@@ -87,7 +87,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
 
     def predict(self, X: Data) -> Array:
         """Return the expected target, as (rows,) or (rows, targets)."""
-        return self._predict_encoded(self._encode(X))
+        return np.concatenate([self._predict_encoded(block) for block in self._blocks(X)])
 
     def predict_quantiles(self, X: Data, quantiles: Data = (0.05, 0.5, 0.95)) -> Array:
         """Return each outcome's quantiles, as (rows, quantiles) or (rows, quantiles, targets).
@@ -96,9 +96,11 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         """
         what = "predict_quantiles: each quantile"
         levels = np.array([_checks.real(what, q, above=0, below=1) for q in np.ravel(quantiles)])
-        encoded = self._encode(X)
-        predicted = mean_logits(self._members, encoded)
-        errors = self._errors.quantiles(encoded, self._encoder.layout, predicted, levels)
+        return np.concatenate([self._quantiles(block, levels) for block in self._blocks(X)])
+
+    def _quantiles(self, X: Array, levels: Array) -> Array:
+        predicted = mean_logits(self._members, X)
+        errors = self._errors.quantiles(X, self._encoder.layout, predicted, levels)
         return self._in_units(predicted[:, None] + errors)
 
     def predict_interval(self, X: Data, coverage: float = 0.9) -> tuple[Array, Array]:
@@ -114,6 +116,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
 
     def _restore(self, contents: "Contents") -> None:
         networks, _, arrays = contents
+        if not networks or len(networks) % 2:
+            raise ValueError("a regressor needs two networks for each fold.")
         half = len(networks) // 2
         self._members = list(networks[:half])
         self._errors = ErrorModel(list(networks[half:]), arrays["typical"], arrays["scores"])
