@@ -122,12 +122,8 @@ py::object try_predict(const Network& network, py::handle inputs, const py::tupl
 }
 
 py::tuple train_epoch(Network& network, const Held<Dataset>& data, Index batch_size,
-                      const py::object& rates, bool shuffle, const Rows& rows,
-                      double dropout_factor, double seconds) {
-  Epoch epoch{.batch_size = batch_size,
-              .shuffle = shuffle,
-              .dropout_factor = dropout_factor,
-              .seconds = seconds};
+                      const py::object& rates, bool shuffle, const Rows& rows, double seconds) {
+  Epoch epoch{.batch_size = batch_size, .shuffle = shuffle, .seconds = seconds};
   std::optional<Vector<double>> per_step;
   if (py::isinstance<py::array>(rates)) {
     epoch.rates = span_of(per_step.emplace(rates));
@@ -208,8 +204,7 @@ void bind_network(py::module_& module) {
           },
           "values"_a)
       .def("train_epoch", &train_epoch, "data"_a, "batch_size"_a, "rates"_a, "shuffle"_a = true,
-           "rows"_a = py::none(), "dropout_factor"_a = 1.0,
-           "seconds"_a = std::numeric_limits<double>::infinity())
+           "rows"_a = py::none(), "seconds"_a = std::numeric_limits<double>::infinity())
       .def(
           "compute_gradients",
           [](Network& self, const Held<Dataset>& data, const Rows& rows, bool training) {

@@ -180,7 +180,6 @@ class Network:
         rates: float | NDArray[np.float64],
         shuffle: bool = True,
         rows: _Rows | None = None,
-        dropout_factor: float = 1.0,
         seconds: float = ...,
     ) -> tuple[float, float, int]:
         """Train once over `rows` (default: all), at one rate or one per step.

@@ -305,7 +305,7 @@ class Model:
     ) -> tuple[float, int]:
         """Pass over `feed` once. Return the mean loss with its penalty, and the rows trained on."""
         loss, penalty, rows = self.engine.train_epoch(
-            self.dataset(feed), batch_size, rates, shuffle, feed.examples.rows, 1.0, seconds
+            self.dataset(feed), batch_size, rates, shuffle, feed.examples.rows, seconds=seconds
         )
         return loss + penalty, rows
 

@@ -50,7 +50,6 @@ struct Epoch {
   double rate = 1e-3;
   std::span<const double> rates{};  ///< one per step; replaces `rate` unless empty
   bool shuffle = true;
-  double dropout_factor = 1;  ///< scales every dropout rate, for schedules
   double seconds = std::numeric_limits<double>::infinity();  ///< no step starts after this
 };
 

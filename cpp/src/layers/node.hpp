@@ -50,7 +50,6 @@ struct Step {
   Real* partials = nullptr;
   Index partials_per_slice = 0;
   Key noise{};
-  double dropout_factor = 1;
   bool learning = false;  ///< whether running statistics follow this batch
 
   [[nodiscard]] Index slices() const { return ceil_div(rows.count, slice_rows); }

@@ -31,8 +31,8 @@ class DropoutNode final : public Node {
   void apply(const Work& work, ConstBlock from, Block to) const {
     const Index lines = input.lines();
     for (Index r = 0; r < work.rows; ++r) {
-      drop(from.middle_rows(r * lines, lines), row_key(work, source, r),
-           rate_ * work.step.dropout_factor, to.middle_rows(r * lines, lines));
+      drop(from.middle_rows(r * lines, lines), row_key(work, source, r), rate_,
+           to.middle_rows(r * lines, lines));
     }
   }
 

@@ -111,8 +111,6 @@ class Engine final : public Network {
     const Index batch_rows = std::min(epoch.batch_size, data.size());
     require(epoch.rates.empty() || std::ssize(epoch.rates) >= ceil_div(data.size(), batch_rows),
             "there must be one learning rate per step");
-    require(epoch.dropout_factor >= 0 && epoch.dropout_factor <= 1,
-            "the dropout factor must be from 0 to 1");
     ++weights_version_;
     return trainer(Purpose::train, data, batch_rows, true).train_epoch(trainee(), data, epoch);
   }

@@ -115,7 +115,6 @@ Cost Trainer::train_epoch(const Trainee& trainee, const Dataset& data, const Epo
        ++index) {
     const Index rows = std::min(batch_rows, order.count - total.rows);
     Batch batch = batch_of(trainee, data, order.middle(total.rows, rows));
-    batch.step.dropout_factor = epoch.dropout_factor;
     batch.step.learning = true;
     const Crew crew{team, team.size() == 1 ? Strategy{} : tuner_.current(), watch};
     const double l2 = l2_of(batch);
