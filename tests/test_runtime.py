@@ -5,6 +5,7 @@ import copy
 import itertools
 import multiprocessing
 import pickle
+import signal
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ import numpy as np
 import pytest
 import threadpoolctl
 from sklearn import clone
+from sklearn.model_selection import GridSearchCV
 
 import brisknet as bk
 import zoo
@@ -326,3 +328,20 @@ def test_a_model_moves_between_instruction_sets(name, tmp_path, monkeypatch):
             assert moved.train_on_batch(inputs, targets) == pytest.approx(
                 copy.deepcopy(net).train_on_batch(inputs, targets), 1e-4
             )
+
+
+def test_ctrl_c_ends_a_grid_search_before_anything_is_scored():
+    scored = []
+
+    def interrupt(estimator, X, y):
+        signal.raise_signal(signal.SIGINT)
+
+    mlp = MLPRegressor(early_stopping=True, scoring=interrupt)
+    search = GridSearchCV(mlp, {"alpha": [0, 1]}, scoring=lambda *given: scored.append(given))
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            search.fit(X, Y)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert not scored
