@@ -246,6 +246,34 @@ def test_a_level_in_another_case_is_known():
     )
 
 
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda c: pd.DataFrame(c, dtype="Int64"),
+        lambda c: pd.DataFrame(c, dtype=object),
+        pl.DataFrame,
+        pa.table,
+    ],
+)
+@pytest.mark.parametrize("gap", [[], [None]])
+def test_long_integer_codes_stay_apart(hold, gap):
+    def read(first):
+        held = hold({"it": [first + row % 5 for row in range(ROWS)] + gap})
+        return matrix(held, {"it": "category"})
+
+    assert_array_equal(read(2**60), read(0))
+
+
+def test_codes_are_known_whether_read_as_text_or_as_numbers():
+    text = one(["01234", "02134", "20500"] * 20)
+    numbers = text.astype(int)
+    assert_array_equal(encode(learn(text), numbers), matrix(text))
+    encoder = learn(numbers, {"it": "category"})
+    assert_array_equal(encode(encoder, text), encode(encoder, numbers))
+    with pytest.raises(ValueError, match=r"Column 'it'.*dates in place of numbers"):
+        encode(encoder, one(DAYS))
+
+
 def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
     frame = pd.DataFrame(mixed())
     assert_array_equal(encode(learn(frame), frame.assign(more=1j)), matrix(frame))

@@ -153,9 +153,12 @@ class Column:
 
     def _encode_levels(self, cells: Cells, into: Features) -> None:
         text, exact = cells.as_text(), {level: code for code, level in enumerate(self.levels)}
-        # Case may matter, as in "Aa" and "AA", so it is set aside only for a word that is unknown.
-        similar = {level.casefold(): code for level, code in reversed(exact.items())}
-        found = [exact.get(word, similar.get(word.casefold(), -1)) for word in text.words]
+        # Spelling may matter, as in "Aa" and "AA", so it is set aside only for an unknown word.
+        # A reader that takes codes for numbers turns "01234" into 1234.
+        is_retyped = (cells.form == "number") != self.is_numbered
+        gist = _text.value_or_folded if is_retyped else str.casefold
+        similar = {gist(level): code for level, code in reversed(exact.items())}
+        found = [exact.get(word, similar.get(gist(word), -1)) for word in text.words]
         if found and max(found) < 0:
             self._require_same_form(cells)
         codes = text.look_up(found, exact.get("", -1))
@@ -173,6 +176,8 @@ class Column:
         if cells.form == "text":
             if self.is_numbered and (odd := _text.strays(cells, parse)):
                 raise self._changed_kind(f"text such as {odd[0]!r} in place of numbers")
+        elif self.is_numbered and cells.form == "date":
+            raise self._changed_kind("dates in place of numbers")
         elif all(parse(level) is None for level in self.levels):
             raise self._changed_kind(f"{cells.form}s in place of text")
 

@@ -17,6 +17,7 @@ from brisknet._types import Array, Data
 
 Form = Literal["number", "boolean", "date", "text"]
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
+_MOST_EXACT = 2**53  # beyond it, float64 merges neighbouring whole numbers
 
 
 class Cells(NamedTuple):
@@ -89,6 +90,11 @@ def is_missing(value: Any) -> bool:
 _REAL = (numbers.Real, decimal.Decimal, np.bool_)
 
 
+def _is_long_integer(value: Any) -> bool:
+    """Such numbers travel as text, since they may be codes, whose every digit counts."""
+    return isinstance(value, numbers.Integral) and abs(int(value)) > _MOST_EXACT
+
+
 def _from_objects(name: Hashable, values: Sequence[Any]) -> Cells:
     for kind in set(map(type, values)):
         if issubclass(kind, (bytes, complex, dict, list, set, tuple, np.ndarray)):
@@ -115,7 +121,7 @@ def _from_distinct(name: Hashable, values: list[Any]) -> Cells:
 
     if kinds and all_are(np.datetime64, np.timedelta64):
         return _from_array(name, np.array(values, np.array(present).dtype))
-    if all_are(*_REAL):
+    if all_are(*_REAL) and not any(map(_is_long_integer, present)):
         return converted("boolean" if kinds and all_are(bool, np.bool_) else "number", float)
     if all_are(datetime.date):
         return converted("date", seconds)
@@ -126,9 +132,13 @@ def _from_distinct(name: Hashable, values: list[Any]) -> Cells:
     return _text("" if value is None else _spell(value) for value in values)
 
 
+def _ends(column: Any) -> tuple[Any, Any]:
+    return column.min(), column.max()
+
+
 def _from_array(name: Hashable, values: Array) -> Cells:
     kind = values.dtype.kind
-    if kind in "biuf":
+    if kind in "bf" or (kind in "iu" and not any(map(_is_long_integer, _ends(values)))):
         return Cells("boolean" if kind == "b" else "number", values.astype(np.float64))
     if kind in "mM":
         zero = np.datetime64(0, "s") if kind == "M" else np.timedelta64(0, "s")
@@ -143,6 +153,8 @@ def _from_series(name: Hashable, series: Any) -> Cells:
     if isinstance(dtype, (nw.Int128, nw.UInt128)):  # which NumPy lacks
         series = series.cast(nw.Float64)
     is_plain = dtype.is_numeric() or isinstance(dtype, (nw.Boolean, nw.Datetime, nw.Duration))
+    if dtype.is_integer() and series.null_count():  # for which NumPy's form is floats
+        is_plain = not any(map(_is_long_integer, _ends(series)))
     cells = _from_array(name, series.to_numpy()) if is_plain else None
     cells = cells or _from_objects(name, series.to_list())
     return cells._replace(is_categorical=isinstance(dtype, (nw.Categorical, nw.Enum)))

@@ -31,6 +31,11 @@ def _number(word: str) -> float | None:
     return float(word) if _NUMBER.fullmatch(word) else None
 
 
+def value_or_folded(word: str) -> float | str:
+    """Return what all spellings of this word have in common."""
+    return word.casefold() if (value := _number(word)) is None else value
+
+
 def _boolean(word: str) -> float | None:
     return _BOOLEANS.get(word.lower())
 
