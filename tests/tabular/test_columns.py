@@ -274,6 +274,12 @@ def test_codes_are_known_whether_read_as_text_or_as_numbers():
         encode(encoder, one(DAYS))
 
 
+@pytest.mark.parametrize("kind", ["number", "boolean", "date"])
+def test_a_kind_that_would_empty_a_column_is_refused(kind):
+    with pytest.raises(ValueError, match=f"column 'it' a {kind}.*'No'"):
+        learn(one(["Yes", "No"] * 30), {"it": kind})
+
+
 def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
     frame = pd.DataFrame(mixed())
     assert_array_equal(encode(learn(frame), frame.assign(more=1j)), matrix(frame))

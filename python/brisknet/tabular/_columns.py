@@ -199,6 +199,11 @@ def read_column(name: str | int, cells: Cells, kind: str | None, is_alone: bool)
     parts = list(column._parts(cells))
     column.missing = int(np.isnan(parts[0]).sum())
     if column.missing == len(parts[0]):
+        if column.gap_words:  # only under a kind that the user gave
+            raise ValueError(
+                f"column_kinds makes column {name!r} a {column.kind}, but none of its text, such "
+                f"as {column.gap_words[0]!r}, is one. Convert it, or make it a 'category'."
+            )
         return Column(name, "ignore", column.missing, "empty")
     if not column.missing and parts[0].min() == parts[0].max():
         return Column(name, "ignore", 0, "constant")
