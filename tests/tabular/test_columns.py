@@ -56,10 +56,6 @@ def mixed():
     return {name: np.where(gaps, None, values).tolist() for name, values in columns.items()}
 
 
-def without_wait(columns):
-    return pd.DataFrame(columns).assign(wait=pd.Series(columns["wait"]).dt.total_seconds())
-
-
 @pytest.mark.parametrize(
     "hold",
     [
@@ -84,8 +80,8 @@ def without_wait(columns):
         lambda c: pd.DataFrame(
             c | {"sold": [s and np.datetime64(s) for s in c["sold"]]}, dtype=object
         ),
-        lambda c: pd.read_csv(io.StringIO(without_wait(c).to_csv(index=False))),
-        lambda c: pd.read_csv(io.StringIO(without_wait(c).to_csv(index=False)), dtype=str),
+        lambda c: pd.read_csv(io.StringIO(pd.DataFrame(c).to_csv(index=False))),
+        lambda c: pd.read_csv(io.StringIO(pd.DataFrame(c).to_csv(index=False)), dtype=str),
         lambda c: pd.DataFrame(c).assign(roof=lambda f: f.roof.fillna("") + " "),
     ],
 )
@@ -143,7 +139,17 @@ def test_a_few_words_leave_a_column_numbers(gap):
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y %H:%M", "%Y-%m-%dT%H:%M:%SZ", "%d-%b-%Y", "%B %d, %Y"],
+    [
+        "%Y-%m-%d",
+        "%d/%m/%Y",
+        "%m/%d/%Y %H:%M",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%d-%b-%Y",
+        "%B %d, %Y",
+        "%Y%m%dT%H%M%S",
+        "%m/%d/%Y %I:%M %p",
+        "%a, %d %b %Y %H:%M:%S GMT",
+    ],
 )
 def test_text_dates_are_dates(form):
     assert_array_equal(matrix(one(DAYS.strftime(form))), matrix(one(DAYS)))
@@ -157,6 +163,8 @@ def test_text_dates_are_dates(form):
         ([f"{area} kg" for area in AREAS], "looks like numbers"),
         (with_first(AREAS, "12O.5"), "'12O.5'"),
         ([f"{row % 12 + 1}/{row % 5 + 1}/2024" for row in range(ROWS)], "day or the month"),
+        (DAYS.strftime("%d-%b-%y"), "looks like dates"),
+        ([f"{row}:30" for row in range(ROWS)], "looks like durations"),
         ([np.inf, *AREAS], "infinite number in row 0"),
         (with_first(AREAS, "1", "-inf"), "infinite number in row 1"),
     ],
@@ -231,6 +239,8 @@ def test_an_unseen_level_is_the_average_one(levels):
         ("roof", 2.5),
         ("sold", 20210101),
         ("sold", "yesterday"),
+        ("wait", 3),
+        ("rooms", datetime.timedelta(3)),
     ],
 )
 def test_a_column_that_has_changed_kind_is_named(name, value):
@@ -278,6 +288,14 @@ def test_codes_are_known_whether_read_as_text_or_as_numbers():
 def test_a_kind_that_would_empty_a_column_is_refused(kind):
     with pytest.raises(ValueError, match=f"column 'it' a {kind}.*'No'"):
         learn(one(["Yes", "No"] * 30), {"it": kind})
+
+
+@pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
+def test_text_times_are_times(form):
+    moments = pd.date_range("2024-01-01", periods=ROWS, freq="23min")
+    assert_array_equal(
+        encode(learn(one(moments.strftime(form))), one(moments.time)), matrix(one(moments.time))
+    )
 
 
 def test_an_absent_column_is_named_and_a_further_one_is_passed_over():

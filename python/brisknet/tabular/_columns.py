@@ -11,7 +11,7 @@ from brisknet._types import Array
 from brisknet.tabular import _text
 from brisknet.tabular._frames import Cells
 
-KINDS = ("number", "boolean", "date", "category", "ignore")
+KINDS = ("number", "boolean", "date", "duration", "category", "ignore")
 
 MOST_LEVELS = 4096
 _MOST_ONE_HOT = 12
@@ -23,6 +23,7 @@ _ID_NAME = re.compile(
     r"(^|[\W_])((?i:id|idx|index|key|no|nr|row|rownames?|unnamed: 0)$|(?i:id)[\W_])|[a-zP]I[dD]$|^$"
 )
 _TIME_NAME = re.compile(r"^t$|time|day|week|month|year|hour|minute|second|step|period", re.I)
+_TIMES = {"date", "duration"}  # which no bare number can stand for, since it has no unit
 _DAY = 86400.0
 
 
@@ -90,7 +91,7 @@ class Column:
     Attributes:
         note: Why it is ignored, or what else a user should know of it.
         gap_words: Text that stood for a missing number or date.
-        quantities: One for a number or a boolean; for a date, one for each of its parts.
+        quantities: For a date, one for each of its parts; for the other kinds of value, one.
         levels, shares: A category's levels, commonest first, and their shares of the rows.
             The level "" is a missing value.
     """
@@ -125,7 +126,7 @@ class Column:
             yield from (time_of_day, (days + 3) % 7, np.floor(days % 365.2425))
 
     def numbers(self, cells: Cells) -> Array:
-        """Return the values of a number, boolean or date, however they are written."""
+        """Return the values of a number, boolean, date or duration, however they are written."""
         values = cells.values
         if cells.form == "text":
             parse = _text.parser(self.kind, self.date_order)
@@ -133,7 +134,9 @@ class Column:
                 raise self._changed_kind(f"text such as {odd[0]!r}")
             parsed = map(parse, cells.words)
             values = cells.look_up((np.nan if v is None else v for v in parsed), np.nan)
-        elif (cells.form == "date") != (self.kind == "date") and not cells.missing.all():
+        elif (
+            cells.form != self.kind and {cells.form, self.kind} & _TIMES and not cells.missing.all()
+        ):
             raise self._changed_kind(f"{cells.form}s")
         if (infinite := np.isinf(values)).any():
             row = cells.first_row + infinite.argmax()
@@ -176,8 +179,8 @@ class Column:
         if cells.form == "text":
             if self.is_numbered and (odd := _text.strays(cells, parse)):
                 raise self._changed_kind(f"text such as {odd[0]!r} in place of numbers")
-        elif self.is_numbered and cells.form == "date":
-            raise self._changed_kind("dates in place of numbers")
+        elif self.is_numbered and cells.form in _TIMES:
+            raise self._changed_kind(f"{cells.form}s in place of numbers")
         elif all(parse(level) is None for level in self.levels):
             raise self._changed_kind(f"{cells.form}s in place of text")
 

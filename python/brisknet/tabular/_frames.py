@@ -15,7 +15,7 @@ from sklearn.utils import check_array
 from brisknet import _arrays
 from brisknet._types import Array, Data
 
-Form = Literal["number", "boolean", "date", "text"]
+Form = Literal["number", "boolean", "date", "duration", "text"]
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MOST_EXACT = 2**53  # beyond it, float64 merges neighbouring whole numbers
 
@@ -24,8 +24,8 @@ class Cells(NamedTuple):
     """One column, whichever library held it.
 
     Attributes:
-        values: float64, with NaN where missing. Dates are seconds since 1970 in UTC. For text,
-            integer positions in `words`, with -1 where missing.
+        values: float64, with NaN where missing. Dates are seconds since 1970 in UTC, and
+            durations are seconds. For text, integer positions in `words`, with -1 where missing.
         words: The distinct texts, sorted, without surrounding spaces.
         is_categorical: Whether its type declared it to be categories.
         first_row: Where it begins in the user's table, for messages.
@@ -82,6 +82,10 @@ def seconds(moment: datetime.date) -> float:
     return (moment.replace(tzinfo=moment.tzinfo or datetime.UTC) - _EPOCH).total_seconds()
 
 
+def since_midnight(time: datetime.time) -> float:
+    return seconds(datetime.datetime.combine(_EPOCH, time))
+
+
 def is_missing(value: Any) -> bool:
     # Only pandas' NA has no truth value, and only NaN and NaT differ from themselves.
     return value is None or type(value).__name__ == "NAType" or bool(value != value)
@@ -126,9 +130,9 @@ def _from_distinct(name: Hashable, values: list[Any]) -> Cells:
     if all_are(datetime.date):
         return converted("date", seconds)
     if all_are(datetime.timedelta):
-        return converted("number", datetime.timedelta.total_seconds)
+        return converted("duration", datetime.timedelta.total_seconds)
     if all_are(datetime.time):
-        return converted("number", lambda time: seconds(datetime.datetime.combine(_EPOCH, time)))
+        return converted("duration", since_midnight)
     return _text("" if value is None else _spell(value) for value in values)
 
 
@@ -142,7 +146,8 @@ def _from_array(name: Hashable, values: Array) -> Cells:
         return Cells("boolean" if kind == "b" else "number", values.astype(np.float64))
     if kind in "mM":
         zero = np.datetime64(0, "s") if kind == "M" else np.timedelta64(0, "s")
-        return Cells("date" if kind == "M" else "number", (values - zero) / np.timedelta64(1, "s"))
+        form: Form = "date" if kind == "M" else "duration"
+        return Cells(form, (values - zero) / np.timedelta64(1, "s"))
     return _from_objects(name, values.tolist())
 
 

@@ -43,7 +43,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         effort: Trades time for accuracy. A fit takes roughly this many times as long as at 1.
         n_members: The number of members, and so of folds.
         column_kinds: Overrides how columns are read: {name: kind}, where a kind is "number",
-            "boolean", "date", "category" or "ignore". An array's columns are named 0, 1, ...
+            "boolean", "date", "duration", "category" or "ignore". An array's columns are named
+            0, 1, ...
         time_limit: Seconds within which to finish, by training less.
         precision: "float32", "bfloat16" or "float64", as for `Network`.
         n_jobs: How many members train at once. None takes every core, or the joblib backend's.

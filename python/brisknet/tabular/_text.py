@@ -1,11 +1,11 @@
-"""Finds the numbers, booleans and dates in columns that arrived as text."""
+"""Finds the numbers, booleans, dates and durations in columns that arrived as text."""
 
 import datetime
 import re
 from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
-from brisknet.tabular._frames import Cells, seconds
+from brisknet.tabular._frames import Cells, seconds, since_midnight
 
 # What files write for a gap. Among categories these stay levels: "None" may be a kind of garage.
 _GAP = re.compile(r"-+|\.|\?|n/?a|na[nt]|none|null|#[a-z/0]+[!?]|#n/a", re.I)
@@ -16,9 +16,14 @@ _DRESSED_NUMBER = re.compile(
     r"[-+−($€£¥'\s]*\d+([.,'\u2019\s]\d{3})*([.,]\d+)?(e[-+]?\d+)?([-%)$€£¥\s]*|\s[a-z]{1,5})", re.I
 )
 _DATE = re.compile(r"(\d{1,4})[-/.](\d{1,2})[-/.](\d{1,4})(?:[T ]\s*(\d.*))?", re.ASCII)
+_PACKED_DATE = re.compile(r"(\d{4})(\d\d)(\d\d)T(\d{4}.*)", re.ASCII)
 _SPELLED_DATE = re.compile(
-    r"(?:(\d\d?)[-. ]+([a-z]{3,9})|([a-z]{3,9})[. ]+(\d\d?))[-., ]+(\d{4})(?:,? +(\d.*))?", re.I
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+    r"(?:(\d\d?)[-. ]+([a-z]{3,9})|([a-z]{3,9})[. ]+(\d\d?))[-., ]+(\d{4}|\d\d)(?:,? +(\d.*))?",
+    re.I,
 )
+_HALF_DAY = re.compile(r"(0?[1-9]|1[0-2])(:[\d:.]+) ?([ap])m", re.I)
+_DURATION = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+:\d\d[\d:.]*(?: ?[ap]m)?)", re.I | re.ASCII)
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DATE_ORDERS = ("ymd", "dmy", "mdy")
 
@@ -45,11 +50,31 @@ def _date_parts(word: str, order: str = "ymd") -> dict[str, Any] | None:
     if match := _DATE.fullmatch(word):
         is_version = "." in word[:3] and len(match[3]) < 4
         return None if is_version else dict(zip(order + "t", match.groups(), strict=True))
+    if match := _PACKED_DATE.fullmatch(word):
+        return dict(zip("ymdt", match.groups(), strict=True))
     match = _SPELLED_DATE.fullmatch(word)
     if match and (month := (match[2] or match[3])[:3].lower()) in _MONTHS:
         day = match[1] or match[4]
         return {"y": match[5], "m": _MONTHS.index(month) + 1, "d": day, "t": match[6]}
     return None
+
+
+def _clock(word: str) -> datetime.time:
+    if match := _HALF_DAY.fullmatch(word):
+        word = f"{int(match[1]) % 12 + 12 * (match[3] in 'pP')}{match[2]}"
+    word = re.sub(r" ?(UTC|GMT)$", "Z", word)
+    return datetime.time.fromisoformat(re.sub(r"^(?=\d:)", "0", word))
+
+
+def _duration(word: str) -> float | None:
+    """Read a time of day, or a duration as Python and pandas write it."""
+    if not (match := _DURATION.fullmatch(word)):
+        return None
+    try:
+        days = datetime.timedelta(int(match[1] or 0))
+        return days.total_seconds() + since_midnight(_clock(match[2]))
+    except (ValueError, OverflowError):
+        return None
 
 
 def _date(word: str, order: str) -> float | None:
@@ -58,8 +83,7 @@ def _date(word: str, order: str) -> float | None:
         return None
     try:
         day = datetime.date(int(parts["y"]), int(parts["m"]), int(parts["d"]))
-        clock = re.sub(r"^(?=\d:)", "0", parts["t"] or "00")
-        return seconds(datetime.datetime.combine(day, datetime.time.fromisoformat(clock)))
+        return seconds(datetime.datetime.combine(day, _clock(parts["t"] or "00")))
     except ValueError:
         return None
 
@@ -68,7 +92,7 @@ def parser(kind: str, date_order: str) -> Callable[[str], float | None]:
     """Return a function that gives a word's value, or None if it is not of this kind."""
     if kind == "date":
         return lambda word: _date(word, date_order)
-    return _number if kind == "number" else _boolean
+    return {"number": _number, "boolean": _boolean, "duration": _duration}[kind]
 
 
 def strays(cells: Cells, parse: Callable[[str], float | None]) -> list[str]:
@@ -97,8 +121,16 @@ def date_order(name: Hashable, cells: Cells) -> str:
     return best
 
 
+def _likeliest_kind(cells: Cells, words: list[str]) -> tuple[str, list[str]]:
+    """Return the kind of value that the words are most like, and those that have its look."""
+    for kind, has_look in (("date", _date_parts), ("duration", _DURATION.fullmatch)):
+        if _share(cells, alike := list(filter(has_look, words))) > 0.5:
+            return kind, alike
+    return "number", list(filter(_DRESSED_NUMBER.fullmatch, words))
+
+
 def guess_kind(name: Hashable, cells: Cells) -> str:
-    """Return what a column of text holds: "number", "boolean", "date" or "category"."""
+    """Return what text holds: "number", "boolean", "date", "duration" or "category"."""
     words = [word for word in cells.words if not _GAP.fullmatch(word)]
     if cells.is_categorical:  # as declared, unless text was cast wholesale with measurements in it
         is_measured = len(words) > 50 and "." in "".join(words) and not strays(cells, _number)
@@ -107,9 +139,7 @@ def guess_kind(name: Hashable, cells: Cells) -> str:
         return "boolean"
     if not words or any(map(_PADDED_CODE.fullmatch, words)):
         return "category"
-    kind, alike = "date", list(filter(_date_parts, words))
-    if _share(cells, alike) <= 0.5:
-        kind, alike = "number", list(filter(_DRESSED_NUMBER.fullmatch, words))
+    kind, alike = _likeliest_kind(cells, words)
     order = date_order(name, cells) if kind == "date" else ""
     odd = strays(cells, parser(kind, order))
     if not odd:
@@ -124,6 +154,7 @@ def guess_kind(name: Hashable, cells: Cells) -> str:
     remedy = {
         "number": "read_csv has decimal=, thousands= and na_values=",
         "date": "pandas.to_datetime takes a format=",
+        "duration": "pandas.to_timedelta reads hours:minutes:seconds",
     }[kind]
     raise ValueError(
         f"Column {name!r} looks like {kind}s, but holds text such as "
