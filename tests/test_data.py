@@ -135,6 +135,7 @@ BAD_INPUTS = [
     (pd.DataFrame(by_name(with_value(np.nan))).astype("Int64"), ValueError, "missing.*'x2'"),
     (pd.DataFrame(by_name(BITS)).assign(x1="a"), TypeError, "text.*column 'x1'"),
     (pl.DataFrame(by_name(BITS)).with_columns(x3=pl.date(2020, 1, 1)), TypeError, "dates.*'x3'"),
+    (pa.table(by_name(BITS) | {"x3": np.zeros(len(BITS), "M8[s]")}), TypeError, "dates.*'x3'"),
     (sparse.csr_array(with_value(np.nan)), ValueError, "NaN.*row 5, column 2"),
     (sparse.csr_array(BITS.astype(complex)), TypeError, "complex"),
     (np.ma.masked_equal(BITS, 0), ValueError, "masked"),

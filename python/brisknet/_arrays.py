@@ -107,7 +107,7 @@ def _unwrap(what: str, value: Data) -> Array:
         return np.asarray(value.toarray())
     value = from_tensor(value)
     refuse_masked(what, value)
-    refuse_polars_times(what, value)
+    refuse_time_columns(what, value)
     try:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
@@ -129,7 +129,7 @@ def refuse_masked(what: str, value: Data) -> None:
 
 def refuse_text_and_times(what: str, value: Data) -> None:
     """For data that goes to a conversion which would read numerals and count units of time."""
-    refuse_polars_times(what, value)
+    refuse_time_columns(what, value)
     parts = [value]
     if hasattr(type(value), "iloc") and value.ndim == 2:  # a whole pandas frame may be sparse
         parts = [column for _, column in value.items() if column.dtype.kind not in "biuf"]
@@ -141,12 +141,16 @@ def refuse_text_and_times(what: str, value: Data) -> None:
             raise ValueError(f"{what} holds dates or durations. {_TIME_REMEDY}")
 
 
-def refuse_polars_times(what: str, value: Data) -> None:
-    """Beside a column of numbers, polars turns dates into counts of its storage unit."""
-    schema = getattr(value, "schema", None) if hasattr(type(value), "collect_schema") else None
-    for name, dtype in (schema or {}).items():
-        if dtype.is_temporal():
-            raise TypeError(f"{what} holds dates or durations in column {name!r}. {_TIME_REMEDY}")
+def refuse_time_columns(what: str, value: Data) -> None:
+    """Beside numbers, polars turns dates into counts of its storage unit, and Arrow fails."""
+    names = []
+    arrow = sys.modules.get("pyarrow")
+    if hasattr(type(value), "collect_schema"):
+        names = [name for name, dtype in value.collect_schema().items() if dtype.is_temporal()]
+    elif arrow and isinstance(value, (arrow.Table, arrow.RecordBatch)):
+        names = [field.name for field in value.schema if arrow.types.is_temporal(field.type)]
+    if names:
+        raise TypeError(f"{what} holds dates or durations in column {names[0]!r}. {_TIME_REMEDY}")
 
 
 def _from_objects(what: str, array: Array, names: tuple[str, ...] | None) -> Array:

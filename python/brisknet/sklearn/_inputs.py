@@ -64,7 +64,7 @@ def _unnamed(X: Data) -> Data:
 
 
 def _named(X: Data, names: Array) -> Array | None:
-    _arrays.refuse_polars_times("Input X", X)
+    _arrays.refuse_time_columns("Input X", X)
     return _if_small(X) if _arrays.column_names(X) == tuple(names) else None
 
 

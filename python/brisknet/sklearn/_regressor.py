@@ -84,7 +84,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     def _survey_targets(
         self, y: Array, given: Data, classes: Data, parameters: Parameters, incremental: bool
     ) -> tuple[int, str]:
-        _arrays.refuse_polars_times("Input y", given)
+        _arrays.refuse_time_columns("Input y", given)
         return y.size // len(y), "exp" if parameters.loss == "poisson" else "identity"
 
     def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
