@@ -156,6 +156,9 @@ def test_several_targets_keep_their_own_labels():
     model = TabularClassifier(**QUICK).fit(X, Y)
     assert [p.shape for p in model.predict_proba(X)] == [(400, 2), (400, 3)]
     assert model.score(X, Y) > 0.9
+    assert model.score(X, Y.rows()) == model.score(X, Y)
+    with pytest.raises(ValueError, match="y has 1 targets, but the fit had 2"):
+        model.score(X, Y["side"])
 
 
 def test_rows_of_no_weight_change_nothing():

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -55,7 +54,7 @@ class Sample(NamedTuple):
         return Rows(X, y, self.weights, folds, self.random)
 
 
-def _read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
+def read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
     """Return the columns of y, and whether it had two axes."""
     if y is None:
         raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
@@ -71,7 +70,7 @@ def _read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
         ]
     else:
         _arrays.refuse_masked("y", y)
-        array = np.asarray(y.toarray() if sparse.issparse(y) else y)
+        array = np.asarray(y.toarray() if _arrays.is_sparse(y) else y)
         if array.dtype.kind == "U" and isinstance(y, (list, tuple)):
             array = np.array(y, object)  # or a NaN among the labels would become "nan"
         if array.ndim not in (1, 2):
@@ -165,7 +164,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         self._check_settings()
         with Workshop(self.precision, self.n_jobs, self.time_limit, self.progress) as workshop:
             table = Table(X)
-            targets, is_2d = _read_targets(owner, y, table.rows)
+            targets, is_2d = read_targets(owner, y, table.rows)
             model = type(self)(**self.get_params(deep=False))
             model._is_2d, model.n_outputs_ = is_2d, len(targets)
             weights = _read_weights(sample_weight, table.rows)

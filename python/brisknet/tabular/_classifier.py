@@ -13,7 +13,7 @@ from brisknet._types import Array, Data
 from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
-from brisknet.tabular._base import BaseTabular, Sample, Target
+from brisknet.tabular._base import BaseTabular, Sample, Target, read_targets
 from brisknet.tabular._ensemble import Workshop
 from brisknet.tabular._member import Task
 
@@ -183,7 +183,13 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         if getattr(self, "n_outputs_", 1) == 1:
             return float(super().score(X, y, sample_weight))
         predicted = self.predict(X)
-        return float(np.average((predicted == np.asarray(y)).all(axis=1), weights=sample_weight))
+        targets, _ = read_targets(type(self).__name__, y, len(predicted))
+        if len(targets) != self.n_outputs_:
+            raise ValueError(
+                f"score: y has {len(targets)} targets, but the fit had {self.n_outputs_}."
+            )
+        hits = [own == target.values for own, target in zip(predicted.T, targets, strict=True)]
+        return float(np.average(np.all(hits, axis=0), weights=sample_weight))
 
     def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
         networks = [member for members in self._ensembles for member in members]

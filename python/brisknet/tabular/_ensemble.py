@@ -17,7 +17,7 @@ from brisknet.tabular import _member
 
 
 class Rows(NamedTuple):
-    """What they learn it from. `folds` holds, for each row, the member that leaves it out."""
+    """An ensemble's training data. `folds` holds, for each row, the member that leaves it out."""
 
     X: Array
     y: Array
