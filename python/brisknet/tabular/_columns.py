@@ -252,4 +252,4 @@ def _learn_levels(column: Column, cells: Cells) -> None:
     own = np.count_nonzero(kept)
     column.note = f"{own:,} levels"
     if own < len(text.words):
-        column.note += f", and {len(text.words) - own:,} rare ones pooled"
+        column.note += f", and {len(text.words) - own:,} too rare to learn"
