@@ -1,8 +1,10 @@
 #include "runtime/predictor.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <numeric>
+#include <utility>
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
@@ -53,16 +55,23 @@ Predictor::Result Predictor::run(const Request& request) {
   const double work = by_columns ? static_cast<double>(divided_work * rows)
                                  : static_cast<double>(graph_.work_per_row + 256) *
                                        static_cast<double>(rows == 1 ? 0 : rows);
-  Team team(
-      static_cast<int>(std::clamp<double>(work / least_work_per_thread, 1, request.max_threads)),
-      work < work_worth_a_wake ? Team::brief : Team::lasting);
+  const int useful =
+      static_cast<int>(std::clamp<double>(work / least_work_per_thread, 1, request.max_threads));
+  // A brief call gains or loses by threads as the cores' placement and load have it, so time it.
+  const bool timed = useful > 1 && work < work_worth_a_wake;
+  if (timed && std::exchange(tuned_for_, {rows, useful}) != std::pair(rows, useful)) {
+    tuner_ = Tuner(std::array{Strategy{useful}, Strategy{1}});
+  }
+  Team team(timed ? tuner_.current().threads : useful, timed ? Team::brief : Team::lasting);
   workspace_.reserve(team.size());
 
+  if (timed) call.watch.read();
   if (by_columns || rows == 1) {
     run_piece(call, {call.step, 0, rows, 0}, &team);
   } else {
     run_by_rows(call, team);
   }
+  if (timed) tuner_.record(call.watch.read());
   call.watch.rethrow();
   return {call.inputs_finite, judged ? std::accumulate(losses_.begin(), losses_.end(), 0.0) : 0};
 }

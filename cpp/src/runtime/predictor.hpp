@@ -2,12 +2,14 @@
 
 #include <cstdint>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "runtime/criterion.hpp"
 #include "runtime/parameters.hpp"
 #include "runtime/workspace.hpp"
 #include "system/team.hpp"
+#include "system/tuner.hpp"
 #include "system/watch.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -61,7 +63,9 @@ class Predictor {
   Real* weights_ = nullptr;
   Buffer<Real> folded_weights_;
   std::uint64_t version_ = 0;
-  std::vector<double> losses_;  // of each piece, to be added in order
+  Tuner tuner_;
+  std::pair<Index, int> tuned_for_;  // rows and threads
+  std::vector<double> losses_;       // of each piece, to be added in order
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -53,7 +53,7 @@ void Trainer::prepare(const Team& team) {
     if (columns) strategies.push_back({threads, !few_rows});
   }
   strategies.push_back({1});
-  tuner_ = Tuner(std::move(strategies));
+  tuner_ = Tuner(strategies);
   tuned_threads_ = team.size();
 }
 

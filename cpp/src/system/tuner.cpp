@@ -13,8 +13,13 @@ constexpr double clear_win = 0.97;
 
 }  // namespace
 
+Tuner::Tuner(std::span<const Strategy> strategies)
+    : count_(std::min(strategies.size(), strategies_.size())) {
+  std::copy_n(strategies.begin(), count_, strategies_.begin());
+}
+
 void Tuner::record(double seconds) {
-  if (strategies_.size() == 1) return;
+  if (count_ == 1) return;
   if (warm_up_seconds_ < warm_up && seconds < trial_length) {
     warm_up_seconds_ += seconds;
     return;
@@ -33,7 +38,7 @@ void Tuner::record(double seconds) {
     if (seconds_ < std::max({reign_seconds_, shortest_reign, 16 * step_seconds})) return;
     best_step_seconds_ = step_seconds;
     do {
-      rival_ = (rival_ + 1) % strategies_.size();
+      rival_ = (rival_ + 1) % count_;
     } while (rival_ == best_);
   }
   on_trial_ = !on_trial_;

@@ -1,8 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <utility>
-#include <vector>
+#include <span>
 
 namespace brisknet {
 
@@ -16,9 +16,9 @@ struct Strategy {
 /// were placed and on what else is running, so now and then a rival gets a short trial.
 class Tuner {
  public:
+  Tuner() = default;
   /// The first strategy is the favourite.
-  explicit Tuner(std::vector<Strategy> strategies = {Strategy{}})
-      : strategies_(std::move(strategies)) {}
+  explicit Tuner(std::span<const Strategy> strategies);
 
   [[nodiscard]] Strategy current() const { return strategies_[on_trial_ ? rival_ : best_]; }
 
@@ -26,7 +26,8 @@ class Tuner {
   void record(double seconds);
 
  private:
-  std::vector<Strategy> strategies_;
+  std::array<Strategy, 17> strategies_{};  // two for each halving of 256 threads, and one thread
+  std::size_t count_ = 1;
   std::size_t best_ = 0;
   std::size_t rival_ = 0;
   bool on_trial_ = false;
