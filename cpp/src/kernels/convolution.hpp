@@ -54,7 +54,7 @@ class ConvolutionKernel {
   [[nodiscard]] virtual Index derived_size() const = 0;
 
   /// Does share `index` of `count` of the rearranging that the weights need after each change.
-  virtual void derive(ConstBlock weights, Real* derived, Index index, Index count) const = 0;
+  virtual void derive(const Filters& filters, Real* derived, Index index, Index count) const = 0;
   virtual void forward(ConstImage input, Index count, const Filters& filters, bool relu,
                        Image output, Real* scratch) const = 0;
   /// `input_delta` may be null.

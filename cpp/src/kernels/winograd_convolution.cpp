@@ -82,7 +82,8 @@ class Winograd final : public ConvolutionKernel {
            2 * group_ * padded_images(nullptr).image_stride + 2 * lanes;
   }
 
-  void derive(ConstBlock weights, Real* derived, Index index, Index count) const override {
+  void derive(const Filters& filters, Real* derived, Index index, Index count) const override {
+    const ConstBlock weights = filters.weights;
     const Index channels = shape_.input.channels;
     const Planes planes = filter_planes(derived);
     const Index vectors = ceil_div(channels, lanes);

@@ -56,7 +56,7 @@ class ConvolutionNode final : public Node {
   }
 
   void derive(Real* weights, Share share) override {
-    kernel_->derive(parameters[0].in(weights), derived_.data(), share.index, share.count);
+    kernel_->derive(filters(weights), derived_.data(), share.index, share.count);
   }
 
   Block forward(const Work& work) const override {
@@ -65,7 +65,8 @@ class ConvolutionNode final : public Node {
     for (Index i = 0; i < work.rows; i += kernel_->group()) {
       const Index count = std::min(kernel_->group(), work.rows - i);
       const Image z = pool_ ? unpooled(work) : out[i];
-      kernel_->forward(in[i], count, filters(work), fuses_relu && has_relu(), z, work.scratch);
+      kernel_->forward(in[i], count, filters(work.step.weights), fuses_relu && has_relu(), z,
+                       work.scratch);
       if (pool_) max_pool_forward(z, count, *pool_, out[i], winners(work, i));
     }
     return work.output;
@@ -93,15 +94,16 @@ class ConvolutionNode final : public Node {
         const Index count = std::min(kernel_->group(), end - i);
         sum.last = i + count == end;
         if (pool_) max_pool_backward(delta[i], winners(work, i), count, *pool_, unpooled(work));
-        kernel_->backward(in[i], pool_ ? unpooled(work) : delta[i], count, filters(work), sum,
+        kernel_->backward(in[i], pool_ ? unpooled(work) : delta[i], count,
+                          filters(work.step.weights), sum,
                           input_delta.data == nullptr ? Image{} : input_delta[i], work.scratch);
       }
     });
   }
 
  private:
-  [[nodiscard]] Filters filters(const Work& work) const {
-    return {parameters[0].in(work.step.weights), row_of(1, work.step.weights), derived_.data()};
+  [[nodiscard]] Filters filters(Real* weights) const {
+    return {parameters[0].in(weights), row_of(1, weights), derived_.data()};
   }
   [[nodiscard]] Image unpooled(const Work& work) const {
     return convolved_.image(work.scratch + kernel_scratch_);
