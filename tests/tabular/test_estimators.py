@@ -186,6 +186,19 @@ def test_a_class_of_one_row_and_a_table_of_two_rows_train():
     assert np.isfinite(TabularRegressor().fit(X[:2], [1, 2]).predict_interval(X)).all()
 
 
+def test_members_train_side_by_side_by_default(monkeypatch):
+    both_began, train = threading.Barrier(2, timeout=60), _member.train
+
+    def meet_and_train(*arguments):
+        both_began.wait()
+        return train(*arguments)
+
+    monkeypatch.setattr(_member, "train", meet_and_train)
+    monkeypatch.setattr(bk._native, "get_num_threads", lambda: 2)
+    X, y = houses(100)
+    assert len(TabularClassifier(**QUICK | {"n_jobs": None}).fit(X, y > y.mean()).classes_) == 2
+
+
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_members_are_the_same_wherever_they_train(backend):
     X, y = houses(200)

@@ -94,7 +94,9 @@ class Workshop:
         self._deadline = None if time_limit is None else time.perf_counter() + time_limit
         self._bar, self._cancelled = _Bar(progress), threading.Event()
         self._precision, self._share_left = precision, 1.0
-        backend, configured = joblib.parallel.get_active_backend(prefer="threads")
+        backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+        # Asked apart, since a preference for threads turns "not configured" into 1.
+        _, configured = joblib.parallel.get_active_backend()
         self._is_local = getattr(backend, "supports_sharedmem", False)
         self._streams = getattr(backend, "supports_return_generator", False)
         default = _native.get_num_threads() if self._is_local else -1
