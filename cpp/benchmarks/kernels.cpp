@@ -1,10 +1,10 @@
 // The three products of a dense layer, beside Eigen's own.
-#include <Eigen/Core>
 #include <cstdint>
 
 #include "kernels/buffer.hpp"
 #include "kernels/product.hpp"
 #include "peak.hpp"
+#include "simd/vec.hpp"  // Eigen, with its warnings silenced
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {

@@ -1,11 +1,11 @@
 // Whole training steps (ReLU, squared error, Adam), beside the same step in plain Eigen.
-#include <Eigen/Core>
 #include <brisknet/brisknet.hpp>
 #include <cmath>
 #include <vector>
 
 #include "peak.hpp"
 #include "simd/processor.hpp"
+#include "simd/vec.hpp"  // Eigen, with its warnings silenced
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
