@@ -87,12 +87,16 @@ def test_an_unseen_street_is_priced_between_the_known_ones(regressor):
     assert np.mean(dear - new) > 10
 
 
-@pytest.mark.parametrize("coverage", [0.5, 0.8, 0.95])
-def test_intervals_cover_quiet_and_noisy_rows_alike(regressor, coverage):
+def test_intervals_cover_quiet_and_noisy_rows_alike():
+    # One fit's coverage of a group moves by three points with its rows, or with the CPU's rounding.
+    models = [
+        TabularRegressor(effort=0.2, n_members=4).fit(*houses(2000, seed)) for seed in range(2, 10)
+    ]
     X, y = houses(6000, seed=1)
-    inside = y.between(*regressor.predict_interval(X, coverage))
-    assert inside.mean() == pytest.approx(coverage, abs=0.04)
-    assert_allclose(inside.groupby(X.roof).mean(), coverage, atol=0.07)
+    for coverage in (0.5, 0.8, 0.95):
+        inside = sum(y.between(*m.predict_interval(X, coverage)) for m in models) / len(models)
+        assert inside.mean() == pytest.approx(coverage, abs=0.03)
+        assert_allclose(inside.groupby(X.roof).mean(), coverage, atol=0.07)
 
 
 def test_quantiles_never_cross(regressor):

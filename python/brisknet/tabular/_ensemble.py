@@ -38,6 +38,16 @@ class Fitted(NamedTuple):
         logits[used] = self.out_of_fold
         return logits
 
+    def disagreement(self, X: Array) -> Array:
+        """Return, for each training row, the variance among the members that trained on it."""
+        total, squares = np.zeros((2, *self.out_of_fold.shape))
+        for member in self.members:
+            gap = member.logits(X) - self.out_of_fold  # zero for the member that left the row out
+            total += gap
+            squares += gap**2
+        count = len(self.members) - 1
+        return np.asarray((squares - total**2 / count) / max(count - 1, 1))
+
 
 def mean_logits(members: Sequence[Network], X: Array) -> Array:
     total = members[0].logits(X).astype(np.float64)

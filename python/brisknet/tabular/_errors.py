@@ -14,7 +14,7 @@ from brisknet._types import Array
 from brisknet.losses import Quantile
 from brisknet.network import Network
 from brisknet.tabular._encoder import Layout
-from brisknet.tabular._ensemble import Rows, Workshop, mean_logits
+from brisknet.tabular._ensemble import Fitted, Rows, Workshop, mean_logits
 from brisknet.tabular._member import Task
 from brisknet.tabular._recipe import Recipe
 
@@ -22,6 +22,8 @@ SHARE_OF_TIME = 0.1
 _LEARNED = (0.1, 0.5, 0.9)
 _LEVELS = expit(np.linspace(-10, 10, 401))  # dense in the tails
 _LEAST_WIDTH = 0.1
+_FLATTERY = 4  # choosing an epoch on n rows hides about this many n-ths of their squared error
+_MOST_AVERAGED_AWAY = 0.25
 
 
 def _inputs(X: Array, layout: Layout, predicted: Array) -> Array:
@@ -43,6 +45,17 @@ def _quantiles(scores: Array, weights: Array | None) -> Array:
     return np.asarray(np.interp(_LEVELS, places, scores[order]))
 
 
+def _ensemble_factor(scores: Array, disagreement: Array, rows: Rows, members: int) -> Array:
+    """Return the size of the ensemble's errors, relative to the single members' `scores`.
+
+    The mean sheds the members' variance, which on new rows is at least their `disagreement`.
+    """
+    variance, squares = (np.average(part, 0, rows.weights) for part in (disagreement, scores**2))
+    share = (1 - 1 / members) * variance / squares.clip(min=1e-12)
+    share -= _FLATTERY * members / len(scores)
+    return np.asarray(np.sqrt(1 - share.clip(0, _MOST_AVERAGED_AWAY)))
+
+
 class ErrorModel(NamedTuple):
     members: list[Network]
     typical: Array  # each target's mean absolute error, which is the members' unit
@@ -50,9 +63,10 @@ class ErrorModel(NamedTuple):
 
     @classmethod
     def learn(
-        cls, workshop: Workshop, recipe: Recipe, layout: Layout, rows: Rows, predicted: Array
+        cls, workshop: Workshop, recipe: Recipe, layout: Layout, rows: Rows, ensemble: Fitted
     ) -> "ErrorModel":
         """Learn from the out-of-fold predictions of `rows`."""
+        predicted = ensemble.out_of_fold
         errors = rows.y - predicted
         typical = np.average(np.abs(errors), 0, rows.weights).clip(min=1e-12)
         errors /= typical
@@ -66,6 +80,8 @@ class ErrorModel(NamedTuple):
         )
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
+        disagreement = ensemble.disagreement(rows.X) / (typical * (below + above) / 2) ** 2
+        scores *= _ensemble_factor(scores, disagreement, rows, len(ensemble.members))
         return cls(
             fitted.members, typical, np.array([_quantiles(s, rows.weights) for s in scores.T])
         )

@@ -76,7 +76,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         self.oof_score_ = float(r2_score(rows.y, fitted.out_of_fold, sample_weight=rows.weights))
 
         recipe = _recipe.for_errors(len(y), self.effort)
-        self._errors = ErrorModel.learn(workshop, recipe, layout, rows, fitted.out_of_fold)
+        self._errors = ErrorModel.learn(workshop, recipe, layout, rows, fitted)
 
     def _in_units(self, scaled: Array) -> Array:
         """Map (..., targets) to the targets' units, and to the shape that y had."""
