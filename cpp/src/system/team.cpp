@@ -25,6 +25,8 @@ using Clock = std::chrono::steady_clock;
 // Long enough to bridge the Python code between two epochs.
 constexpr auto spin_time = std::chrono::microseconds(500);
 constexpr int most_threads = 256;
+// A product keeps up to 400 kB of operands on the stack, and musl would give a thread 128 kB.
+constexpr std::size_t stack_bytes = std::size_t{4} << 20;
 
 /// Spins until `done()`, for at most `limit`. Yielding lets a thread that shares this core run.
 template <typename Done>
@@ -48,7 +50,15 @@ bool spin_until(Done done, Clock::duration limit) {
 class alignas(2 * target::cache_line_bytes) Worker {
  public:
   explicit Worker(int part) : part_(part) {
-    std::thread([this] { serve(); }).detach();
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, stack_bytes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    const auto start = [](void* self) -> void* { static_cast<Worker*>(self)->serve(); };
+    pthread_t thread;
+    const int error = pthread_create(&thread, &attributes, start, this);
+    pthread_attr_destroy(&attributes);
+    if (error != 0) throw std::system_error(error, std::generic_category());
   }
 
   void post(Team::Function function, const void* job) {
