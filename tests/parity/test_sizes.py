@@ -55,6 +55,10 @@ SWEEPS = {
         for n, order in [(37, "C"), (5, "F")]
     ],
     "rows": [dense(20, 37, rows, weighted=True) for rows in (*range(10, 20), 31, 33, 95, 97, 289)],
+    "copied operands": [
+        dense(inputs, units, rows)
+        for inputs, units, rows in [(193, 257, 24), (271, 263, 23), (523, 280, 61), (200, 530, 301)]
+    ],
     "narrow": [dense(n, units, 5) for n in (33, 64, 257) for units in range(1, 14)],
     "classes": [Case(5, [Dense(n, "softmax")], rows=n % 19 + 1) for n in WIDTHS[1:36]],
     "sparse": [

@@ -21,6 +21,20 @@ constexpr Index long_row = 2048 / sizeof(Real);
 constexpr Index few_rows = 24;
 constexpr Index long_depth_block = 128;
 constexpr Index streaming_depth_block = 32;
+// A strip of one cache line fetches too little at each long stride to hide the wait. With such
+// strips, an operand is copied first if its steps in depth are this long and it is used enough.
+constexpr bool narrow_strips = tile_vectors * lanes <= per_cache_line;
+constexpr Index far_step = 768 / sizeof(Real);
+constexpr Index many_columns = 16 * tile_vectors * lanes;
+
+bool copies_strips(const Right& right, Index rows) {
+  return narrow_strips && !right.transposed && right.block.stride > far_step && rows >= few_rows;
+}
+
+bool turns_left(const Strided& left, const Block& result) {
+  return narrow_strips && left.row_step == 1 && left.depth_step > far_step &&
+         result.columns >= many_columns && result.rows >= few_rows;
+}
 
 template <typename Left>
 using TileFunction = void (*)(const Strip<Left>&, Index, Index);
@@ -78,6 +92,8 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
     if (is_paired<Left> || right.transposed) {
       pack_strip<is_paired<Left>>(right, column, std::min(width, result.columns - column),
                                   {packed, depth, width, width});
+    } else if (copies_strips(right, result.rows)) {
+      copy(right.block.middle_columns(column, width), {packed, depth, width, width});
     } else {
       strip.right = right.block.data + column;
       strip.right_stride = right.block.stride;
@@ -87,13 +103,24 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
   }
 }
 
+/// `multiply_block` on a copy of `left` whose depth runs along the rows. Not inlined, so that other
+/// products do without its stack.
+[[gnu::noinline]] void multiply_turned_block(const Strided& left, const Right& right,
+                                             const Block& result, const Epilogue& epilogue) {
+  alignas(target::cache_line_bytes) Real turned[row_block * stride_for(depth_block)];
+  const Index stride = stride_for(right.depth());
+  transpose({left.data, right.depth(), result.rows, left.depth_step}, turned, stride);
+  multiply_block(Strided{turned, stride, 1}, right, result, epilogue);
+}
+
 template <bool InPairs, typename Left>
 BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result,
                               const Epilogue& epilogue) {
   const Index depth = right.depth();
   const Index in_place_limit = result.rows < few_rows ? streaming_depth_block : long_depth_block;
   const bool long_rows = right.block.stride > long_row && !right.transposed;
-  const Index limit = long_rows ? in_place_limit : depth_block;
+  const Index limit =
+      long_rows && !copies_strips(right, result.rows) ? in_place_limit : depth_block;
   const Index depth_step = even_part(depth, InPairs ? 2 * limit : limit, 2 * lanes);
   const Index row_step = even_part(result.rows, row_block, max_tile_rows(tile_vectors));
 
@@ -110,6 +137,12 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
                                         : right.block.middle_rows(k, count),
                        right.transposed};
       if constexpr (!InPairs) {
+        if constexpr (std::is_same_v<Left, Strided>) {
+          if (turns_left(left, rows)) {
+            multiply_turned_block(left.from(row, k), slab, rows, part);
+            continue;
+          }
+        }
         multiply_block(left.from(row, k), slab, rows, part);
       } else if constexpr (std::is_same_v<Left, Indexed>) {
         multiply_block(Paired<Left>{left.from(row, k / 2)}, slab, rows, part);
