@@ -1,4 +1,5 @@
 // Threads change nothing but the time taken. Under ThreadSanitizer this also looks for races.
+// An argument sets the number of random networks.
 #include <stdexcept>
 #include <thread>
 
@@ -44,6 +45,35 @@ void check_case(Checks& checks, const Case& test, Precision precision) {
   checks.expect(own == beside, test.name + ": two predictions at once");
 }
 
+/// Whether a kernel strays into another thread's rows depends on how sizes meet the vector's width.
+Case random_case(unsigned seed) {
+  std::mt19937 generator(seed);
+  const auto up_to = [&](Index most) { return static_cast<Index>(generator() % most) + 1; };
+  const auto window = [&](Index size, Index stride) {
+    return Window{{size, size}, {stride, stride}, {size / 2, size / 2, size / 2, size / 2}};
+  };
+  const Shape input{4 * up_to(4), up_to(16), up_to(2) == 1 ? up_to(4) : up_to(20)};
+  std::vector<Layer> layers;
+  for (Index i = up_to(4); i > 0; --i) {
+    const Operation choices[] = {Convolution{up_to(20), window(3, 1)},
+                                 Convolution{up_to(8), window(up_to(5), up_to(2))},
+                                 MaxPool{window(up_to(3), 2)},
+                                 AveragePool{window(up_to(3), 2)},
+                                 RandomShift{{1, 2}},
+                                 Rescale{0.5},
+                                 Scale{},
+                                 Dropout{0.2},
+                                 BatchNorm{}};
+    layers.push_back({choices[generator() % std::size(choices)]});
+  }
+  layers.insert(layers.end(), {{Convolution{up_to(12), window(3, 1)}, "relu"},
+                               {Flatten{}},
+                               {Dense{up_to(70)}, "tanh"},
+                               {BatchNorm{}},
+                               {Dense{2}}});
+  return {"random " + std::to_string(seed), input, layers, 2 * (20 + up_to(20)) - 2};
+}
+
 void check_overlap_is_refused(Checks& checks) {
   const Case test{"overlap", {1, 1, 4}, {{Dense{2}}}, 8};
   const auto network = test.build();
@@ -83,10 +113,17 @@ void check_poll_stops_an_epoch(Checks& checks) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
   Checks checks;
   for (const Case& test : threaded_cases()) {
     for (const Precision precision : precisions()) check_case(checks, test, precision);
+  }
+  const unsigned random_cases = argc > 1 ? std::stoul(argv[1]) : 12;
+  for (unsigned seed = 0; seed < random_cases; ++seed) {
+    const Case test = random_case(seed);
+    const Precision precision = precisions()[seed % precisions().size()];
+    checks.expect(train_and_predict(test, precision, 3) == train_and_predict(test, precision, 1),
+                  test.name + ": the same bits on 3 threads");
   }
   check_overlap_is_refused(checks);
   check_poll_stops_an_epoch(checks);

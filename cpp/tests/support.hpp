@@ -140,7 +140,7 @@ inline std::vector<Case> threaded_cases() {
        {{Dense{90}}, {BatchNorm{}, "relu"}, {Dropout{0.2}}, {Dense{70}}, {LayerNorm{}}, {Dense{2}}},
        200},
       {"images",
-       {12, 13, 3},
+       {16, 13, 3},  // whole vectors, so no padding lies between two threads' images
        {{RandomFlip{}},
         {RandomShift{{2, 2}}},
         {Convolution{9, same_3x3}, "relu"},

@@ -16,11 +16,16 @@ void pad_images(ConstImage from, Index count, Index top, Index left, Image to) {
   const bool whole_rows = from.pixel_stride == to.pixel_stride;
   const Index runs = whole_rows ? 1 : from.width;
   const Index run_size = whole_rows ? from.width * to.pixel_stride : to.pixel_stride;
+  const Real* const end = from[count].data;
   for (Index i = 0; i < count; ++i) {
     for (Index y = 0; y < from.height; ++y) {
       clear_up_to(to[i].pixel(top + y, left));
       for (Index x = 0; x < runs; ++x, written += run_size) {
-        const Real* const run = from[i].pixel(y, x);
+        const Real* run = from[i].pixel(y, x);
+        if (end - run < padded(run_size)) {  // what follows may be another thread's
+          std::copy_n(run, run_size, written);
+          run = written;
+        }
         for (Index c = 0; c < run_size; c += lanes) store(written + c, operand(load(run + c)));
       }
     }
