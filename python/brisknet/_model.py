@@ -217,8 +217,13 @@ class Model:
         except self.core.NonFiniteError as error:
             raise self.non_finite_error(what, given, error) from None
 
-    def examples(self, prefix: str, X: Data, y: Data, sample_weight: Data = None) -> Examples:
-        """Check everything about some data. `prefix` opens the messages, as in "fit:"."""
+    def examples(
+        self, prefix: str, X: Data, y: Data, sample_weight: Data = None, *, scan: bool = True
+    ) -> Examples:
+        """Check everything about some data. `prefix` opens the messages, as in "fit:".
+
+        Without `scan`, X's values are left to the forward pass, which checks them as it reads.
+        """
         inputs = self.read_inputs(f"{prefix} X", X)
         rows = inputs.shape[0]
         what = f"{prefix} y"
@@ -227,7 +232,8 @@ class Model:
             raise ValueError(
                 f"{what} has shape {targets.shape}, but X has {rows} rows. Pass one target a row."
             )
-        self.check_finite(f"{prefix} X", inputs, X)
+        if scan:
+            self.check_finite(f"{prefix} X", inputs, X)
         self.check_finite(what, targets.reshape(rows, -1), y)
         targets = self.objective.shape_targets(what, targets)
         self.objective.check_values(what, targets)
@@ -252,9 +258,11 @@ class Model:
         inputs = self.view(examples.inputs)
         return Feed(examples, self.core.Dataset(inputs, native_targets, weights), targets, weights)
 
-    def batch(self, operation: str, X: Data, y: Data, sample_weight: Data) -> Examples:
+    def batch(
+        self, operation: str, X: Data, y: Data, sample_weight: Data, *, scan: bool = True
+    ) -> Examples:
         """As `examples`, for data that stands alone and so must weigh something."""
-        examples = self.examples(f"{operation}:", X, y, sample_weight)
+        examples = self.examples(f"{operation}:", X, y, sample_weight, scan=scan)
         require_weight(operation, examples.total_weight())
         return examples
 

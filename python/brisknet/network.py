@@ -186,8 +186,12 @@ class Network:
         self._require_functions("evaluate", "loss")
         model = self._model
         chosen = _training.choose_metrics("evaluate", model, metrics, sample_weight is not None)
-        examples, writes = model.batch("evaluate", X, y, sample_weight), model.writes_ended
-        scores = model.evaluate(model.feed(examples), chosen)
+        examples = model.batch("evaluate", X, y, sample_weight, scan=False)
+        writes = model.writes_ended
+        try:
+            scores = model.evaluate(model.feed(examples), chosen)
+        except model.core.NonFiniteError as error:
+            raise model.non_finite_error("evaluate: X", X, error) from None
         model.require_no_write("evaluate", writes)
         return scores
 
