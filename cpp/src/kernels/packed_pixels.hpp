@@ -7,7 +7,8 @@
 namespace brisknet::BRISKNET_VARIANT {
 
 /// Few filters would leave most lanes idle. So one row of the forward product can hold several
-/// neighbouring pixels: it reads a wider window, in which each pixel has a shifted copy of the filters.
+/// neighbouring pixels: it reads a wider window, in which each pixel has a shifted copy of the
+/// filters.
 class PackedPixels {
  public:
   /// Packs as many pixels as is fastest, which may be one.

@@ -93,7 +93,8 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
       pack_strip<is_paired<Left>>(right, column, std::min(width, result.columns - column),
                                   {packed, depth, width, width});
     } else if (copies_strips(right, result.rows)) {
-      copy(right.block.middle_columns(column, width), {packed, depth, width, width});
+      copy({right.block.data + column, depth, width, right.block.stride},
+           {packed, depth, width, width});
     } else {
       strip.right = right.block.data + column;
       strip.right_stride = right.block.stride;
@@ -113,9 +114,33 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
   multiply_block(Strided{turned, stride, 1}, right, result, epilogue);
 }
 
+/// `multiply_block`, after whatever copy the left operand needs.
+template <bool InPairs>
+BRISKNET_INLINE void multiply_slab(const Strided& left, const Right& right, const Block& result,
+                                   const Epilogue& epilogue) {
+  if constexpr (InPairs) {
+    alignas(target::cache_line_bytes)
+        Real pairs[(row_block + per_cache_line) * (depth_block + per_cache_line)];
+    multiply_block(Paired<Strided>{pair_in_depth(left, result.rows, right.depth(), pairs)}, right,
+                   result, epilogue);
+  } else if (turns_left(left, result)) {
+    multiply_turned_block(left, right, result, epilogue);
+  } else {
+    multiply_block(left, right, result, epilogue);
+  }
+}
+
+template <bool InPairs>
+BRISKNET_INLINE void multiply_slab(const Indexed& left, const Right& right, const Block& result,
+                                   const Epilogue& epilogue) {
+  multiply_block(std::conditional_t<InPairs, Paired<Indexed>, Indexed>{left}, right, result,
+                 epilogue);
+}
+
 template <bool InPairs, typename Left>
 BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result,
                               const Epilogue& epilogue) {
+  constexpr bool given_in_pairs = InPairs && std::is_same_v<Left, Indexed>;
   const Index depth = right.depth();
   const Index in_place_limit = result.rows < few_rows ? streaming_depth_block : long_depth_block;
   const bool long_rows = right.block.stride > long_row && !right.transposed;
@@ -136,22 +161,7 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
       const Right slab{right.transposed ? right.block.middle_columns(k, count)
                                         : right.block.middle_rows(k, count),
                        right.transposed};
-      if constexpr (!InPairs) {
-        if constexpr (std::is_same_v<Left, Strided>) {
-          if (turns_left(left, rows)) {
-            multiply_turned_block(left.from(row, k), slab, rows, part);
-            continue;
-          }
-        }
-        multiply_block(left.from(row, k), slab, rows, part);
-      } else if constexpr (std::is_same_v<Left, Indexed>) {
-        multiply_block(Paired<Left>{left.from(row, k / 2)}, slab, rows, part);
-      } else {
-        alignas(target::cache_line_bytes)
-            Real pairs[(row_block + per_cache_line) * (depth_block + per_cache_line)];
-        multiply_block(Paired<Left>{pair_in_depth(left.from(row, k), rows.rows, count, pairs)},
-                       slab, rows, part);
-      }
+      multiply_slab<InPairs>(left.from(row, given_in_pairs ? k / 2 : k), slab, rows, part);
     }
   }
 }
