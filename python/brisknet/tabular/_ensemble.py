@@ -38,11 +38,12 @@ class Fitted(NamedTuple):
         logits[used] = self.out_of_fold
         return logits
 
-    def disagreement(self, X: Array) -> Array:
-        """Return, for each training row, the variance among the members that trained on it."""
-        total, squares = np.zeros((2, *self.out_of_fold.shape))
+    def disagreement(self, X: Array, chosen: Array) -> Array:
+        """Return, for each `chosen` row, the variance among the members that trained on it."""
+        X, left_out = X[chosen], self.out_of_fold[chosen]
+        total, squares = np.zeros((2, *left_out.shape))
         for member in self.members:
-            gap = member.logits(X) - self.out_of_fold  # zero for the member that left the row out
+            gap = member.logits(X) - left_out  # zero for the member that left the row out
             total += gap
             squares += gap**2
         count = len(self.members) - 1

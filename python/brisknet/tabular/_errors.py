@@ -24,6 +24,7 @@ _LEVELS = expit(np.linspace(-10, 10, 401))  # dense in the tails
 _LEAST_WIDTH = 0.1
 _FLATTERY = 4  # choosing an epoch on n rows hides about this many n-ths of their squared error
 _MOST_AVERAGED_AWAY = 0.25
+_MOST_COMPARED = 4096  # rows: enough for a mean, and no time limit cuts their prediction short
 
 
 def _inputs(X: Array, layout: Layout, predicted: Array) -> Array:
@@ -45,12 +46,16 @@ def _quantiles(scores: Array, weights: Array | None) -> Array:
     return np.asarray(np.interp(_LEVELS, places, scores[order]))
 
 
-def _ensemble_factor(scores: Array, disagreement: Array, rows: Rows, members: int) -> Array:
+def _ensemble_factor(ensemble: Fitted, rows: Rows, scores: Array, widths: Array) -> Array:
     """Return the size of the ensemble's errors, relative to the single members' `scores`.
 
-    The mean sheds the members' variance, which on new rows is at least their `disagreement`.
+    The mean sheds the members' variance, which on new rows is at least their disagreement.
     """
-    variance, squares = (np.average(part, 0, rows.weights) for part in (disagreement, scores**2))
+    members = len(ensemble.members)
+    chosen = np.linspace(0, len(scores) - 1, min(len(scores), _MOST_COMPARED), dtype=np.intp)
+    weights = None if rows.weights is None else rows.weights[chosen]
+    variance = np.average(ensemble.disagreement(rows.X, chosen) / widths[chosen] ** 2, 0, weights)
+    squares = np.average(scores**2, 0, rows.weights)
     share = (1 - 1 / members) * variance / squares.clip(min=1e-12)
     share -= _FLATTERY * members / len(scores)
     return np.asarray(np.sqrt(1 - share.clip(0, _MOST_AVERAGED_AWAY)))
@@ -80,8 +85,7 @@ class ErrorModel(NamedTuple):
         )
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
-        disagreement = ensemble.disagreement(rows.X) / (typical * (below + above) / 2) ** 2
-        scores *= _ensemble_factor(scores, disagreement, rows, len(ensemble.members))
+        scores *= _ensemble_factor(ensemble, rows, scores, typical * (below + above) / 2)
         return cls(
             fitted.members, typical, np.array([_quantiles(s, rows.weights) for s in scores.T])
         )
