@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 import brisknet as bk
 import zoo
-from brisknet._files import container
+from brisknet._io._files import container
 from support import regressor
 
 

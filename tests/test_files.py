@@ -15,8 +15,8 @@ import safetensors.numpy
 
 import brisknet as bk
 import zoo
-from brisknet import _files
-from brisknet._files import settings
+from brisknet._io import _files
+from brisknet._io._files import settings
 from support import assert_same_weights, refused, regression, regressor, run_python, squared_error
 
 X, Y = regression(60)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import brisknet as bk
-from brisknet import _progress
+from brisknet._fit import _progress
 from support import (
     assert_same_weights,
     classification,

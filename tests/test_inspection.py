@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import brisknet as bk
-from brisknet import _native
+from brisknet._base import _native
 from support import assert_same_weights, regression, regressor, squared_error
 
 X, Y = regression(12)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import brisknet as bk
 import zoo
-from brisknet import _native
+from brisknet._base import _native
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -114,7 +114,7 @@ def test_the_versions_suit_older_runtimes_and_the_rows_are_free(path):
     "labels", [[7, -1, 3], [0.1, 0.2, 0.3], ["a", "ß", ""], [True, False, True]]
 )
 def test_a_graph_can_go_on_to_labels(labels, path):
-    from brisknet import _onnx
+    from brisknet._io import _onnx
 
     net, X, _ = zoo.trained("image")
     labels, state = np.array(labels), net._state("export_onnx")

@@ -19,7 +19,7 @@ from sklearn.model_selection import GridSearchCV
 
 import brisknet as bk
 import zoo
-from brisknet import _native
+from brisknet._base import _native
 from brisknet.sklearn import MLPRegressor
 from support import assert_same_weights, regression, regressor, run_python
 

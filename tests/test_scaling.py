@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import brisknet as bk
-from brisknet import _scaling
+from brisknet._fit import _scaling
 from support import regression, regressor, squared_error
 
 X, Y = regression()

@@ -1,8 +1,8 @@
 """Train and run small and medium neural networks on a CPU, fast."""
 
 from brisknet import callbacks, metrics, schedules
-from brisknet._model import DivergenceError
-from brisknet._native import build_info, get_num_threads, set_num_threads
+from brisknet._base._native import build_info, get_num_threads, set_num_threads
+from brisknet._engine._model import DivergenceError
 from brisknet.callbacks import Callback, Checkpoint, EarlyStopping, History, ReduceOnPlateau, Run
 from brisknet.inspection import GradientReport, Trace, check_gradients
 from brisknet.layers import (

@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from brisknet import _checks, metrics
-from brisknet._types import Array, PathLike
+from brisknet import metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array, PathLike
 
 if TYPE_CHECKING:
     from brisknet.network import Network
@@ -235,7 +236,7 @@ class Checkpoint(Monitor):
             raise ValueError("Checkpoint: pass every or monitor, not both.")
 
     def on_fit_begin(self, run: Run) -> None:
-        from brisknet import _atomic
+        from brisknet._io import _atomic
 
         super().on_fit_begin(run)
         _atomic.check_target("Checkpoint", self.path)

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from brisknet import _arrays, _checks
-from brisknet._architecture import format_table
-from brisknet._model import Model
-from brisknet._state import State
-from brisknet._types import Array, Data, Shape
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data, Shape
+from brisknet._data import _arrays
+from brisknet._engine._architecture import format_table
+from brisknet._engine._model import Model
+from brisknet._engine._state import State
 
 if TYPE_CHECKING:
     from brisknet.network import Network

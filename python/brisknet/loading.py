@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from brisknet._types import PathLike
+from brisknet._base._types import PathLike
 from brisknet.network import Network
 
 __all__ = ["from_torch", "load"]
@@ -15,7 +15,7 @@ def load(path: PathLike) -> Any:
     Raises:
         ValueError: The file is truncated, altered, of another kind, or from a newer release.
     """
-    from brisknet import _files
+    from brisknet._io import _files
 
     return _files.load(path)
 
@@ -29,6 +29,6 @@ def from_torch(sequential: Any, input_shape: int | Sequence[int], **options: Any
             (32, 32, 3), and predict from `np.moveaxis(X, 1, -1)`.
         options: Further arguments of `Network`. The default precision is that of the weights.
     """
-    from brisknet import _torch
+    from brisknet._io import _torch
 
     return _torch.convert(sequential, input_shape, options)

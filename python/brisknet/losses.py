@@ -9,8 +9,8 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from brisknet import _checks
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
 
 __all__ = ["BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "LossLike", "Quantile"]
 

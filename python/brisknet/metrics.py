@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from brisknet import _arrays, _checks
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._data import _arrays
 
 __all__ = ["MetricsLike", "accuracy", "balanced_accuracy", "mae", "mse", "r2", "rmse"]
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
 
-from brisknet import _checks, _training, inspection, metrics
-from brisknet._guard import Guard
-from brisknet._model import Model
-from brisknet._state import Config, State, Unsaved
-from brisknet._training_data import TrainingData
-from brisknet._types import Array, Data, PathLike, Shape
+from brisknet import inspection, metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data, PathLike, Shape
+from brisknet._engine._guard import Guard
+from brisknet._engine._model import Model
+from brisknet._engine._state import Config, State, Unsaved
+from brisknet._fit import _training
+from brisknet._fit._training_data import TrainingData
 from brisknet.callbacks import CallbackLike, History
 from brisknet.layers._base import Layer, TrainableLayer
 from brisknet.losses import LossLike
@@ -18,7 +20,7 @@ from brisknet.optimizers import GradientDescent, Optimizer
 from brisknet.schedules import Rate
 
 if TYPE_CHECKING:
-    from brisknet._files import Contents
+    from brisknet._io._files import Contents
 
 __all__ = ["Network"]
 
@@ -281,7 +283,7 @@ class Network:
             optimizer_state: False makes the file up to three times smaller. Training from it
                 starts the optimizer afresh, where it would otherwise resume to the bit.
         """
-        from brisknet import _files
+        from brisknet._io import _files
 
         optimizer_state = _checks.flag("save: optimizer_state", optimizer_state)
         _files.save(path, "network", _files.Contents([self]), optimizer_state=optimizer_state)
@@ -296,7 +298,7 @@ class Network:
 
         The input is (rows, *input_shape), of float64 for that precision and else of float32.
         """
-        from brisknet import _onnx
+        from brisknet._io import _onnx
 
         state = self._state("export_onnx")
         x = _onnx.begin(state)

@@ -6,7 +6,7 @@ The formulas are PyTorch's, with p a parameter, g its gradient and t the step fr
 from dataclasses import field
 from typing import Any
 
-from brisknet import _checks
+from brisknet._base import _checks
 from brisknet.schedules import Rate
 
 __all__ = ["LBFGS", "SGD", "Adam", "AdamW", "GradientDescent", "Optimizer", "RMSprop"]

@@ -10,8 +10,8 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from brisknet import _checks
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
 
 __all__ = ["Cosine", "Exponential", "InverseTime", "OneCycle", "Rate", "Schedule", "Step"]
 

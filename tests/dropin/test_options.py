@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import brisknet as bk
-from brisknet._state import PRECISIONS
+from brisknet._engine._state import PRECISIONS
 from brisknet.sklearn import MLPClassifier, MLPRegressor
 from dropin_support import assert_same_weights, ours, weights
 

@@ -129,7 +129,7 @@ def test_the_global_generator_is_used_alike():
 
 @pytest.mark.parametrize("isa", bk.build_info()["supported_isas"])
 def test_each_instruction_set(isa, monkeypatch):
-    monkeypatch.setattr(bk._native, "core", bk._native.load(isa))
+    monkeypatch.setattr(bk._base._native, "core", bk._base._native.load(isa))
     for solver in ("adam", "sgd"):
         options = {"solver": solver, "learning_rate": "invscaling", "batch_size": 48, "alpha": 1}
         ours, theirs, X, y = pair("multioutput", **options)

@@ -38,7 +38,7 @@ from brisknet import (
     losses,
     schedules,
 )
-from brisknet._objective import _OUTPUT_ACTIVATIONS
+from brisknet._engine._objective import _OUTPUT_ACTIVATIONS
 from parity.problem import Case, class_indices, mostly_zero, normal, probabilities
 from support import squared_error
 

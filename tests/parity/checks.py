@@ -7,7 +7,7 @@ step fuses layers, and a prediction also folds them. So each has a check of its 
 import numpy as np
 
 import brisknet as bk
-from brisknet import _native
+from brisknet._base import _native
 from brisknet.reference.optimizers import trainable_places
 from parity.compare import assert_all_close, assert_close, largest, tolerance
 

@@ -1,7 +1,8 @@
 import pytest
 import threadpoolctl
 
-from brisknet import _cpu, _native
+from brisknet import _cpu
+from brisknet._base import _native
 from parity.compare import EPSILON
 
 

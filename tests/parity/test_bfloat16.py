@@ -12,7 +12,9 @@ import numpy as np
 import pytest
 
 import brisknet as bk
-from brisknet import _architecture, _native, reference
+from brisknet import reference
+from brisknet._base import _native
+from brisknet._engine import _architecture
 from parity.cases import CASES, DENSE_PATHS, IMAGE_PATHS
 from parity.checks import check_places, check_step, check_threads, run
 from parity.compare import assert_close, largest, tolerance

@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import brisknet as bk
-from brisknet import _native, reference
+from brisknet import reference
+from brisknet._base import _native
 from parity.cases import CASES, LOSSES
 from parity.checks import assert_same_weights
 from parity.compare import assert_close, tolerance

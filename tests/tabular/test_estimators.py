@@ -198,7 +198,7 @@ def test_members_train_side_by_side_by_default(monkeypatch):
         return train(*arguments)
 
     monkeypatch.setattr(_member, "train", meet_and_train)
-    monkeypatch.setattr(bk._native, "get_num_threads", lambda: 2)
+    monkeypatch.setattr(bk._base._native, "get_num_threads", lambda: 2)
     X, y = houses(100)
     assert len(TabularClassifier(**QUICK | {"n_jobs": None}).fit(X, y > y.mean()).classes_) == 2
 

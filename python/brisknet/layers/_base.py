@@ -6,8 +6,9 @@ from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from brisknet import _arrays, _checks, _native
-from brisknet._types import Array, Data, Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Array, Data, Shape
+from brisknet._data import _arrays
 
 
 class ShapeError(ValueError):

@@ -2,8 +2,8 @@
 
 import math
 
-from brisknet import _checks, _native
-from brisknet._types import Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Shape
 from brisknet.layers._base import ActivationLike, Layer, ProductLayer, ShapeError, check_activation
 
 

@@ -2,8 +2,8 @@
 
 from typing import ClassVar
 
-from brisknet import _checks, _native
-from brisknet._types import Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Shape
 from brisknet.layers._base import ActivationLike, Layer, ProductLayer, ShapeError
 from brisknet.layers._window import (
     Padding1D,

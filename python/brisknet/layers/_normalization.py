@@ -1,7 +1,7 @@
 """Layers that shift and scale values. All keep their input's shape."""
 
-from brisknet import _checks, _native
-from brisknet._types import Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Shape
 from brisknet.layers._base import ActivationLike, Layer, TrainableLayer
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from brisknet import _checks, _native
-from brisknet._types import Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Shape
 from brisknet.layers._base import ActivationLike, ShapeError, TrainableLayer
 
 _LARGEST_EMBEDDING = 4096

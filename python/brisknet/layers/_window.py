@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple, TypeAlias
 
-from brisknet import _checks
-from brisknet._types import Shape
+from brisknet._base import _checks
+from brisknet._base._types import Shape
 from brisknet.layers._base import ShapeError
 
 Pair: TypeAlias = tuple[int, int]

@@ -8,7 +8,7 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
-from brisknet._types import Array
+from brisknet._base._types import Array
 from brisknet.network import Network
 
 SIGNED_COLORS = "RdBu_r"  # red above zero, blue below

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection
 
-from brisknet import _checks
-from brisknet._types import Array, Shape
+from brisknet._base import _checks
+from brisknet._base._types import Array, Shape
 from brisknet.layers._base import Layer, ProductLayer
 from brisknet.network import Network
 from brisknet.plot._common import (

@@ -7,8 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from brisknet import _arrays, _checks
-from brisknet._types import Array, Data
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
 from brisknet.layers._images import Convolution
 from brisknet.network import Network
 from brisknet.plot._common import (

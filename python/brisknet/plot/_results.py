@@ -10,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from brisknet import _arrays, _checks, metrics
-from brisknet._types import Array, Data
+from brisknet import metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
 from brisknet.network import Network
 from brisknet.plot._common import PLAIN_TEXT, axes, listed, require_network, short, thinned
 

@@ -14,11 +14,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from brisknet import _checks
-from brisknet._examples import Examples
-from brisknet._model import Feed, require_weight
-from brisknet._state import State
-from brisknet._types import Array, Data, PathLike
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data, PathLike
+from brisknet._data._examples import Examples
+from brisknet._engine._model import Feed, require_weight
+from brisknet._engine._state import State
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.sklearn import _conversion, _inputs, _solvers, _validation
@@ -349,7 +349,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
         A regressor gives "output" as (rows, outputs), a classifier "label" and "probabilities".
         """
-        from brisknet import _onnx
+        from brisknet._io import _onnx
 
         state = self.to_network()._state("export_onnx")
         x = _onnx.begin(state)

@@ -10,9 +10,9 @@ from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
-from brisknet._examples import Examples
-from brisknet._state import State
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data._examples import Examples
+from brisknet._engine._state import State
 from brisknet.layers import LeakyReLU
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, LossLike
 from brisknet.sklearn import _inputs, _labels, _parameters
@@ -210,7 +210,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def _add_onnx_outputs(self, state: State, x: Any) -> None:
         from onnx import TensorProto
 
-        from brisknet import _onnx
+        from brisknet._io import _onnx
 
         probabilities = _onnx.predict(state, x)
         if self._is_multilabel:

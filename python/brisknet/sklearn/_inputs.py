@@ -15,9 +15,9 @@ from scipy import sparse
 from sklearn.utils import assert_all_finite, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.validation import validate_data
 
-from brisknet import _arrays
-from brisknet._model import Model
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._engine._model import Model
 
 _READ_IN_PLACE = frozenset(np.dtype(order + code) for order in "<>" for code in "?bBhHiIlLqQefd")
 _CSR = (sparse.csr_matrix, sparse.csr_array)

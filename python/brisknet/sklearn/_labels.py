@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import _arrays, _checks, _examples
-from brisknet._examples import Examples
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._data import _arrays, _examples
+from brisknet._data._examples import Examples
 
 
 def find_classes(labels: Array) -> Array:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import get_scorer_names
 
-from brisknet import _checks, _native
-from brisknet._state import PRECISIONS
+from brisknet._base import _checks, _native
+from brisknet._engine._state import PRECISIONS
 from brisknet.layers import LeakyReLU
 from brisknet.losses import Huber, LossLike, Quantile
 

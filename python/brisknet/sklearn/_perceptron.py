@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet import _arrays
-from brisknet._model import Feed, Model
-from brisknet._objective import Objective
-from brisknet._state import Config
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._engine._model import Feed, Model
+from brisknet._engine._objective import Objective
+from brisknet._engine._state import Config
 from brisknet.layers import Dense, Dropout, Layer
 from brisknet.losses import LossLike
 from brisknet.optimizers import Adam

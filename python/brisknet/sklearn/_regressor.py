@@ -8,9 +8,9 @@ import numpy as np
 from sklearn import neural_network
 from sklearn.base import RegressorMixin
 
-from brisknet import _arrays
-from brisknet._state import State
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._engine._state import State
 from brisknet.layers import LeakyReLU
 from brisknet.losses import Huber, LossLike, Quantile
 from brisknet.sklearn import _inputs, _parameters
@@ -107,6 +107,6 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         return loss
 
     def _add_onnx_outputs(self, state: State, x: Any) -> None:
-        from brisknet import _onnx
+        from brisknet._io import _onnx
 
         x.graph.output("output", _onnx.predict(state, x))

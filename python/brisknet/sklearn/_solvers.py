@@ -12,9 +12,9 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
-from brisknet import _lbfgs
-from brisknet._model import DivergenceError, Feed
-from brisknet._types import Array
+from brisknet._base._types import Array
+from brisknet._engine._model import DivergenceError, Feed
+from brisknet._fit import _lbfgs
 from brisknet.optimizers import LBFGS
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron

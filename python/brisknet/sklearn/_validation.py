@@ -10,8 +10,8 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedShuffleSplit
 
 from brisknet import metrics
-from brisknet._examples import Examples
-from brisknet._model import Feed
+from brisknet._data._examples import Examples
+from brisknet._engine._model import Feed
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
 

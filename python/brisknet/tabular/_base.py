@@ -10,16 +10,17 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from brisknet import _arrays, _checks
-from brisknet._state import PRECISIONS
-from brisknet._types import Array, Data, PathLike
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data, PathLike
+from brisknet._data import _arrays
+from brisknet._engine._state import PRECISIONS
 from brisknet.network import Network
 from brisknet.tabular._encoder import Encoder
 from brisknet.tabular._ensemble import Rows, Workshop
 from brisknet.tabular._frames import Table, is_missing
 
 if TYPE_CHECKING:
-    from brisknet._files import Contents
+    from brisknet._io._files import Contents
 
 _MOST_MEMBERS = 100
 
@@ -230,7 +231,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
         The out-of-fold predictions are left out, since they tell of the training rows.
         """
-        from brisknet import _files
+        from brisknet._io import _files
 
         check_is_fitted(self)
         networks, own, arrays = self._describe()

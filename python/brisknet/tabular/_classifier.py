@@ -8,8 +8,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
-from brisknet._examples import Examples
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data._examples import Examples
 from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
@@ -18,7 +18,7 @@ from brisknet.tabular._ensemble import Workshop
 from brisknet.tabular._member import Task
 
 if TYPE_CHECKING:
-    from brisknet._files import Contents
+    from brisknet._io._files import Contents
 
 
 def _sharpness(logits: Array, truth: Array, weights: Array | None) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from brisknet._types import Array
+from brisknet._base._types import Array
 from brisknet.tabular import _text
 from brisknet.tabular._frames import Cells
 

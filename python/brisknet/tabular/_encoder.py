@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet import _checks
-from brisknet._architecture import format_table
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._engine._architecture import format_table
 from brisknet.network import Summary
 from brisknet.tabular._columns import KINDS, Column, Features, Quantity, read_column
 from brisknet.tabular._frames import Cells, Table

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import joblib
 import numpy as np
 
-from brisknet import _native, _progress
-from brisknet._types import Array
+from brisknet._base import _native
+from brisknet._base._types import Array
+from brisknet._fit import _progress
 from brisknet.callbacks import Callback, Run
 from brisknet.network import Network
 from brisknet.tabular import _member

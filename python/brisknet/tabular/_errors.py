@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit
 
-from brisknet._types import Array
+from brisknet._base._types import Array
 from brisknet.losses import Quantile
 from brisknet.network import Network
 from brisknet.tabular._encoder import Layout

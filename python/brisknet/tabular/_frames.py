@@ -12,8 +12,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.utils import check_array
 
-from brisknet import _arrays
-from brisknet._types import Array, Data
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
 
 Form = Literal["number", "boolean", "date", "duration", "text"]
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)

@@ -4,7 +4,7 @@ import math
 import time
 from typing import NamedTuple
 
-from brisknet._types import Array
+from brisknet._base._types import Array
 from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
 from brisknet.network import Network

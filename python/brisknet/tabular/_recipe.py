@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brisknet import layers
-from brisknet._types import Array
+from brisknet._base._types import Array
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.optimizers import AdamW

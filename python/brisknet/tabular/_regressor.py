@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
-from brisknet import _checks
-from brisknet._types import Array, Data
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
 from brisknet.network import Network
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular, Sample, Target, check_target
@@ -17,7 +17,7 @@ from brisknet.tabular._errors import SHARE_OF_TIME, ErrorModel
 from brisknet.tabular._member import Task
 
 if TYPE_CHECKING:
-    from brisknet._files import Contents
+    from brisknet._io._files import Contents
 
 
 def _as_numbers(target: Target) -> Array:

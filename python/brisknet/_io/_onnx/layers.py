@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from brisknet import layers
-from brisknet._onnx.graph import INT64, Value
-from brisknet._types import Array
+from brisknet._base._types import Array
+from brisknet._io._onnx.graph import INT64, Value
 from brisknet.layers._images import Convolution, GlobalPooling, Pooling
 from brisknet.layers._tables import NumberEmbedding
 

@@ -1,9 +1,9 @@
 """Export to ONNX. `graph` builds a model, and `layers` says what each layer adds to it."""
 
-from brisknet._architecture import Architecture
-from brisknet._onnx.graph import Graph, Value
-from brisknet._onnx.layers import activate, convert
-from brisknet._state import State
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._state import State
+from brisknet._io._onnx.graph import Graph, Value
+from brisknet._io._onnx.layers import activate, convert
 
 __all__ = ["Graph", "Value", "begin", "predict"]
 

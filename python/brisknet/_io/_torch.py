@@ -9,9 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from brisknet import _arrays, layers
-from brisknet._architecture import check_input_shape
-from brisknet._types import Array, Shape
+from brisknet import layers
+from brisknet._base._types import Array, Shape
+from brisknet._data import _arrays
+from brisknet._engine._architecture import check_input_shape
 from brisknet.layers._base import ActivationLike, Layer, ShapeError
 from brisknet.layers._window import CHANNELS_FIRST_REMEDY, require_axes
 from brisknet.network import Network

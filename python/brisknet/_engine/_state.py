@@ -4,10 +4,11 @@ import os
 from dataclasses import replace
 from typing import Any, NamedTuple, NoReturn
 
-from brisknet import _checks, optimizers
-from brisknet._architecture import check_input_shape, check_layers
-from brisknet._objective import default_loss
-from brisknet._types import Array, Shape
+from brisknet import optimizers
+from brisknet._base import _checks
+from brisknet._base._types import Array, Shape
+from brisknet._engine._architecture import check_input_shape, check_layers
+from brisknet._engine._objective import default_loss
 from brisknet.layers._base import Layer, TrainableLayer
 from brisknet.losses import LossLike
 from brisknet.optimizers import Optimizer

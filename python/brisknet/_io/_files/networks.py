@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import _checks
-from brisknet._architecture import Architecture, Tensor
-from brisknet._files import settings
-from brisknet._state import Config, State
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._engine._architecture import Architecture, Tensor
+from brisknet._engine._state import Config, State
+from brisknet._io._files import settings
 from brisknet.layers._images import Convolution, Pooling
 from brisknet.network import Network
 

@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from brisknet import _arrays, _checks, _lbfgs, metrics
-from brisknet._model import DivergenceError, Model
-from brisknet._progress import Progress
-from brisknet._scaling import fit_scaling
-from brisknet._training_data import TrainingData
-from brisknet._types import Array, Data
+from brisknet import metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._engine._model import DivergenceError, Model
+from brisknet._fit import _lbfgs
+from brisknet._fit._progress import Progress
+from brisknet._fit._scaling import fit_scaling
+from brisknet._fit._training_data import TrainingData
 from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run
 from brisknet.metrics import Metric, MetricsLike
 from brisknet.optimizers import LBFGS

@@ -8,9 +8,9 @@ from dataclasses import fields
 from typing import Any
 
 from brisknet import layers, losses, optimizers, schedules
-from brisknet._checks import Settings
-from brisknet._files.container import UnknownNameError
-from brisknet._state import Unsaved
+from brisknet._base._checks import Settings
+from brisknet._engine._state import Unsaved
+from brisknet._io._files.container import UnknownNameError
 
 # All that a file can make the loader construct. Add names freely; never change or drop one.
 TYPES: dict[str, type[Settings]] = {

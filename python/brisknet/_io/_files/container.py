@@ -11,7 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from brisknet import __version__
-from brisknet._types import Array
+from brisknet._base._types import Array
 
 FORMAT = 1
 LARGEST_HEADER = 2**25

@@ -9,10 +9,10 @@ import importlib
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from brisknet import _atomic
-from brisknet._files import container, networks
-from brisknet._files.container import UnknownNameError
-from brisknet._types import Array
+from brisknet._base._types import Array
+from brisknet._io import _atomic
+from brisknet._io._files import container, networks
+from brisknet._io._files.container import UnknownNameError
 from brisknet.network import Network
 
 # A kind's name in the file, and the module and class that stand for it. Only the name is stable.

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet import _checks, metrics
-from brisknet._types import Array, Data
+from brisknet import metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
 
 
 class Examples(NamedTuple):

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from brisknet._types import Array, Data, Shape
+from brisknet._base._types import Array, Data, Shape
 
 _TEXT_REMEDY = (
     "Encode it as numbers first: np.unique(labels, return_inverse=True) for labels, one-hot "

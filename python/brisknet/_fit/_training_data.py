@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from brisknet import _arrays, _checks, _examples
-from brisknet._examples import Examples
-from brisknet._model import Feed, Model, require_weight
-from brisknet._scaling import fit_scaling
-from brisknet._types import Array, Data
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays, _examples
+from brisknet._data._examples import Examples
+from brisknet._engine._model import Feed, Model, require_weight
+from brisknet._fit._scaling import fit_scaling
 
 
 def _is_pair_or_triple(item: Any) -> bool:

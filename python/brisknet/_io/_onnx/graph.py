@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import __version__, _atomic
-from brisknet._types import Array, Shape
+from brisknet import __version__
+from brisknet._base._types import Array, Shape
+from brisknet._io import _atomic
 
 try:
     from onnx import TensorProto, helper, numpy_helper

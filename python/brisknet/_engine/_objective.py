@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import _arrays, _checks, _native, metrics
-from brisknet._architecture import Architecture
-from brisknet._types import Array
+from brisknet import metrics
+from brisknet._base import _checks, _native
+from brisknet._base._types import Array
+from brisknet._data import _arrays
+from brisknet._engine._architecture import Architecture
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Loss, LossLike, Quantile
 
 # A native loss without a parameter needs no entry here.

@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import threadpoolctl
 
-from brisknet import _arrays, _checks
-from brisknet._model import DivergenceError, Feed, Model
-from brisknet._types import Array
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._data import _arrays
+from brisknet._engine._model import DivergenceError, Feed, Model
 from brisknet.optimizers import LBFGS
 
 

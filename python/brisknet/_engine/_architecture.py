@@ -6,8 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from brisknet import _checks, _native
-from brisknet._types import Shape
+from brisknet._base import _checks, _native
+from brisknet._base._types import Shape
 from brisknet.layers._base import Layer, ShapeError, TrainableLayer
 from brisknet.layers._window import CHANNELS_FIRST_REMEDY
 

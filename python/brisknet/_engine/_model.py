@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from brisknet import _arrays, _checks, _native
-from brisknet._architecture import Architecture
-from brisknet._examples import Examples
-from brisknet._objective import Objective
-from brisknet._state import Config, State
-from brisknet._types import Array, Data
+from brisknet._base import _checks, _native
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._data._examples import Examples
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._objective import Objective
+from brisknet._engine._state import Config, State
 from brisknet.layers import Dense, Standardize
 from brisknet.metrics import Metric
 from brisknet.optimizers import GradientDescent

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import threadpoolctl
 
-from brisknet import _checks, _cpu
+from brisknet import _cpu
+from brisknet._base import _checks
 
 __all__ = ["build_info", "core", "get_num_threads", "load", "set_num_threads"]
 

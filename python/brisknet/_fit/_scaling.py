@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from brisknet._examples import Examples
-from brisknet._model import Model
-from brisknet._types import Array
+from brisknet._base._types import Array
+from brisknet._data._examples import Examples
+from brisknet._engine._model import Model
 from brisknet.layers import Standardize
 
 # Values per block: 1 MB in float64, so that data beyond memory needs next to none.
