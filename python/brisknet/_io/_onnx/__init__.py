@@ -1,9 +1,10 @@
-"""Export to ONNX. `graph` builds a model, and `layers` says what each layer adds to it."""
+"""Export to ONNX. `graph` builds a model, to which `layers` and `activations` add nodes."""
 
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._state import State
+from brisknet._io._onnx.activations import activate
 from brisknet._io._onnx.graph import Graph, Value
-from brisknet._io._onnx.layers import activate, convert
+from brisknet._io._onnx.layers import convert
 
 __all__ = ["Graph", "Value", "begin", "predict"]
 

@@ -15,11 +15,9 @@ try:
 except ImportError as error:
     raise ImportError("export_onnx: it needs onnx: pip install 'brisknet[onnx]'.") from error
 
-# The oldest pair with LayerNormalization. The library's defaults are too new for ONNX Runtime.
+# The library's defaults are too new for ONNX Runtime.
 OPSET, IR_VERSION = 17, 8
 INT64 = TensorProto.INT64
-# ONNX Runtime has no float64 kernel for these.
-_FLOAT32_ONLY = frozenset({"AveragePool", "Conv", "Elu", "Erf", "Selu", "Softplus"})
 _LARGEST_MODEL = 2**31 - 2**24  # Protocol Buffers' 2 GiB, less room for the nodes
 
 
@@ -48,22 +46,13 @@ class Graph:
 
         An operand is a `Value` or a constant. Constant floats take the graph's type.
         """
-        narrows = self.dtype == np.float64 and operator in _FLOAT32_ONLY
-        names = []
+        inputs = []
         for operand in operands:
             if not isinstance(operand, Value):
                 array = np.asarray(operand)
-                if array.dtype.kind == "f":
-                    array = array.astype(np.float32 if narrows else self.dtype, copy=False)
-                names.append(self.constant(array).name)
-            elif narrows:
-                names.append(self._add("Cast", [operand.name], to=TensorProto.FLOAT))
-            else:
-                names.append(operand.name)
-        result = self._add(operator, names, **attributes)
-        return self._add("Cast", [result], to=TensorProto.DOUBLE) if narrows else result
-
-    def _add(self, operator: str, inputs: list[str], **attributes: Any) -> str:
+                is_float = array.dtype.kind == "f"
+                operand = self.constant(array.astype(self.dtype, copy=False) if is_float else array)
+            inputs.append(operand.name)
         name = f"{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
@@ -110,6 +99,11 @@ class Value:
     name: str
     shape: Shape
     is_channels_first: bool = False
+
+    @property
+    def is_float64(self) -> bool:
+        """Whether the graph computes in float64, for which ONNX Runtime has fewer kernels."""
+        return bool(self.graph.dtype == np.float64)
 
     def apply(self, operator: str, *operands: Any, **attributes: Any) -> "Value":
         """Return operator(self, *operands). The shape is carried over; see `with_shape`."""

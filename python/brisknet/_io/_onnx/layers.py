@@ -1,8 +1,7 @@
-"""What each layer and activation computes in prediction, as ONNX operators."""
+"""What each layer computes in prediction, as ONNX operators."""
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from brisknet import layers
 from brisknet._base._types import Array
+from brisknet._io._onnx import activations
 from brisknet._io._onnx.graph import INT64, Value
 from brisknet.layers._images import Convolution, GlobalPooling, Pooling
 from brisknet.layers._tables import NumberEmbedding
@@ -50,12 +50,20 @@ def _standardize(layer: layers.Standardize, x: Value, mean: Array, deviation: Ar
 
 @convert.register
 def _batch_norm(layer: layers.BatchNorm, x: Value, *weights: Array) -> Value:
+    if x.is_float64:  # an attribute would round epsilon to float32
+        gain, bias, mean, variance = weights
+        return (x.channels_last() - mean) * (gain / np.sqrt(variance + layer.epsilon)) + bias
     return x.channels_first().apply("BatchNormalization", *weights, epsilon=layer.epsilon)
 
 
 @convert.register
 def _layer_norm(layer: layers.LayerNorm, x: Value, gain: Array, bias: Array) -> Value:
-    return x.channels_last().apply("LayerNormalization", gain, bias, epsilon=layer.epsilon)
+    # The operator LayerNormalization has no float64 `stash_type`, and older ONNX Runtimes take
+    # its variance as mean(x * x) - mean(x) ** 2, which cancels where x is far from zero.
+    x = x.channels_last()
+    centred = x - x.apply("ReduceMean", axes=[-1])
+    variance = (centred * centred).apply("ReduceMean", axes=[-1])
+    return centred / (variance + layer.epsilon).apply("Sqrt") * gain + bias
 
 
 def _window(layer: Convolution | Pooling, x: Value) -> dict[str, Any]:
@@ -65,8 +73,27 @@ def _window(layer: Convolution | Pooling, x: Value) -> dict[str, Any]:
     return {"kernel_shape": size[-axes:], "strides": stride[-axes:], "pads": pads}
 
 
+def _patches(layer: Convolution | Pooling, x: Value) -> Value:
+    """Return (rows, windows down, window height, windows across, window width, channels).
+
+    They stand in for Conv and AveragePool, which ONNX Runtime lacks in float64.
+    """
+    size, stride, (top, left, bottom, right) = layer.window(x.shape)
+    height, width, channels = (1, *x.shape)[-3:]
+    x = x.reshape((height, width, channels)).apply("Pad", [0, top, left, 0, 0, bottom, right, 0])
+    for axis, extent in [(1, left + width + right), (0, top + height + bottom)]:
+        starts = np.arange(0, extent - size[axis] + 1, stride[axis])
+        x = x.apply("Gather", starts[:, None] + np.arange(size[axis]), axis=1 + axis)
+    return x
+
+
 @convert.register
 def _convolution(layer: Convolution, x: Value, W: Array, b: Array) -> Value:
+    if x.is_float64:
+        kernels = W.reshape(-1, len(b))
+        rows = _patches(layer, x).apply("Transpose", perm=[0, 1, 3, 2, 4, 5])
+        rows = rows.reshape((*layer.output_shape(x.shape)[:-1], len(kernels)))
+        return rows.apply("MatMul", kernels) + b
     return x.channels_first().apply(
         "Conv", np.moveaxis(W, (-1, -2), (0, 1)), b, **_window(layer, x)
     )
@@ -76,6 +103,9 @@ def _convolution(layer: Convolution, x: Value, W: Array, b: Array) -> Value:
 def _pooling(layer: Pooling, x: Value) -> Value:
     if layer.takes_maximum:
         return x.channels_first().apply("MaxPool", **_window(layer, x))
+    if x.is_float64:
+        means = _patches(layer, x).apply("ReduceMean", axes=[2, 4], keepdims=0)
+        return means.reshape(layer.output_shape(x.shape))
     return x.channels_first().apply("AveragePool", count_include_pad=1, **_window(layer, x))
 
 
@@ -109,7 +139,10 @@ def _embedded(layer: NumberEmbedding, x: Value) -> Value:
 
 
 def _append_functions(x: Value, basis: Value, W: Array) -> Value:
-    functions = basis.apply("Einsum", W, equation="rkc,ksc->rsc")
+    # One product for each column. Einsum would say it in a line, but crashes older ONNX Runtimes
+    # on a batch of no rows.
+    products = basis.apply("Transpose", perm=[2, 0, 1]).apply("MatMul", W.transpose(2, 0, 1))
+    functions = products.apply("Transpose", perm=[1, 2, 0])
     return x.apply("Concat", functions.reshape((W[0].size,)), axis=1)
 
 
@@ -137,30 +170,4 @@ def _scale(layer: layers.Scale, x: Value, W: Array) -> Value:
 @convert.register
 def _blend(layer: layers.Blend, x: Value, share: Array) -> Value:
     x = x.channels_last()
-    return x + (_ACTIVATIONS[layer.function](x) - x) * share
-
-
-# Gelu, Mish and Swish are operators only from later opsets on.
-_ACTIVATIONS: dict[str, Callable[[Value], Value]] = {
-    "linear": lambda z: z,
-    "relu": lambda z: z.apply("Relu"),
-    "tanh": lambda z: z.apply("Tanh"),
-    "sigmoid": lambda z: z.apply("Sigmoid"),
-    "softmax": lambda z: z.channels_last().apply("Softmax", axis=-1),
-    "elu": lambda z: z.apply("Elu"),
-    "selu": lambda z: z.apply("Selu"),
-    "gelu": lambda z: z * ((z / math.sqrt(2)).apply("Erf") + 1.0) * 0.5,
-    "silu": lambda z: z * z.apply("Sigmoid"),
-    "mish": lambda z: z * z.apply("Softplus").apply("Tanh"),
-    "softplus": lambda z: z.apply("Softplus"),
-    "exp": lambda z: z.apply("Exp"),
-}
-
-
-def activate(layer: layers.Layer, z: Value) -> Value:
-    if layer.activation_name != "leaky_relu":
-        return _ACTIVATIONS[layer.activation_name](z)
-    slope: float = layer._options().get("slope", layers.LeakyReLU().slope)
-    if z.graph.dtype == np.float64:  # an attribute would round the slope to float32
-        return z.apply("Relu") + z.apply("Min", 0.0) * slope
-    return z.apply("LeakyRelu", alpha=slope)
+    return x + (activations.apply(layer.function, x) - x) * share
