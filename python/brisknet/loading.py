@@ -1,9 +1,12 @@
-"""Models from outside. The libraries that read them are imported at the first call."""
+"""Models from outside. PyTorch is slow to import, so it waits for the first call."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from brisknet._base._types import PathLike
+
+# Not left to the first save: a signal handler that saves could find it half imported.
+from brisknet._io import _files
 from brisknet.network import Network
 
 __all__ = ["from_torch", "load"]
@@ -15,8 +18,6 @@ def load(path: PathLike) -> Any:
     Raises:
         ValueError: The file is truncated, altered, of another kind, or from a newer release.
     """
-    from brisknet._io import _files
-
     return _files.load(path)
 
 

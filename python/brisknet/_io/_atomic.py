@@ -1,12 +1,24 @@
-"""Writes a file so that a kill, a full disk or a power cut leaves the old one or the new one."""
+"""Writes a file so that a kill, a full disk or a power cut leaves the old one or the new one.
+
+No lock is held, so a signal handler may write a file that it has interrupted the writing of.
+"""
 
 import contextlib
 import errno
+import functools
 import os
 import stat
+import sys
+import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+# How a file system says that it has no such operation, as network and FUSE mounts often do.
+_UNSUPPORTED = frozenset({errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP})
+# Windows replaces no file that is open, and virus scanners and indexers open every new one briefly.
+# These pauses, in seconds, add up to about five.
+_PAUSES = tuple(0.01 * 2**attempt for attempt in range(9))
 
 
 def as_path(operation: str, path: Any) -> Path:
@@ -18,7 +30,7 @@ def as_path(operation: str, path: Any) -> Path:
 def check_target(operation: str, path: Any) -> Path:
     """Return the file that `path` leads to, if one may be written there."""
     target = Path(os.path.realpath(as_path(operation, path)))
-    if target.is_dir() or os.fsdecode(path).endswith(os.sep):
+    if target.is_dir() or os.fsdecode(path).endswith((os.sep, "/")):
         raise OSError(errno.EISDIR, f"{operation}: name a file, not a folder", str(target))
     if not target.parent.is_dir():
         raise OSError(errno.ENOENT, f"{operation}: create the folder first", str(target.parent))
@@ -31,44 +43,75 @@ def check_target(operation: str, path: Any) -> Path:
     return target
 
 
-def write(operation: str, path: Any, parts: Iterable[bytes | memoryview]) -> None:
+def write(operation: str, path: Any, parts: Iterable[bytes]) -> None:
+    """Replace the file at `path`. Of writes that overlap, the last to finish stays, whole."""
     target = check_target(operation, path)
     # Not `tempfile`, whose files ignore the umask.
     temporary = target.with_name(f".brisknet-{os.urandom(8).hex()}.tmp")
     try:
-        with temporary.open("xb") as file:
-            if target.exists():
-                _inherit_access(file.fileno(), target.stat())
+        with open(temporary, "xb", opener=functools.partial(_create_like, target)) as file:
             file.writelines(parts)
             file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(target)
+            _sync_file(file.fileno())
+        _replace(temporary, target)
     except OSError as error:
+        if error.errno is None:  # not the system's, but such as a signal handler's TimeoutError
+            raise
         message = f"{operation}: {error.strerror}; nothing was changed"
         raise OSError(error.errno, message, str(target)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # which would hide the first error
+            temporary.unlink()
     _sync_folder(target.parent)
 
 
-def _inherit_access(descriptor: int, earlier: os.stat_result) -> None:
-    """Let whoever could read the earlier file read this one, as far as the user may decide."""
-    with contextlib.suppress(OSError):
-        os.fchown(descriptor, -1, earlier.st_gid)
-        os.fchown(descriptor, earlier.st_uid, -1)
-    with contextlib.suppress(PermissionError):  # some file systems have one mode for all files
-        os.fchmod(descriptor, stat.S_IMODE(earlier.st_mode))
+def _create_like(target: Path, name: str, flags: int) -> int:
+    """Create a file for those who could read `target`, as far as the system allows, and no more."""
+    try:
+        earlier = target.stat()
+    except FileNotFoundError:
+        return os.open(name, flags, 0o666)
+    mode = stat.S_IMODE(earlier.st_mode)
+    descriptor = os.open(name, flags, mode)
+    if sys.platform != "win32":  # where a new file takes its folder's access list
+        # Only root gives a file away, and some file systems have one owner and mode for all.
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, -1, earlier.st_gid)
+            os.fchown(descriptor, earlier.st_uid, -1)
+        with contextlib.suppress(OSError):
+            os.fchmod(descriptor, mode)  # gives back what the umask took
+    return descriptor
+
+
+def _sync_file(descriptor: int) -> None:
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:  # any other error means that data was lost
+            raise
+
+
+def _replace(temporary: Path, target: Path) -> None:
+    if sys.platform != "win32":
+        temporary.replace(target)
+        return
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            temporary.replace(target)
+            return
+        time.sleep(pause)
+    raise OSError(errno.EACCES, "the file is protected or in use. Close it or name another")
 
 
 def _sync_folder(folder: Path) -> None:
-    """A new name lasts only once its folder is on disk."""
-    try:
+    """Ask for the new name to reach the disk.
+
+    Windows, write-only folders and many mounts refuse, each with an error of its own. The file
+    is in place by now, so that is no reason to end a fit.
+    """
+    with contextlib.suppress(OSError):
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
-    except OSError as error:
-        # Write-only folders and some network file systems offer no way to ask for it.
-        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
-            raise

@@ -59,7 +59,7 @@ def load(path: Any) -> Any:
     path = _atomic.as_path("load", path)
     record, arrays = container.read(path)
     try:
-        return _restore(record, arrays)
+        return _restore(*_migrate(record, arrays))
     except UnknownNameError as error:
         raise ValueError(
             f"load: {path} holds {error}, which this release does not know. It was written by "
@@ -68,6 +68,18 @@ def load(path: Any) -> Any:
     except container.MALFORMED as error:
         cause = f"{error} is missing." if isinstance(error, KeyError) else error
         raise ValueError(f"load: {path} describes no valid model: {cause!s:.500}") from error
+
+
+def _migrate(
+    record: dict[str, Any], arrays: dict[str, Array]
+) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Bring an older file's record and arrays to the present format, one format at a time.
+
+    Whatever follows knows only the present format.
+    """
+    if record["format"] == 1:  # it differs from format 2 only in its checksum
+        record = record | {"format": 2}
+    return record, arrays
 
 
 def _restore(record: dict[str, Any], arrays: dict[str, Array]) -> Any:

@@ -10,10 +10,10 @@ from typing import Any, BinaryIO
 import numpy as np
 import safetensors.numpy
 
-from brisknet import __version__
+import brisknet
 from brisknet._base._types import Array
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_HEADER = 2**25
 LARGEST_FILE = 2**35
 
@@ -21,10 +21,11 @@ LARGEST_FILE = 2**35
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError)
 
 _KEY = "brisknet"
+_CHECKSUM = "sha256"
 _LENGTH_BYTES = 8
-_BLANK_CHECKSUM = "0" * 64
 # Enough to tell a broken model file from a file that never was one.
 _SIGNATURES = (f'"{_KEY}":'.encode(), rb"{\"format\":")
+_OPENING_BYTES = 256  # where to look for them when the length of the header is absurd
 _FOREIGN = "is not a brisknet model file. bk.load opens only what a model's save method wrote."
 _REMEDY = "Copy it again in binary mode, or restore a backup."
 
@@ -37,24 +38,44 @@ class _RefusalError(Exception):
     """The message continues "load: <path> ..."."""
 
 
-def pack(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> list[bytes | memoryview]:
-    """Return the file's bytes, in parts so that the arrays are not copied once more."""
-    record = {"format": FORMAT, "sha256": _BLANK_CHECKSUM, "release": __version__, **record}
+def pack(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> list[bytes]:
+    """Return the file's bytes, as the parts that `_atomic.write` takes."""
+    record = {"format": FORMAT, "release": brisknet.__version__, **record}
     text = json.dumps(record, allow_nan=False, separators=(",", ":"))
     # safetensors ignores strides, and orders several metadata keys at random.
-    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    content = safetensors.numpy.save(arrays, {_KEY: text})
-    length = int.from_bytes(content[:_LENGTH_BYTES], "little")
-    if excess := _excess(length, len(content)):
+    arrays = {
+        name: np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+        for name, array in arrays.items()
+    }
+    checksum = np.frombuffer(_checksum(text, arrays), np.uint8)
+    content = safetensors.numpy.save({**arrays, _CHECKSUM: checksum}, {_KEY: text})
+    if excess := _excess(int.from_bytes(content[:_LENGTH_BYTES], "little"), len(content)):
         raise ValueError(f"save: the file would need {excess}. Make the model smaller.")
-    start = _LENGTH_BYTES + length
-    checksum = hashlib.sha256(content).hexdigest()
-    header = content[:start].replace(_BLANK_CHECKSUM.encode(), checksum.encode(), 1)
-    return [header, memoryview(content)[start:]]
+    return [content]
+
+
+def _checksum(text: str, arrays: Mapping[str, Array]) -> bytes:
+    """Hash what the file means, so that it does not matter how safetensors lays that out."""
+    checksum = hashlib.sha256(text.encode())
+    for name, array in sorted(arrays.items()):
+        shape = ",".join(map(str, array.shape))
+        checksum.update(f"\0{name}\0{array.dtype.name}\0{shape}\0".encode())
+        checksum.update(array.reshape(-1).data)
+    return checksum.digest()
+
+
+def _is_whole_in_format_1(content: bytes, start: int, stated: str) -> bool:
+    """Format 1 hashed the file's own bytes, with zeros in the place of the checksum's digits."""
+    checksum = hashlib.sha256(content[:start].replace(stated.encode(), b"0" * 64, 1))
+    checksum.update(memoryview(content)[start:])
+    return checksum.hexdigest() == stated
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return what `pack` was given. Nothing beyond the header is read unless the sizes add up."""
+    """Return the record and arrays of a file of any format so far, as they were packed.
+
+    Nothing beyond the header is read unless the sizes add up.
+    """
     # One descriptor serves throughout, since a checkpoint may replace the file meanwhile.
     with path.open("rb") as file:
         try:
@@ -68,17 +89,17 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
 
 
 def _unpack(file: BinaryIO, size: int) -> tuple[dict[str, Any], dict[str, Array]]:
-    start = _LENGTH_BYTES + _header_length(file.read(256), size)
+    start = _LENGTH_BYTES + _header_length(file, size)
     file.seek(0)
-    header = file.read(start)
-    tensors = json.loads(header[_LENGTH_BYTES:])
-    record = json.loads(tensors.pop("__metadata__")[_KEY])
+    tensors = json.loads(file.read(start)[_LENGTH_BYTES:])
+    text = tensors.pop("__metadata__")[_KEY]
+    record = json.loads(text)
     if record["format"] > FORMAT:
         raise _RefusalError(
             f"has the newer format {record['format']}, and this release reads up to format "
             f"{FORMAT}. Upgrade brisknet."
         )
-    if record["format"] != FORMAT:
+    if record["format"] not in range(1, FORMAT + 1):
         raise ValueError(f"there is no format {record['format']}")
     end = start + max((tensor["data_offsets"][1] for tensor in tensors.values()), default=0)
     _check_sizes(start - _LENGTH_BYTES, end, size)
@@ -87,20 +108,26 @@ def _unpack(file: BinaryIO, size: int) -> tuple[dict[str, Any], dict[str, Array]
 
     file.seek(0)
     content = file.read(size)
-    blanked = header.replace(record["sha256"].encode(), _BLANK_CHECKSUM.encode(), 1)
-    checksum = hashlib.sha256(blanked)
-    checksum.update(memoryview(content)[start:])
-    if checksum.hexdigest() != record["sha256"]:
+    arrays = safetensors.numpy.load(content)
+    if record["format"] == 1:
+        is_whole = _is_whole_in_format_1(content, start, record.pop(_CHECKSUM))
+    else:
+        stated = arrays.pop(_CHECKSUM)
+        is_whole = stated.dtype == np.uint8 and stated.tobytes() == _checksum(text, arrays)
+    if not is_whole:
         raise _RefusalError(f"was altered or damaged: its checksum does not match. {_REMEDY}")
-    return record, safetensors.numpy.load(content)
+    return record, arrays
 
 
-def _header_length(opening: bytes, size: int) -> int:
+def _header_length(file: BinaryIO, size: int) -> int:
     if size <= _LENGTH_BYTES:
         raise _RefusalError(
             f"has only {size} bytes, so it is truncated or not a brisknet model file. {_REMEDY}"
         )
+    opening = file.read(_OPENING_BYTES)
     length = int.from_bytes(opening[:_LENGTH_BYTES], "little")
+    if length <= LARGEST_HEADER:  # the record may stand anywhere in the header
+        opening += file.read(length)
     if not any(signature in opening for signature in _SIGNATURES):
         is_cut_short = b'{"__metadata__":{"brisknet":'.startswith(opening[_LENGTH_BYTES:])
         if not (is_cut_short and length <= LARGEST_HEADER):

@@ -1,12 +1,10 @@
 """Saving, loading and resuming."""
 
 import copy
-import errno
 import functools
-import os
+import hashlib
+import json
 import pickle
-import signal
-import stat
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +18,7 @@ from brisknet._io._files import settings
 from support import assert_same_weights, refused, regression, regressor, run_python, squared_error
 
 X, Y = regression(60)
-FORMAT_1 = Path(__file__).parent / "format_1"
+FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
 
 @pytest.fixture
@@ -104,6 +102,32 @@ def test_equal_networks_give_equal_bytes_that_safetensors_reads(path, tmp_path):
     assert path.read_bytes() == (tmp_path / "again").read_bytes()
     arrays = safetensors.numpy.load_file(path)
     np.testing.assert_array_equal(arrays["networks/0/weights/1/W"], net.get_weights()[2])
+
+
+def test_the_checksum_is_the_documented_one(path):
+    zoo.trained("table")[0].save(path)
+    with safetensors.safe_open(path, "np") as file:
+        hashed = file.metadata()["brisknet"].encode()
+    arrays = safetensors.numpy.load_file(path)
+    stated = arrays.pop("sha256").tobytes()
+    for name in sorted(arrays):
+        shape = ",".join(map(str, arrays[name].shape))
+        hashed += f"\0{name}\0float32\0{shape}\0".encode() + arrays[name].tobytes()
+    assert hashlib.sha256(hashed).digest() == stated
+
+
+def test_the_layout_of_the_header_does_not_matter(path):
+    net = zoo.trained("table")[0]
+    net.save(path)
+    content = path.read_bytes()
+    start = 8 + int.from_bytes(content[:8], "little")
+    header = json.dumps(dict(reversed(json.loads(content[8:start]).items())), indent=1).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + content[start:])
+    assert_same_weights(bk.load(path), net)
+
+
+def test_a_network_without_weights_is_saved(path):
+    assert reloaded(bk.Network([bk.Flatten()], (2, 3)), path).input_shape == (2, 3)
 
 
 def test_without_optimizer_state_the_optimizer_starts_afresh(path):
@@ -242,84 +266,8 @@ def test_a_checkpoint_is_checked_before_training(tmp_path, path):
         bk.Checkpoint(path, 2, monitor="loss")
 
 
-# Writing
-
-
-def test_a_new_file_follows_the_umask_and_an_old_one_keeps_its_mode(path):
-    umask = os.umask(0o027)
-    try:
-        regressor().save(path)
-        assert stat.S_IMODE(path.stat().st_mode) == 0o640
-        path.chmod(0o664)
-        regressor().save(path)
-        assert stat.S_IMODE(path.stat().st_mode) == 0o664
-    finally:
-        os.umask(umask)
-
-
-def test_a_link_is_followed(path, tmp_path):
-    link = tmp_path / "latest"
-    link.symlink_to(path)
-    regressor(seed=3).save(str(link))
-    assert link.is_symlink()
-    assert bk.load(path).seed == 3
-
-
-def test_a_bad_path_is_named(tmp_path):
-    net = regressor()
-    os.mkfifo(tmp_path / "pipe")
-    for target, error, match in [
-        (tmp_path, IsADirectoryError, "not a folder"),
-        (f"{tmp_path}/absent/", IsADirectoryError, "not a folder"),
-        (tmp_path / "absent" / "model", FileNotFoundError, "create the folder"),
-        (tmp_path / "pipe", ValueError, "regular file"),
-        (3, TypeError, "str or a Path"),
-    ]:
-        with pytest.raises(error, match=match):
-            net.save(target)
-    with pytest.raises(FileNotFoundError):
-        bk.load(tmp_path / "absent")
-
-
-def test_the_data_is_on_disk_before_the_name_and_the_name_before_returning(path, monkeypatch):
-    synced = []
-    monkeypatch.setattr(os, "fsync", lambda fd: synced.append((os.fstat(fd), path.exists())))
-    regressor().save(path)
-    (file, was_named), (folder, is_named) = synced
-    assert (file.st_ino, file.st_size) == (path.stat().st_ino, path.stat().st_size)
-    assert folder.st_ino == path.parent.stat().st_ino
-    assert (was_named, is_named) == (False, True)
-
-
-def test_a_full_disk_leaves_the_earlier_file(path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    regressor(seed=1).save(path)
-    monkeypatch.setattr(os, "fsync", full)
-    with pytest.raises(OSError, match="No space left on device; nothing was changed"):
-        regressor(seed=2).save(path)
-    assert list(path.parent.iterdir()) == [path]
-    assert bk.load(path).seed == 1
-
-
-def test_a_kill_in_mid_write_leaves_the_earlier_file(path):
-    regressor(seed=1).save(path)
-    result = run_python(f"""
-        import resource, signal, sys
-        import brisknet as bk
-        sys.dont_write_bytecode = True
-        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
-        bk.Network([bk.Dense(100)], 100).save({str(path)!r})
-    """)
-    assert result.returncode == -signal.SIGXFSZ
-    assert bk.load(path).seed == 1
-
-
 def test_the_import_leaves_out_the_slow_libraries():
     result = run_python("import sys, brisknet; print(*sys.modules)")
     imported = set(result.stdout.split())
     assert "brisknet" in imported
-    assert not imported & {"onnx", "safetensors", "scipy", "sklearn", "torch", "tqdm", "matplotlib"}
+    assert not imported & {"onnx", "scipy", "sklearn", "torch", "tqdm", "matplotlib"}

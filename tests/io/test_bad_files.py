@@ -4,6 +4,7 @@ import contextlib
 import copy
 import json
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +26,6 @@ class Specimen:
         net.save(path)
         self.content = path.read_bytes()
         self.record, self.arrays = container.read(path)
-        del self.record["sha256"]
 
     def load(self, content):
         self.path.unlink()  # some file systems flush a file that is written over
@@ -66,12 +66,23 @@ def test_a_change_to_any_byte_is_refused(small):
             small.load(content)
 
 
+def test_a_change_to_a_file_of_format_1_is_refused(small):
+    original = (Path(__file__).parents[1] / "format_1" / "signal.safetensors").read_bytes()
+    assert small.load(original).input_shape == (13, 3)
+    for position in range(0, len(original), 3):
+        content = bytearray(original)
+        content[position] ^= 1 << position % 8
+        with pytest.raises(ValueError, match=r"altered|truncated|newer format"):
+            small.load(content)
+
+
 @pytest.mark.parametrize(
     "alter",
     [
         lambda content: content + b"\0",
         lambda content: content[:-1] + b"\1",
         lambda content: content.replace(b"F32", b"I32"),
+        lambda content: content.replace(b"[4,8]", b"[8,4]"),
         lambda content: content.replace(b"relu", b"tanh"),
     ],
 )
@@ -103,7 +114,8 @@ NETWORK = ("networks", 0)
 @pytest.mark.parametrize(
     ("place", "value", "match"),
     [
-        (["format"], 2, "newer format 2.*Upgrade"),
+        (["format"], 3, "newer format 3.*Upgrade"),
+        (["format"], 0, "altered"),
         (["kind"], "forest", "kind 'forest'.*upgrade"),
         ([*NETWORK, "layers", 0, "type"], "os.system", "type 'os.system'.*upgrade"),
         ([*NETWORK, "layers", 0, "groups"], 2, "argument 'groups' of 'dense'.*upgrade"),
