@@ -52,7 +52,8 @@ def _gelu(z: Value) -> Value:
     first, *middle, last = Chebyshev.interpolate(bump, _GELU_DEGREE, [0, _GELU_REACH]).coef
     t = z.apply("Abs").apply("Min", _GELU_REACH) * (2 / _GELU_REACH) - 1.0
     twice = t + t
-    total, earlier = twice * last + middle.pop(), last
+    total = twice * last + middle.pop()
+    earlier: Value | float = float(last)
     for coefficient in reversed(middle):
         total, earlier = twice * total - earlier + coefficient, total
     return apply("relu", z) - (t * total - earlier + first)
