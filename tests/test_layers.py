@@ -58,7 +58,7 @@ def test_senseless_settings_are_refused(build, error, message):
 @pytest.mark.parametrize(
     ("last", "options", "message"),
     [
-        (bk.Dense(3), {"loss": "cross_entropy"}, "follows a 'softmax'"),
+        (bk.Dense(3, "relu"), {"loss": "cross_entropy"}, "follows a 'softmax'"),
         (bk.Dense(3, "sigmoid"), {"loss": "cross_entropy"}, "loss='binary_cross_entropy'"),
         (bk.Dense(3, "softmax"), {"loss": "binary_cross_entropy"}, "loss='cross_entropy'"),
         (bk.Dense(1), {"loss": "poisson"}, "'exp' or 'softplus'"),

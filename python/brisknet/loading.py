@@ -29,6 +29,8 @@ def from_torch(sequential: Any, input_shape: int | Sequence[int], **options: Any
         input_shape: As for `Network`, so channels-last: where PyTorch takes (3, 32, 32), pass
             (32, 32, 3), and predict from `np.moveaxis(X, 1, -1)`.
         options: Further arguments of `Network`. The default precision is that of the weights.
+            To train a classifier that ends in logits, name its `loss`: "cross_entropy" or
+            "binary_cross_entropy". `predict` still returns the logits.
     """
     from brisknet._io import _torch
 

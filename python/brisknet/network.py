@@ -174,10 +174,12 @@ class Network:
     def predict_classes(self, X: Data) -> Array:
         """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5."""
         objective = self._model.objective
+        if objective.outputs == 1 and objective.reads_logits:
+            return metrics.classes_of(objective.probabilities(self.predict(X)))
         if objective.outputs == 1 and objective.activation != "sigmoid":
             raise ValueError(
                 f"predict_classes: one {objective.activation!r} output names no class. Use "
-                "predict, or end the network with 'sigmoid'."
+                "predict, end the network with 'sigmoid', or use loss='binary_cross_entropy'."
             )
         return metrics.classes_of(self.predict(X))
 

@@ -1,9 +1,13 @@
 """A converted `nn.Sequential` predicts as it does in PyTorch."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 
 import brisknet as bk
+from support import classification, refused, regression
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -107,6 +111,82 @@ def test_the_network_trains_on_its_own_copy():
     assert losses[-1] < losses[0]
     assert net.loss == "mae"
     assert torch.equal(model[0].weight, weight)
+
+
+X, CLASSES = classification(60)
+# The targets, the loss that they call for, and PyTorch's form of it.
+LABELS = {
+    "indices": (CLASSES, "cross_entropy", nn.CrossEntropyLoss()),
+    "one-hot": (np.eye(3)[CLASSES], "cross_entropy", nn.CrossEntropyLoss()),
+    "one logit": (1.0 * (X[:, :1] > 0), "binary_cross_entropy", nn.BCEWithLogitsLoss()),
+    "several labels": (1.0 * (X[:, :3] > 0), "binary_cross_entropy", nn.BCEWithLogitsLoss()),
+}
+
+
+def logit_model(outputs):
+    return randomized([nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, outputs)], torch.float64)
+
+
+@pytest.mark.xfail(reason="the engine takes no cross-entropy after a linear layer", strict=True)
+@pytest.mark.parametrize("name", LABELS)
+def test_a_classifier_that_ends_in_logits_trains_as_in_pytorch(name, tmp_path):
+    y, loss, criterion = LABELS[name]
+    outputs = 1 if name == "one logit" else 3
+    model = logit_model(outputs)
+    bk.from_torch(model, 4, loss=loss, optimizer=bk.SGD(0.5)).save(tmp_path / "model")
+    net = bk.load(tmp_path / "model")
+    optimizer = torch.optim.SGD(model.parameters(), 0.5)
+    for _ in range(5):
+        optimizer.zero_grad()
+        value = criterion(model(torch.tensor(X)), torch.tensor(y))
+        value = value * outputs if loss == "binary_cross_entropy" else value  # ours is a sum
+        value.backward()
+        optimizer.step()
+        assert net.train_on_batch(X, y) == pytest.approx(value.item())
+    logits = model(torch.tensor(X)).detach().numpy()
+    np.testing.assert_allclose(net.predict(X), logits, atol=1e-9)
+    classes = logits[:, 0] > 0 if outputs == 1 else logits.argmax(axis=1)
+    np.testing.assert_array_equal(net.predict_classes(X), classes)
+    hits = classes == CLASSES if loss == "cross_entropy" else (logits > 0) == y
+    assert net.evaluate(X, y)["accuracy"] == pytest.approx(hits.mean())
+
+
+@pytest.mark.parametrize(
+    ("outputs", "y", "loss"),
+    [
+        *((1 if name == "one logit" else 3, y, loss) for name, (y, loss, _) in LABELS.items()),
+        (1, X[:, 0] > 0, "binary_cross_entropy"),
+        (1, np.sign(X[:, 0]).astype(int), "binary_cross_entropy"),
+    ],
+)
+def test_labels_without_a_loss_ask_for_one(outputs, y, loss, tmp_path):
+    net = bk.from_torch(logit_model(outputs), 4, loss=None)
+    net.save(tmp_path / "model")
+    copies = [bk.load(tmp_path / "model"), copy.deepcopy(net), pickle.loads(pickle.dumps(net))]
+    net.freeze(0)
+    for twin in (net, *copies):
+        for method in (twin.fit, twin.train_on_batch, twin.evaluate):
+            with refused(twin, ValueError, f"labels.*net.loss = '{loss}'"):
+                method(X, y)
+
+
+def test_regression_needs_no_loss_and_labels_may_be_given_squared_error():
+    X, y = regression(60)
+    unstated, stated = (bk.from_torch(logit_model(1), 4, loss=loss) for loss in (None, "mse"))
+    assert unstated.fit(X, y.round(), epochs=2) == stated.fit(X, y.round(), epochs=2)
+    unstated.loss = "mse"
+    assert unstated.fit(X, y > 0, epochs=2) == stated.fit(X, y > 0, epochs=2)
+
+
+def test_probabilities_are_not_taken_for_logits():
+    model = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid(), nn.Flatten())
+    with pytest.raises(ValueError, match=r"Network: the loss .* follows a 'sigmoid'"):
+        bk.from_torch(model, 4, loss="binary_cross_entropy")
+
+
+def test_logits_take_no_target_scale():
+    with pytest.raises(ValueError, match="scale_targets is for regression"):
+        bk.from_torch(logit_model(3), 4, loss="cross_entropy", scale_targets=True)
 
 
 class Scaled(nn.Linear):

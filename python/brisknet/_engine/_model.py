@@ -304,7 +304,7 @@ class Model:
         scores = {"loss": loss + self.engine.penalty()}
         if metrics:
             targets, outputs = examples.targets[examples.selection], self.unscale(outputs)
-            weights = examples.weights
+            outputs, weights = self.objective.probabilities(outputs), examples.weights
             options = {} if weights is None else {"sample_weight": weights[examples.selection]}
             scores |= {name: float(f(targets, outputs, **options)) for name, f in metrics.items()}
         return scores

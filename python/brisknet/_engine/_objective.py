@@ -24,9 +24,31 @@ _OUTPUT_ACTIVATIONS = {
 }
 _BOUNDED_ACTIVATIONS = ("softmax", "sigmoid", "tanh")
 
+# The loss of an imported model whose outputs may be logits: "mse", except that it refuses labels.
+UNSTATED = "unstated"
+
 
 def default_loss(activation: str) -> str:
     return _CLASSIFIER_LOSSES.get(activation, "mse")
+
+
+def _ends_in_logits(architecture: Architecture) -> bool:
+    """Whether the output is linear, and not probabilities that were pooled or flattened since."""
+    learning = {tensor.layer for tensor in architecture.tensors if tensor.is_parameter}
+    if architecture.layers[-1].activation_name != "linear":
+        return False
+    for index, layer in reversed(list(enumerate(architecture.layers))):
+        if layer.activation_name != "linear" or index in learning:
+            return layer.activation_name not in _CLASSIFIER_LOSSES
+    return True
+
+
+def _loss_wanted(what: str, fitting: str) -> ValueError:
+    return ValueError(
+        f"{what} looks like class labels, and the network was imported without a loss. If its "
+        f"outputs are logits, set net.loss = {fitting!r}; for regression, net.loss = 'mse'. "
+        "from_torch also takes loss=."
+    )
 
 
 class Objective:
@@ -35,6 +57,8 @@ class Objective:
     Attributes:
         name, parameters: The loss as the engine knows it.
         function: Set where the loss is written in Python.
+        reads_logits: Whether a cross-entropy follows a linear output, and so applies the softmax
+            or the sigmoid itself.
     """
 
     def __init__(self, loss: LossLike, architecture: Architecture, scale_targets: bool) -> None:
@@ -44,8 +68,9 @@ class Objective:
         self.activation = architecture.layers[-1].activation_name
         self.function: PythonLoss | None = None
         self.parameters: tuple[float, ...] = ()
+        self._is_unstated = isinstance(loss, str) and loss == UNSTATED
         if isinstance(loss, str):
-            loss = _DEFAULTS.get(loss, loss)
+            loss = "mse" if self._is_unstated else _DEFAULTS.get(loss, loss)
         if isinstance(loss, Loss):
             self.name, self.parameters = loss.name, loss.parameters
             if len(self.parameters) not in (1, self.outputs):
@@ -59,7 +84,12 @@ class Objective:
             names = [name for name in _native.core.losses if name != "custom"]
             self.name = _checks.choice("Network: loss, unless an object or function,", loss, names)
         self.is_classifier = self.name in _CLASSIFIER_LOSSES.values()
+        self.reads_logits = self.is_classifier and _ends_in_logits(architecture)
         self._check_output_layer()
+        if scale_targets and self.reads_logits:
+            raise ValueError(
+                f"Network: scale_targets is for regression, not for {self.name!r}. Remove it."
+            )
         if scale_targets and self.activation in _BOUNDED_ACTIVATIONS:
             raise ValueError(
                 f"Network: scale_targets is for unbounded outputs, but the last activation is "
@@ -68,7 +98,7 @@ class Objective:
 
     def _check_output_layer(self) -> None:
         wanted = _OUTPUT_ACTIVATIONS.get(self.name)
-        if wanted and self.activation not in wanted:
+        if wanted and self.activation not in wanted and not self.reads_logits:
             raise ValueError(
                 f"Network: the loss {self.name!r} follows a {' or '.join(map(repr, wanted))} "
                 f"layer, but the last activation is {self.activation!r}. Change the activation, "
@@ -85,6 +115,17 @@ class Objective:
                 "or 'sigmoid' with loss='binary_cross_entropy'."
             )
 
+    def probabilities(self, outputs: Array) -> Array:
+        """Return (rows, outputs) as metrics take them: unchanged, unless they are logits."""
+        if not self.reads_logits:
+            return outputs
+        # In float64, where a logit just below 0 does not round to a probability of one half.
+        logits = outputs.astype(np.float64)
+        if self.name == "binary_cross_entropy":
+            return np.asarray(np.exp(-np.logaddexp(0, -logits)))
+        powers = np.exp(logits - logits.max(axis=1, keepdims=True))
+        return np.asarray(powers / powers.sum(axis=1, keepdims=True))
+
     def shape_targets(self, what: str, y: Array) -> Array:
         """Return class indices as (rows,) and anything else as (rows, outputs)."""
         rows, found = len(y), y.shape[1:]
@@ -100,6 +141,8 @@ class Objective:
             return np.broadcast_to(y.reshape(rows, 1), (rows, self.outputs))
         remedy = "Give the last layer one unit for each column of y."
         if found in ((), (1,)):
+            if self._is_unstated:
+                raise _loss_wanted(what, "cross_entropy")
             remedy += " For class indices, use 'softmax' with loss='cross_entropy'."
         raise ValueError(
             f"{what} has shape {y.shape}, but the network's output has {(rows, self.outputs)}. "
@@ -108,6 +151,9 @@ class Objective:
 
     def check_values(self, what: str, y: Array) -> None:
         """Refuse finite targets that the loss is not defined for."""
+        if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
+            is_one_hot = self.outputs > 1 and metrics.rows_sum_to_one(y)
+            raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
         if self.name == "poisson" and y.min() < 0:
             raise ValueError(
                 f"{what} holds {y.min():g}, but the Poisson loss takes no negative targets. "

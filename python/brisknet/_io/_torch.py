@@ -13,6 +13,7 @@ from brisknet import layers
 from brisknet._base._types import Array, Shape
 from brisknet._data import _arrays
 from brisknet._engine._architecture import check_input_shape
+from brisknet._engine._objective import UNSTATED
 from brisknet.layers._base import ActivationLike, Layer, ShapeError
 from brisknet.layers._window import CHANNELS_FIRST_REMEDY, require_axes
 from brisknet.network import Network
@@ -268,6 +269,11 @@ def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Netwo
         )
     is_double = any(value.dtype == torch.float64 for value in sequential.state_dict().values())
     defaults: dict[str, Any] = {"precision": "float64" if is_double else "float32"}
-    if len(net.shape) > 1 and net.layers and net.layers[-1].activation_name == "softmax":
+    activation = net.layers[-1].activation_name if net.layers else None
+    if activation == "linear":  # PyTorch's classifiers end so too, and leave the rest to the loss
+        defaults["loss"] = UNSTATED
+    elif activation == "softmax" and len(net.shape) > 1:
         defaults["loss"] = "mse"  # cross-entropy takes only a flat output
+    if options.get("loss") is None:
+        options.pop("loss", None)
     return Network(net.layers, input_shape, **(defaults | options))

@@ -90,13 +90,15 @@ def decision_boundary(
             f"{operation}: the network takes {net.input_shape}, and a plane has room for (2,). "
             "Train a network on two of the features."
         )
-    if (activation := net.layers[-1].activation_name) not in ("sigmoid", "softmax"):
+    objective = net._model.objective
+    activation = net.layers[-1].activation_name
+    if activation not in ("sigmoid", "softmax") and not objective.reads_logits:
         raise ValueError(
             f"{operation}: a {activation!r} output names no class. End the network with "
             "'sigmoid' or 'softmax'."
         )
     resolution = _checks.integer(f"{operation}: resolution", resolution, 2, 2000)
-    outputs = net._model.forward(operation, X)
+    outputs = objective.probabilities(net._model.forward(operation, X))
     points = _arrays.as_numbers(f"{operation}: X", X).reshape(-1, 2).astype(np.float64)
     count = max(outputs.shape[1], 2)
     classes = metrics.classes_of(outputs) if y is None else _labels(f"{operation}: y", y)
@@ -113,7 +115,8 @@ def decision_boundary(
     low, high = points.min(axis=0), points.max(axis=0)
     margin = 0.08 * np.where(high > low, high - low, np.maximum(np.abs(high), 1))
     xs, ys = np.linspace(low - margin, high + margin, resolution).T
-    scores = net.predict(np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2))
+    grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
+    scores = objective.probabilities(net.predict(grid))
     if scores.shape[1] == 1:
         scores = np.hstack([1 - scores, scores])
     scores = scores.reshape(resolution, resolution, count)
