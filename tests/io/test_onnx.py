@@ -130,6 +130,18 @@ def test_layer_norm_far_from_zero(precision, mean, path):
     assert_agrees(net, zoo.data(net)[0] + mean, path)
 
 
+@both_precisions
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_a_row_that_predict_would_refuse_gives_nan(name, precision, path):
+    net = zoo.build(name, precision=precision)
+    X = zoo.data(net, 4)[0].astype(precision)
+    expected = net.predict(X)
+    X.reshape(4, -1)[1:, 0] = np.nan, np.inf, -np.inf
+    expected[1:] = np.nan
+    net.export_onnx(path)
+    np.testing.assert_allclose(run(path, X)[0], expected, atol=1e-5, equal_nan=True)
+
+
 def test_bfloat16_is_exported_as_float32(path, tmp_path):
     zoo.build("table", precision="bfloat16").export_onnx(path)
     zoo.build("table").export_onnx(tmp_path / "float32.onnx")

@@ -20,6 +20,10 @@ def predict(state: State, x: Value) -> Value:
     config, weights = state.config, state.arrays["weights"]
     architecture = Architecture(config.layers, config.input_shape, config.scale_targets)
     owned = list(zip(architecture.tensors, weights, strict=True))
+    # A graph cannot refuse a row as `predict` does, and a ReLU or a pooling may swallow a NaN.
+    # This is 0 for a finite row, and NaN for any other.
+    flat = x.flatten()
+    alarm = (flat - flat).apply("ReduceMean", axes=[1])
     if architecture.shapes[0] != x.shape:
         x = x.reshape(architecture.shapes[0])
     for index, layer in enumerate(config.layers):
@@ -29,4 +33,4 @@ def predict(state: State, x: Value) -> Value:
     if config.scale_targets:
         mean, deviation = weights[-2:]
         x = x * deviation + mean
-    return x
+    return x + alarm
