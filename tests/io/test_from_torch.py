@@ -113,6 +113,16 @@ def test_the_network_trains_on_its_own_copy():
     assert torch.equal(model[0].weight, weight)
 
 
+def test_frozen_modules_stay_frozen():
+    model = randomized([nn.Linear(4, 3), nn.ReLU(), nn.LayerNorm(3), nn.Linear(3, 1)])
+    model[:3].requires_grad_(False)
+    net = bk.from_torch(model, 4)
+    before = net.get_weights()
+    net.fit(*regression(20), epochs=1)
+    kept = list(map(np.array_equal, before, net.get_weights()))
+    assert kept == [True] * 4 + [False] * 2
+
+
 X, CLASSES = classification(60)
 # The targets, the loss that they call for, and PyTorch's form of it.
 LABELS = {
@@ -208,6 +218,7 @@ IMAGE = (8, 8, 2)
         ([nn.ReLU(), nn.Sequential(nn.LSTM(4, 4))], 4, r"module\[1\]\[0\] \(LSTM\) has no"),
         ([Scaled(4, 4)], 4, "Scaled"),
         ([hooked(nn.ReLU())], 4, "hook"),
+        ([nn.utils.spectral_norm(nn.Linear(4, 4))], 4, "hook"),
         ([nn.GELU("tanh")], 4, "GELU.*approximate='tanh'"),
         ([nn.ELU(0.5)], 4, "alpha=0.5"),
         ([nn.Softplus(2)], 4, "beta=2"),

@@ -46,6 +46,10 @@ class _Translation:
         else:
             self.add(layers.Activation(activation))
 
+    def freeze_last(self) -> None:
+        last: Any = self.layers[-1]
+        self.layers[-1] = replace(last, trainable=False)
+
     def require_channels(self, count: int) -> None:
         if count == self.shape[-1]:
             return
@@ -212,10 +216,19 @@ def _is_sequential(module: Any) -> bool:
     return getattr(getattr(module, "forward", None), "__func__", None) is nn.Sequential.forward
 
 
+def _has_hook(module: Any) -> bool:
+    """PyTorch lists a module's hooks only through the handle of one, so add one for a moment."""
+    for register in (module.register_forward_hook, module.register_forward_pre_hook):
+        with register(lambda *arguments: None) as handle:
+            if len(handle.hooks_dict_ref()) > 1:
+                return True
+    return False
+
+
 def _leaves(module: Any, place: str) -> Iterator[tuple[str, Any]]:
     """Yield each module that computes something, after the words that name it in a message."""
     what = f"from_torch: {place} ({type(module).__name__})"
-    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):
+    if _has_hook(module) or "forward" in vars(module):
         raise ValueError(f"{what} has a hook, which may change its result. Remove the hook.")
     if _is_sequential(module):
         for index, child in enumerate(module):  # `children` would skip a module's second use
@@ -258,6 +271,8 @@ def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Netwo
             if type(module) in _AXES:
                 require_axes(net.shape, _AXES[type(module)])
             _TRANSLATIONS[type(module)](net, module)
+            if {weight.requires_grad for weight in module.parameters()} == {False}:
+                net.freeze_last()
         except ShapeError as error:
             raise ValueError(f"{what} got an input of shape {net.shape}, but {error}") from None
         except (ValueError, TypeError) as error:
