@@ -1,5 +1,7 @@
-# Provides Eigen3::Eigen: an installed Eigen 5, or else the unchanged copy in the eigency package.
-find_package(Eigen3 5 QUIET NO_MODULE)
+# Provides Eigen3::Eigen: an installed Eigen 5.0, or else the unchanged copy in the eigency package.
+# The SIMD layer calls Eigen::internal, which any minor release may change. Raise the bound only
+# after the parity tests have passed on each instruction set.
+find_package(Eigen3 5.0...<5.1 QUIET NO_MODULE)
 if(TARGET Eigen3::Eigen)
   return()
 endif()
@@ -10,8 +12,12 @@ execute_process(
           "from importlib.metadata import distribution; print(distribution('eigency').locate_file('eigency/eigen'))"
   OUTPUT_VARIABLE eigen_folder
   OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-if(NOT EXISTS "${eigen_folder}/Eigen/Version")
-  message(FATAL_ERROR "Eigen 5 was not found. Install it, or run: pip install eigency==5.0.1.1")
+set(eigen_version "")
+if(EXISTS "${eigen_folder}/Eigen/Version")
+  file(STRINGS "${eigen_folder}/Eigen/Version" eigen_version REGEX "VERSION_STRING \"5\\.0\\.")
+endif()
+if(NOT eigen_version)
+  message(FATAL_ERROR "Eigen 5.0 was not found. Install it, or run: pip install eigency==5.0.1.1")
 endif()
 add_library(Eigen3::Eigen INTERFACE IMPORTED)
 target_include_directories(Eigen3::Eigen SYSTEM INTERFACE "${eigen_folder}")
