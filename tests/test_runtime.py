@@ -127,7 +127,7 @@ def test_another_thread_cannot_change_a_network_in_training():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_another_thread_cannot_train_an_estimator_in_training():
     def intrude(estimator, X, y):
-        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="in training"):
+        with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="another thread"):
             pool.submit(mlp.fit, X, -y).result()
         return estimator.score(X, y)
 

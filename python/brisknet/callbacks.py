@@ -1,15 +1,14 @@
 """Code that `fit` runs after each epoch."""
 
-import math
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Literal, TypeAlias
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Protocol, TypeAlias
 
 from brisknet import metrics
 from brisknet._base import _checks
+from brisknet._base._best import Best
 from brisknet._base._types import Array, PathLike
-
-if TYPE_CHECKING:
-    from brisknet.network import Network
+from brisknet._engine._state import Bookmark
 
 __all__ = [
     "Callback",
@@ -34,6 +33,16 @@ class History(dict[str, list[float]]):
     best_epoch: int | None = None
 
 
+class Trainee(Protocol):
+    """What the callbacks here need of a `Network`."""
+
+    def get_weights(self) -> list[Array]: ...
+    def set_weights(self, arrays: Sequence[Array]) -> None: ...
+    def save(self, path: PathLike) -> None: ...
+    def _save_with_score(self, path: PathLike, score: dict[str, Any]) -> None: ...
+    def _saved_score(self, path: PathLike) -> dict[str, Any]: ...
+
+
 class Run:
     """One call of `fit`, as a callback sees it.
 
@@ -42,10 +51,20 @@ class Run:
         epochs: The most epochs that this call will train.
         epoch: The index of the epoch that just ended, from 0 in each call.
         history: The values so far. Its keys are there before the first epoch.
+        is_mid_epoch: Whether `time_limit` has cut the last epoch short.
     """
 
-    def __init__(self, network: "Network", epochs: int, history: History) -> None:
-        self.network = network
+    def __init__(
+        self,
+        network: Trainee,
+        epochs: int,
+        history: History,
+        bookmark: Bookmark,
+        fingerprint: Callable[[str], int],
+    ) -> None:
+        self.network: Any = network  # a user's callback may use all of `Network`
+        self._bookmark, self._fingerprint = bookmark, fingerprint
+        self.is_mid_epoch = False
         self.epochs = epochs
         self.epoch = -1
         self.history = history
@@ -79,7 +98,10 @@ CallbackLike: TypeAlias = Callback | Callable[[Run], object]
 
 
 class Monitor(Callback):
-    """The base of the callbacks that wait for a value to improve. Each fit starts afresh."""
+    """The base of the callbacks that wait for a value to improve.
+
+    Each fit starts afresh, unless it finishes an interrupted one.
+    """
 
     def __init__(
         self, monitor: str, patience: int, min_delta: float, mode: Literal["min", "max"] | None
@@ -108,20 +130,22 @@ class Monitor(Callback):
                 f"fit: {type(self).__name__} watches {self.monitor!r}, but this fit records only "
                 f"{', '.join(map(repr, run.history))}. {remedy}"
             )
-        self._to_beat = math.inf
-        self._waited = 0
+        data = run._fingerprint(self.monitor)
+        self._key = f"{type(self).__name__}/{self.monitor}/{self.mode}/{self.patience}/{data}"
+        self._best = Best(*run._bookmark.monitors.get(self._key, ()))
+        self._best.weights = run._bookmark.weights.get(self._key)
 
     def _cost(self, run: Run) -> float:
         """Return the latest value, signed so that less is better."""
         value = run.history[self.monitor][-1]
         return value if self.mode == "min" else -value
 
-    def _out_of_patience(self, cost: float) -> bool:
-        if cost < self._to_beat:
-            self._to_beat, self._waited = cost - self.min_delta, 0
-        else:
-            self._waited += 1
-        return self._waited >= self.patience
+    def _remember(self, run: Run) -> None:
+        """Put the patience and the best weights where a saved network will hold them."""
+        best = self._best
+        if best.weights is not None:
+            run._bookmark.weights[self._key] = best.weights
+        run._bookmark.monitors[self._key] = best.cost, best.mark, best.waited
 
 
 class EarlyStopping(Monitor):
@@ -147,24 +171,29 @@ class EarlyStopping(Monitor):
         super().__init__(monitor, patience, min_delta, mode)
         self.restore_best = _checks.flag("EarlyStopping: restore_best", restore_best)
 
-    def on_fit_begin(self, run: Run) -> None:
-        super().on_fit_begin(run)
-        self._best = math.inf
-        self._weights: list[Array] | None = None
-
     def on_epoch_end(self, run: Run) -> None:
-        cost = self._cost(run)
-        if cost < self._best:
-            self._best, run.history.best_epoch = cost, run.epoch
+        if run.is_mid_epoch:  # a resumed fit will count this epoch, once it is whole
+            return
+        if self._best.record(self._cost(run), self.min_delta):
+            run.history.best_epoch = run.epoch
             if self.restore_best:
-                self._weights = run.network.get_weights()
-        if self._out_of_patience(cost):
+                self._best.weights = run.network.get_weights()
+        self._remember(run)
+        if self._best.waited >= self.patience:
             run.stop("early_stopping")
 
     def on_fit_end(self, run: Run) -> None:
-        if self._weights is not None:
-            run.network.set_weights(self._weights)
-            self._weights = None
+        weights, self._best.weights = self._best.weights, None
+        if run.is_mid_epoch and self._cost(run) < self._best.cost:
+            run.history.best_epoch, weights = run.epoch, None
+        is_unfinished = run.is_mid_epoch or (run.stopped and run.epoch + 1 < run.epochs)
+        if not is_unfinished or run.history.stop_reason == "early_stopping":
+            run._bookmark.monitors.pop(self._key, None)
+            run._bookmark.weights.pop(self._key, None)
+        elif weights is not None:
+            run._bookmark.weights.setdefault("last", run.network.get_weights())
+        if weights is not None:
+            run.network.set_weights(weights)
 
 
 class ReduceOnPlateau(Monitor):
@@ -201,11 +230,15 @@ class ReduceOnPlateau(Monitor):
             )
 
     def on_epoch_end(self, run: Run) -> None:
-        if self._out_of_patience(self._cost(run)):
-            self._waited = 0
+        if run.is_mid_epoch:  # a resumed fit will count this epoch, once it is whole
+            return
+        self._best.record(self._cost(run), self.min_delta)
+        if self._best.waited >= self.patience:
+            self._best.waited = 0
             rate = run.history["learning_rate"][-1]
             if rate > self.min_rate:
                 run.network.learning_rate = max(rate * self.factor, self.min_rate)
+        self._remember(run)
 
 
 class Checkpoint(Monitor):
@@ -216,7 +249,9 @@ class Checkpoint(Monitor):
     Args:
         path: The file, for `brisknet.load`.
         every: Save after every so many epochs, and when the fit ends.
-        monitor: Instead, save whenever this key of the history is the best of this fit.
+        monitor: Instead, save whenever this key of the history beats the file's. The file holds
+            its value. That is ignored only if another `Checkpoint` measured it on other targets or
+            with another loss.
         mode: As for `EarlyStopping`.
     """
 
@@ -232,6 +267,7 @@ class Checkpoint(Monitor):
         self.path = path
         self.every = _checks.integer("Checkpoint: every", every)
         self.keeps_best = monitor is not None
+        self._written: dict[str, Any] = {}
         if self.keeps_best and self.every != 1:
             raise ValueError("Checkpoint: pass every or monitor, not both.")
 
@@ -240,14 +276,25 @@ class Checkpoint(Monitor):
 
         super().on_fit_begin(run)
         _atomic.check_target("Checkpoint", self.path)
+        if self.keeps_best:
+            self._measure = f"{self.monitor}/{self.mode}/{run._fingerprint(self.monitor)}"
+            if self.monitor.removeprefix("val_") == "loss":
+                loss = run.network.loss
+                name = getattr(loss, "__name__", type(loss).__name__) if callable(loss) else loss
+                self._measure += f"/{name}"
+            saved = run.network._saved_score(self.path)
+            if saved and (saved == self._written or saved["measure"] == self._measure):
+                self._best.cost = saved["cost"]
 
     def on_epoch_end(self, run: Run) -> None:
-        if self.keeps_best:
-            is_due = not self._out_of_patience(self._cost(run))
-        else:
-            is_due = (run.epoch + 1) % self.every == 0
-        if is_due:
-            run.network.save(self.path)
+        if not self.keeps_best:
+            if (run.epoch + 1) % self.every == 0:
+                run.network.save(self.path)
+        elif self._best.record(cost := self._cost(run)):
+            # JSON has no infinity.
+            score = {"measure": self._measure, "cost": max(cost, -sys.float_info.max)}
+            run.network._save_with_score(self.path, score)
+            self._written = score
 
     def on_fit_end(self, run: Run) -> None:
         if not self.keeps_best:

@@ -2,6 +2,7 @@
 
 A Python function `loss(outputs, targets) -> (mean value, gradient with respect to outputs)` is a
 loss too. It is called once a batch; if rows are weighted, also with `sample_weight=`.
+`targets` has the dtype of `outputs`, and a y of one axis always arrives as a column, (rows, 1).
 """
 
 from collections.abc import Callable, Sequence

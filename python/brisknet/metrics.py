@@ -58,9 +58,29 @@ def _are_indices(values: Array, count: float) -> bool:
     return bool(is_whole and values.min() >= 0 and values.max() < count)
 
 
-def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
+def _weighed(
+    targets: Array, outputs: Array, weights: Array | None
+) -> tuple[Array, Array, Array | None]:
+    """Leave out the rows of weight 0, since 0 times an error that overflows is NaN."""
+    if weights is None or np.all(weights):
+        return targets, outputs, weights
+    targets = _arrays.as_numbers("metric: targets", targets)
+    outputs = _arrays.as_numbers("metric: outputs", outputs)
+    weights = _arrays.as_sample_weight("metric: sample_weight", weights, len(targets))
+    if not weights.any():
+        raise ValueError("metric: every row's weight is zero. Give some a positive weight.")
+    if len(outputs) != len(targets):  # which `_paired` reports
+        return targets, outputs, weights
+    return targets[weights > 0], outputs[weights > 0], weights[weights > 0]
+
+
+def _hits(
+    targets: Array, outputs: Array, several_labels: bool | None = None
+) -> tuple[Array | None, Array]:
     """Return each row's true class, or None for several labels a row, and its share of hits."""
     targets, outputs = _paired(targets, outputs)
+    if _arrays.first_nan_row(outputs) is not None:
+        raise ValueError("metric: outputs holds NaN, which names no class. Scale the inputs.")
     if outputs.shape[1] == 1 and outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
         targets, outputs = targets[:, 0], outputs[:, 0]
     if targets.ndim == 2 and (targets.min() < 0 or targets.max() > 1):
@@ -69,7 +89,7 @@ def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
             f"{targets.min():g} to {targets.max():g}. Recode labels as 0 and 1, give each class an "
             "output, or score a regression with 'mae' or 'r2'."
         )
-    if is_multilabel(targets):
+    if is_multilabel(targets) if several_labels is None else several_labels:
         return None, ((targets >= 0.5) == (outputs >= 0.5)).sum(axis=1) / targets.shape[1]
     classes = classes_of(targets)
     return classes, classes == classes_of(outputs)
@@ -77,6 +97,7 @@ def _hits(targets: Array, outputs: Array) -> tuple[Array | None, Array]:
 
 def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The share of rows whose class is right; with several labels a row, the share of labels."""
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     _, hits = _hits(targets, outputs)
     if sample_weight is None:
         return float(hits.sum()) / len(hits)  # on a few rows, `mean` takes several times as long
@@ -85,11 +106,21 @@ def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None)
 
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of the accuracies within each class that occurs."""
-    classes, hits = _hits(targets, outputs)
-    if classes is None:
-        raise ValueError("balanced_accuracy: each row must have one class. Use accuracy.")
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
+    found, hits = _hits(targets, outputs)
+    classes = _one_class_a_row(found)
     totals = np.bincount(classes, sample_weight)
     right = np.bincount(classes, hits if sample_weight is None else hits * sample_weight)
+    return _mean_recall(right, totals)
+
+
+def _one_class_a_row(classes: Array | None) -> Array:
+    if classes is None:
+        raise ValueError("balanced_accuracy: each row must have one class. Use accuracy.")
+    return classes
+
+
+def _mean_recall(right: Array, totals: Array) -> float:
     return float(np.mean(right[totals > 0] / totals[totals > 0]))
 
 
@@ -103,6 +134,7 @@ def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
 
 def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean squared error over rows and outputs."""
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     errors = np.subtract(*_columns(targets, outputs))
     return float(np.average(errors**2, axis=0, weights=sample_weight).mean())
 
@@ -114,17 +146,23 @@ def rmse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> 
 
 def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean absolute error over rows and outputs."""
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     errors = np.subtract(*_columns(targets, outputs))
     return float(np.average(np.abs(errors), axis=0, weights=sample_weight).mean())
 
 
 def r2(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """1 - mse / variance, averaged over outputs. A constant target scores 1 if met, else 0."""
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     targets, outputs = _columns(targets, outputs)
     error = np.average((targets - outputs) ** 2, axis=0, weights=sample_weight)
     shifted = targets - targets[0]  # so that a constant's variance is exactly 0
     centred = shifted - np.average(shifted, axis=0, weights=sample_weight)
     variance = np.average(centred**2, axis=0, weights=sample_weight)
+    return _explained(error, variance)
+
+
+def _explained(error: Array, variance: Array) -> float:
     unexplained = np.divide(error, variance, out=(error > 0).astype(float), where=variance > 0)
     return float(1 - unexplained.mean())
 

@@ -1,14 +1,17 @@
 """The network: layers, a loss and an optimizer around one native engine."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from brisknet import inspection, metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike, Shape
 from brisknet._engine._guard import Guard
-from brisknet._engine._model import Model
+from brisknet._engine._model import DivergenceError, Model
 from brisknet._engine._state import Config, State, Unsaved
 from brisknet._fit import _training
 from brisknet._fit._training_data import TrainingData
@@ -113,7 +116,8 @@ class Network:
             class_weight: A factor by label, or "balanced". It weights "val_loss" too.
             metrics: Names or functions, scored on the validation rows or else the training rows.
             callbacks: Such as `EarlyStopping()`, or functions of the `Run`, called each epoch.
-            time_limit: Seconds after which to stop, in mid-epoch too.
+            time_limit: Seconds after which to stop, in mid-epoch too. The next fit on the same
+                rows and batch size finishes that epoch as its first.
 
         Raises:
             DivergenceError: The loss became NaN or infinite. The weights go back to before that
@@ -174,14 +178,22 @@ class Network:
     def predict_classes(self, X: Data) -> Array:
         """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5."""
         objective = self._model.objective
-        if objective.outputs == 1 and objective.reads_logits:
-            return metrics.classes_of(objective.probabilities(self.predict(X)))
-        if objective.outputs == 1 and objective.activation != "sigmoid":
+        if (
+            objective.outputs == 1
+            and objective.activation != "sigmoid"
+            and not objective.reads_logits
+        ):
             raise ValueError(
                 f"predict_classes: one {objective.activation!r} output names no class. Use "
                 "predict, end the network with 'sigmoid', or use loss='binary_cross_entropy'."
             )
-        return metrics.classes_of(self.predict(X))
+        outputs = self.predict(X)
+        if not math.isfinite(outputs.item(outputs.argmax())):  # argmax stops at the first NaN
+            row = int(np.isfinite(outputs.max(axis=1)).argmin())
+            raise DivergenceError.in_outputs("predict_classes", row)
+        return metrics.classes_of(
+            objective.probabilities(outputs) if objective.outputs == 1 else outputs
+        )
 
     def evaluate(
         self, X: Data, y: Data, sample_weight: Data = None, *, metrics: MetricsLike = ()
@@ -193,7 +205,7 @@ class Network:
         examples = model.batch("evaluate", X, y, sample_weight, scan=False)
         writes = model.writes_ended
         try:
-            scores = model.evaluate(model.feed(examples), chosen)
+            scores = model.evaluate("evaluate", model.feed(examples), chosen)
         except model.core.NonFiniteError as error:
             raise model.non_finite_error("evaluate: X", X, error) from None
         model.require_no_write("evaluate", writes)
@@ -289,6 +301,23 @@ class Network:
 
         optimizer_state = _checks.flag("save: optimizer_state", optimizer_state)
         _files.save(path, "network", _files.Contents([self]), optimizer_state=optimizer_state)
+
+    def _save_with_score(self, path: PathLike, score: dict[str, Any]) -> None:
+        from brisknet._io import _files
+
+        _files.save(path, "network", _files.Contents([self], {"score": score}))
+
+    def _saved_score(self, path: PathLike) -> dict[str, Any]:
+        """Return the score in a `Checkpoint`'s file, or nothing if there is no such file."""
+        from brisknet._io import _atomic
+        from brisknet._io._files import container
+
+        try:
+            record, _ = container.read(_atomic.as_path("Checkpoint", path))
+            score = record["description"]["score"]
+            return {"measure": str(score["measure"]), "cost": float(score["cost"])}
+        except (FileNotFoundError, *container.MALFORMED):
+            return {}
 
     @staticmethod
     def _from_contents(contents: "Contents") -> "Network":

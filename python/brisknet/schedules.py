@@ -82,7 +82,8 @@ class InverseTime(Schedule):
 class FiniteSchedule(Schedule):
     """A schedule that lasts `steps` steps and then keeps its last rate.
 
-    Without `steps` it spans each call of `fit`, from that call's first step to its last.
+    Without `steps` it spans each call of `fit`, from that call's first step to its last. With
+    them, a fit that begins after the end is refused if the last rate is next to 0.
     """
 
     steps: int | None = None

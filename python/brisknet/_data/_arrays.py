@@ -125,6 +125,41 @@ def refuse_masked(what: str, value: Data) -> None:
     parts = value if isinstance(value, (list, tuple)) else [value]
     if masked and any(isinstance(p, masked.MaskedArray) and masked.is_masked(p) for p in parts):
         raise ValueError(f"{what} has masked values. {_GAP_REMEDY}")
+    refuse_null_categories(what, value)
+
+
+def refuse_null_categories(what: str, value: Data) -> None:
+    """Arrow's conversion to an array turns a dictionary column's nulls into its last category."""
+    arrow = sys.modules.get("pyarrow")
+    if arrow is None:
+        return
+    columns: list[tuple[str, Any]] = []
+    if isinstance(value, (arrow.Table, arrow.RecordBatch)):
+        columns = [
+            (f", column {field.name!r}", value.column(index))
+            for index, field in enumerate(value.schema)
+            if arrow.types.is_dictionary(field.type)
+        ]
+    elif isinstance(value, (arrow.Array, arrow.ChunkedArray)):
+        columns = [("", value)] if arrow.types.is_dictionary(value.type) else []
+    for place, column in columns:
+        if column.null_count:
+            row = np.asarray(column.is_null()).argmax()
+            raise ValueError(
+                f"{what} has missing values, the first in row {row}{place}. {_GAP_REMEDY}"
+            )
+
+
+def from_record_batch(value: Data) -> Data:
+    """Return an Arrow batch as a table, whose names other libraries read, and else the value."""
+    arrow = sys.modules.get("pyarrow")
+    is_batch = arrow is not None and isinstance(value, arrow.RecordBatch)
+    return arrow.Table.from_batches([value]) if arrow and is_batch else value
+
+
+def first_nan_row(outputs: Array) -> int | None:
+    position = outputs.argmax()  # stops at the first NaN, and is the quickest test on one row
+    return int(position) // outputs[0].size if math.isnan(outputs.item(position)) else None
 
 
 def refuse_text_and_times(what: str, value: Data) -> None:

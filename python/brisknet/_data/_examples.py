@@ -1,5 +1,6 @@
-"""Checked training data: its validation split and its class weights."""
+"""Checked training data: its selection of rows and its class weights."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
+
+_FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 256, 1024
 
 
 class Examples(NamedTuple):
@@ -48,41 +51,26 @@ class Examples(NamedTuple):
             return np.bincount(targets.astype(np.intp, copy=False), weights, classes)
         return np.asarray(weights @ _class_shares(targets))
 
-    def split(self, fraction: float, stratify: bool, seed: int) -> tuple["Examples", "Examples"]:
-        """Return the training and the validation rows. The same data and seed split alike."""
-        total = self.size
-        wanted = round(fraction * total)
-        if not 2 <= wanted < total:
-            raise ValueError(
-                f"fit: validation_fraction={fraction:g} of {total} rows leaves {wanted} to "
-                f"validate and {total - wanted} to train on, but it takes at least 2 and 1. "
-                "Use more rows, another fraction, or validation_data."
-            )
-        classes = np.zeros(total, np.int64)
-        if stratify and not metrics.is_multilabel(self.targets):
-            classes = metrics.classes_of(self.targets)
-        counts = np.bincount(classes)
-        shuffled = np.random.default_rng(seed).permutation(total)
-        by_class = shuffled[np.argsort(classes[shuffled], kind="stable")]
-        ends = np.cumsum(counts) - counts + _quotas(counts, wanted)
-        held_out = np.zeros(total, bool)
-        held_out[by_class] = np.arange(total) < np.repeat(ends, counts)
-        if not held_out.any():
-            raise ValueError(
-                "fit: every class has one row, so none can be held out. Pass validation_data."
-            )
-        training, validation = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-        return self._replace(rows=training), self._replace(rows=validation)
+    def fingerprint(self) -> int:
+        """Return a checksum of a sample of the targets, which tells one data set from another."""
+        rows = len(self.targets)
+        sample = self.targets[:: -(-rows // _FINGERPRINT_ROWS)]
+        sample = sample.reshape(len(sample), -1)[:, :_FINGERPRINT_COLUMNS]
+        return zlib.crc32(sample.astype(np.float64).tobytes(), rows % 2**32)
 
 
-def _quotas(counts: Array, wanted: int) -> Array:
-    """Share out the validation rows in proportion. Every class keeps a row to train on."""
-    quotas, remainders = np.divmod(counts * wanted, counts.sum())
-    # Spare rows go first to the classes that have none yet, then by the largest remainder.
-    order = np.lexsort((-remainders, quotas > 0))
-    order = order[quotas[order] + 1 < counts[order]]
-    quotas[order[: wanted - quotas.sum()]] += 1
-    return np.asarray(quotas)
+def without_idle_targets(targets: Array, weights: Array) -> Array:
+    """Give the rows of weight 0 another row's target, so that theirs can upset no check or sum."""
+    if weights.all():
+        return targets
+    targets = np.array(targets)
+    if weights.any():
+        targets[weights == 0] = targets[(weights > 0).argmax()]
+    else:  # label 0, or all probability on the first class
+        targets[...] = 0
+        if targets.ndim > 1:
+            targets[:, 0] = 1 if targets.shape[1] > 1 else 0
+    return targets
 
 
 def _class_shares(targets: Array) -> Array:

@@ -9,11 +9,11 @@ import numpy as np
 
 from brisknet._base import _checks, _native
 from brisknet._base._types import Array, Data
-from brisknet._data import _arrays
-from brisknet._data._examples import Examples
+from brisknet._data import _arrays, _tally
+from brisknet._data._examples import Examples, without_idle_targets
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._objective import Objective
-from brisknet._engine._state import Config, State
+from brisknet._engine._state import Bookmark, Config, State
 from brisknet.layers import Dense, Standardize
 from brisknet.metrics import Metric
 from brisknet.optimizers import GradientDescent
@@ -35,6 +35,13 @@ class DivergenceError(ArithmeticError, ValueError):
             "scale_targets=True), lower the learning rate, or set the optimizer's clip_norm."
         )
 
+    @classmethod
+    def in_outputs(cls, operation: str, row: int) -> "DivergenceError":
+        return cls(
+            f"{operation}: the outputs for row {row} overflow and are not finite (NaN or "
+            'infinity). Scale the inputs as in training, or use precision="float64".'
+        )
+
 
 class Feed(NamedTuple):
     """Examples as the loss sees them: targets scaled, and class weights multiplied in."""
@@ -50,6 +57,7 @@ class Model:
 
     Attributes:
         target_scale: [mean, deviation] of each output with `scale_targets`, else empty.
+        shown_share: The part of the minimised loss that `train` reports.
         writes_begun, writes_ended: Count the writes to the weights from Python. Readers take no
             lock: they note the second before they start, and compare it with the first after.
     """
@@ -74,11 +82,53 @@ class Model:
         self.scaling_fitted = False
         self.feature_names: tuple[str, ...] | None = None
         self.schedule_span = (0, 0)
+        self.bookmark: Bookmark | None = None
+        self.shown_share = 1.0
         self.writes_begun = self.writes_ended = 0
+        self._epoch_start = (0, 0)  # the engine's "epochs" and "steps" when an epoch last began
 
     @property
     def learning_rate(self) -> Rate | None:
         return getattr(self.config.optimizer, "learning_rate", None)
+
+    # The engine's counters and settings
+
+    @property
+    def epochs(self) -> int:
+        return self.engine.epochs
+
+    @property
+    def optimizer_steps(self) -> int:
+        return self.engine.optimizer_steps
+
+    @property
+    def epoch_steps(self) -> int:
+        """The steps taken in an unfinished epoch."""
+        epochs, steps = self._epoch_start
+        return self.engine.steps - steps if self.engine.epochs == epochs else 0
+
+    @property
+    def max_threads(self) -> int:
+        return self.engine.max_threads
+
+    @max_threads.setter
+    def max_threads(self, count: int) -> None:
+        self.engine.max_threads = count
+
+    def set_objective_per_weight(self, objective: Objective, l2: float, scale: float) -> None:
+        """Minimise (scale * sum(weight * loss) + l2 / 2 * sum(W**2)) / the batch's total weight."""
+        self.objective = objective
+        self.engine.set_objective(objective.name, objective.parameters, l2, scale, per_weight=True)
+
+    def set_update_rule(self, rule: str, **options: Any) -> None:
+        """Choose a rule that no `Optimizer` describes. The moments stay."""
+        self.engine.set_optimizer(rule, **options)
+
+    def reset_optimizer(self) -> None:
+        self.engine.reset_optimizer()
+
+    def penalty(self) -> float:
+        return self.engine.penalty()
 
     # Weights and state
 
@@ -165,7 +215,9 @@ class Model:
         if self.engine.optimizer_steps:
             arrays |= {store: self.read(store) for store in _MOMENTS}
         counters = {name: getattr(self.engine, name) for name in _COUNTERS}
-        history = self.scaling_fitted, self.feature_names, self.schedule_span
+        counters["epoch_steps"] = self.epoch_steps
+        bookmark = self.bookmark and self.bookmark.copy()
+        history = self.scaling_fitted, self.feature_names, self.schedule_span, bookmark
         return State(self.config, arrays, counters, *history)
 
     @classmethod
@@ -183,7 +235,8 @@ class Model:
         for name in _COUNTERS:
             setattr(self.engine, name, state.counters[name])
         self.scaling_fitted, self.feature_names = state.scaling_fitted, state.feature_names
-        self.schedule_span = state.schedule_span
+        self.schedule_span, self.bookmark = state.schedule_span, state.bookmark
+        self._epoch_start = self.engine.epochs, self.engine.steps - state.counters["epoch_steps"]
 
     # Data
 
@@ -211,6 +264,10 @@ class Model:
         row, column = error.args
         return _arrays.non_finite_error(what, given, row, column, self.dtype.name)
 
+    def scan(self, rows: Data) -> None:
+        """Raise NonFiniteError if a value is not finite in the compute type."""
+        self.engine.check_finite(self.view(rows))
+
     def check_finite(self, what: str, rows: Data, given: Data) -> None:
         """Check the `rows` that were read from what the user has `given`."""
         try:
@@ -235,17 +292,35 @@ class Model:
             )
         if scan:
             self.check_finite(f"{prefix} X", inputs, X)
-        self.check_finite(what, targets.reshape(rows, -1), y)
-        targets = self.objective.shape_targets(what, targets)
-        self.objective.check_values(what, targets)
         weights = None
         if sample_weight is not None:
-            what = f"{prefix} sample_weight"
-            weights = _arrays.as_sample_weight(what, sample_weight, rows)
-            self.check_finite(what, weights[:, None], weights)
+            name = f"{prefix} sample_weight"
+            weights = _arrays.as_sample_weight(name, sample_weight, rows)
+            self.check_finite(name, weights[:, None], weights)
             if self.objective.function:
-                _checks.takes_sample_weight(f"{what} is given, but the loss", self.config.loss)
-        return Examples(inputs, targets, weights)
+                _checks.takes_sample_weight(f"{name} is given, but the loss", self.config.loss)
+        return Examples(inputs, self.read_targets(what, targets, y, weights), weights)
+
+    def read_targets(
+        self,
+        what: str,
+        targets: Array,
+        given: Data,
+        weights: Array | None,
+        *,
+        is_finite: bool = False,
+    ) -> Array:
+        """Check and shape the `targets` read from `given`. A row of weight 0 may hold anything."""
+        if weights is not None:
+            if self.objective.is_classifier:  # valid labels stay, since they stratify a split
+                with contextlib.suppress(ValueError):
+                    return self.read_targets(what, targets, given, None)
+            targets = without_idle_targets(targets, weights)
+        if not is_finite:
+            self.check_finite(what, targets.reshape(len(targets), -1), given)
+        targets = self.objective.shape_targets(what, targets)
+        self.objective.check_values(what, targets)
+        return targets
 
     def feed(self, examples: Examples, class_weights: Array | None = None) -> Feed:
         targets, weights = examples.targets, examples.loss_weights(class_weights)
@@ -276,6 +351,11 @@ class Model:
 
     # Running
 
+    def predict(self, inputs: Data, layer: int = -1, activated: bool = True) -> Array:
+        """Return a layer's values for inputs that were read already. Raises NonFiniteError."""
+        view = inputs if type(inputs) is np.ndarray else self.view(inputs)
+        return self.engine.predict(view, layer, activated)
+
     def forward(self, operation: str, X: Data, layer: int = -1, activated: bool = True) -> Array:
         what = f"{operation}: X"
         inputs, writes = self.view(self.read_inputs(what, X)), self.writes_ended
@@ -294,29 +374,73 @@ class Model:
             outputs += mean
         return outputs
 
-    def evaluate(self, feed: Feed, metrics: dict[str, Metric]) -> dict[str, float]:
-        examples = feed.examples
-        loss, outputs = self.engine.evaluate(feed.dataset, examples.rows)
-        if self.objective.function:
-            loss, _ = self.objective.function.apply(
-                outputs.copy(), feed.targets, feed.weights, examples.selection
-            )
-        scores = {"loss": loss + self.engine.penalty()}
-        if metrics:
-            targets, outputs = examples.targets[examples.selection], self.unscale(outputs)
-            outputs, weights = self.objective.probabilities(outputs), examples.weights
-            options = {} if weights is None else {"sample_weight": weights[examples.selection]}
-            scores |= {name: float(f(targets, outputs, **options)) for name, f in metrics.items()}
-        return scores
+    def score_pieces(self, operation: str, feed: Feed) -> Iterator[tuple[Examples, float, Array]]:
+        """Yield some rows at a time, with their loss without the penalty and their outputs."""
+        for piece in _tally.pieces(feed.examples, self.objective.outputs):
+            loss, outputs = self.engine.evaluate(feed.dataset, piece.rows)
+            if _arrays.first_nan_row(outputs) is not None:
+                rows = np.arange(len(piece.targets))[piece.selection]
+                is_bad = np.isnan(outputs).any(axis=1)
+                if piece.weights is not None:
+                    is_bad &= piece.weights[rows] > 0
+                if is_bad.any():
+                    raise DivergenceError.in_outputs(operation, rows[is_bad.argmax()])
+            if self.objective.function:
+                loss, _ = self.objective.function.apply(
+                    outputs.copy(), feed.targets, feed.weights, piece.selection
+                )
+            yield piece, loss, outputs
+
+    def evaluate(self, operation: str, feed: Feed, metrics: dict[str, Metric]) -> dict[str, float]:
+        examples, total = feed.examples, self.engine.penalty()
+        tally = _tally.Tally(metrics, examples, self.objective.outputs) if metrics else None
+        for piece, loss, outputs in self.score_pieces(operation, feed):
+            total += loss * (piece.size / examples.size)
+            if tally:
+                tally.add(piece, self.objective.probabilities(self.unscale(outputs)))
+        return {"loss": total, **tally.scores()} if tally else {"loss": total}
+
+    def gradients(self, feed: Feed) -> tuple[float, list[Array]]:
+        """Return the loss of `predict` on all of `feed`, with its penalty, and its gradients."""
+        loss = sum(self.engine.compute_gradients(self.dataset(feed), feed.examples.rows, False))
+        return loss, self.read("gradients")
 
     def train(
-        self, feed: Feed, batch_size: int, rates: Any, shuffle: bool, seconds: float = math.inf
+        self,
+        feed: Feed,
+        batch_size: int,
+        rates: Any,
+        shuffle: bool,
+        seconds: float = math.inf,
+        resume: bool = False,
     ) -> tuple[float, int]:
-        """Pass over `feed` once. Return the mean loss with its penalty, and the rows trained on."""
-        loss, penalty, rows = self.engine.train_epoch(
-            self.dataset(feed), batch_size, rates, shuffle, feed.examples.rows, seconds=seconds
+        """Pass over `feed` once. Return the mean loss with its penalty, and the rows trained on.
+
+        With `resume`, take only the steps that the unfinished epoch lacks, at `rates` for those
+        alone. Without it, such an epoch is closed first.
+        """
+        engine, order, wanted = self.engine, feed.examples.rows, feed.examples.size
+        epochs, steps = engine.epochs, engine.steps
+        if resume:
+            from brisknet.reference import randomness
+
+            order = np.arange(wanted) if order is None else order
+            if shuffle:
+                order = order[randomness.shuffled(wanted, self.config.seed, epochs)]
+            order, shuffle = order[self.epoch_steps * batch_size :], False
+            if not (wanted := len(order)):
+                engine.epochs += 1
+                return math.nan, 0
+        else:
+            if epochs == self._epoch_start[0] and steps > self._epoch_start[1]:
+                engine.epochs = epochs = epochs + 1
+            self._epoch_start = epochs, steps
+        loss, penalty, rows = engine.train_epoch(
+            self.dataset(feed), batch_size, rates, shuffle, order, seconds
         )
-        return loss + penalty, rows
+        if rows < wanted:
+            engine.epochs = epochs
+        return loss * self.shown_share + penalty, rows
 
 
 def require_weight(operation: str, total: float) -> None:

@@ -1,5 +1,6 @@
 """A loss on a given network: which output layer and which targets go with it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -131,10 +132,11 @@ class Objective:
         rows, found = len(y), y.shape[1:]
         if found == (self.outputs,):
             return y
-        if self.output_shape in (found, (*found, 1)):
+        fills_flat_output = self.output_shape == (math.prod(found),)  # as an autoencoder's images
+        if fills_flat_output or self.output_shape in (found, (*found, 1)):
             return y.reshape(rows, self.outputs)
         if self.function and not self.scales_targets:  # a scale belongs to one output each
-            return y
+            return y if found else y[:, None]
         if found in ((), (1,)) and self.is_classifier:
             return y.reshape(rows)
         if found in ((), (1,)) and len(self.parameters) > 1:
@@ -201,9 +203,7 @@ class PythonLoss:
     def apply(
         self, outputs: Array, targets: Array, weights: Array | None, rows: Array | slice
     ) -> tuple[float, Array]:
-        targets = targets[rows]
-        if targets.ndim > 1:  # one axis means class indices, which must stay integers
-            targets = targets.astype(outputs.dtype)
+        targets = targets[rows].astype(outputs.dtype)
         options = {} if weights is None else {"sample_weight": weights[rows]}
         result = self.function(outputs, targets, **options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2 and np.ndim(result[0]) == 0):

@@ -68,6 +68,21 @@ def _without_weights(layer: Layer) -> Layer:
     return replace(layer, weights=None) if given else layer  # type: ignore[call-arg]
 
 
+class Bookmark(NamedTuple):
+    """What lets a later fit take up the last one, should that have been cut short."""
+
+    first_epoch: int  # the engine's "epochs" when the fit began; each chunk counts as one
+    end_epoch: int  # likewise, when it would have ended
+    batches: int  # a checksum of the rows and their division into batches
+    # Under each monitoring callback's key, the `cost`, `mark` and `waited` of its `Best`.
+    monitors: dict[str, tuple[float, float, int]]
+    # Under the same keys their best weights, and under "last" the weights that those replaced.
+    weights: dict[str, list[Array]]
+
+    def copy(self) -> "Bookmark":
+        return self._replace(monitors=dict(self.monitors), weights=dict(self.weights))
+
+
 class State(NamedTuple):
     """Everything that the next prediction or training step depends on."""
 
@@ -75,15 +90,17 @@ class State(NamedTuple):
     # "weights" as `get_weights` lists them. Once the optimizer has taken a step, also its
     # "first_moment" and "second_moment", in the same shapes but without the target scale.
     arrays: dict[str, list[Array]]
-    counters: dict[str, int]  # the engine's "steps", "epochs" and "optimizer_steps"
+    counters: dict[str, int]  # "steps", "epochs", "optimizer_steps" and "epoch_steps"
     scaling_fitted: bool
     feature_names: tuple[str, ...] | None  # of the data frame last trained on
     # The optimizer's steps, first and end, of the last fit under a schedule that spans its fit.
     schedule_span: tuple[int, int] = (0, 0)
+    bookmark: Bookmark | None = None
 
     def without_optimizer_state(self) -> "State":
         return self._replace(
             arrays={"weights": self.arrays["weights"]},
             counters=self.counters | {"optimizer_steps": 0},
             schedule_span=(0, 0),
+            bookmark=None,
         )

@@ -1,10 +1,9 @@
 """SciPy's L-BFGS over the engine's gradient."""
 
-import contextlib
 import functools
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,26 +37,25 @@ class _Problem:
     def __init__(self, model: Model, feed: Feed) -> None:
         self.model, self.feed = model, feed
         self.positions = [i for i, t in enumerate(model.architecture.tensors) if t.trainable]
-        views = model.engine.tensors("weights")
-        self.views = [views[i] for i in self.positions]
-        self.accepted = self._pack(views)
+        self.weights = model.get_weights()
+        self.accepted = self._pack(self.weights)
         self.loss = math.nan  # at `accepted`
 
-    def _pack(self, views: list[Array]) -> Array:
-        return np.concatenate([views[i].ravel() for i in self.positions], dtype=np.float64)
+    def _pack(self, arrays: list[Array]) -> Array:
+        return np.concatenate([arrays[i].ravel() for i in self.positions], dtype=np.float64)
 
     def move_to(self, point: Array) -> None:
         point, start = _arrays.cast(point, self.model.dtype), 0
-        with self.model.writing():
-            for view in self.views:
-                view[...] = point[start : start + view.size].reshape(view.shape)
-                start += view.size
+        for position in self.positions:
+            old = self.weights[position]
+            self.weights[position] = point[start : start + old.size].reshape(old.shape)
+            start += old.size
+        self.model.put_weights(self.weights)
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         self.move_to(point)
-        engine, dataset = self.model.engine, self.model.dataset(self.feed)
-        loss = sum(engine.compute_gradients(dataset, self.feed.examples.rows, False))
-        gradient = self._pack(engine.tensors("gradients"))
+        loss, gradients = self.model.gradients(self.feed)
+        gradient = self._pack(gradients)
         if math.isfinite(loss) and np.isfinite(gradient).all():
             self.loss = loss if math.isnan(self.loss) else self.loss
             return loss, gradient
@@ -72,29 +70,37 @@ class _SerialBlas:
 
     SciPy's dot products are too short to gain from threads. These would change the sums' bits, and
     spin on the cores that the engine needs: on a busy machine, a search took 40 times as long.
+    Nobody waits for anybody here, and the next search mends whatever an interrupt has left undone.
     """
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._searches = 0
+        self._searching: set[int] = set()  # the threads' identities
+        self._original: dict[Any, int] = {}  # each library's own number of threads
 
     @functools.cached_property
     def _libraries(self) -> Any:
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")  # takes milliseconds
+        # Finding them takes milliseconds.
+        return threadpoolctl.ThreadpoolController().select(user_api="blas").lib_controllers
 
-    @contextlib.contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._searches:
-                self._limit = self._libraries.limit(limits=1)
-            self._searches += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._searches -= 1
-                if not self._searches:
-                    self._limit.restore_original_limits()
+    def hold(self) -> None:
+        self._searching.add(threading.get_ident())
+        self._limit()
+
+    def release(self) -> None:
+        self._searching.discard(threading.get_ident())
+        if self._searching:
+            return
+        for library, threads in self._original.copy().items():
+            library.set_num_threads(threads)
+        self._original.clear()
+        if self._searching:  # another search began meanwhile
+            self._limit()
+
+    def _limit(self) -> None:
+        for library in self._libraries:
+            if (threads := library.num_threads) and threads > 1:
+                self._original[library] = threads
+                library.set_num_threads(1)
 
 
 _serial_blas = _SerialBlas()
@@ -125,7 +131,10 @@ def minimize(
         problem.accepted, problem.loss = intermediate_result.x.copy(), intermediate_result.fun
         problem.move_to(problem.accepted)
         reported += 1
-        if not report(float(problem.loss)):
+        goes_on = report(float(problem.loss))
+        if len(problem.positions) < len(problem.weights):  # a callback may have set the others
+            problem.weights = model.get_weights()
+        if not goes_on:
             raise StopIteration
 
     options = {
@@ -137,15 +146,16 @@ def minimize(
         "maxls": 50,  # unscaled data needs more than the default of 20
     }
     try:
-        with _serial_blas():
-            result = optimize.minimize(
-                problem,
-                problem.accepted,
-                method="L-BFGS-B",
-                jac=True,
-                callback=on_iteration,
-                options=options,
-            )
+        _serial_blas.hold()
+        result = optimize.minimize(
+            problem,
+            problem.accepted,
+            method="L-BFGS-B",
+            jac=True,
+            callback=on_iteration,
+            options=options,
+        )
     finally:
+        _serial_blas.release()
         problem.move_to(problem.accepted)  # never stay on a point that the line search only tried
     return Outcome(reported, float(problem.loss), "" if result.success else result.message)

@@ -1,50 +1,21 @@
 """Measures the means and deviations of `Standardize` layers and of scaled targets."""
 
+import math
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 import numpy as np
 
 from brisknet._base._types import Array
 from brisknet._data._examples import Examples
 from brisknet._engine._model import Model
-from brisknet.layers import Standardize
+from brisknet._fit._moments import Moments
+from brisknet.layers import BatchNorm, Flatten, Standardize
 
 # Values per block: 1 MB in float64, so that data beyond memory needs next to none.
 _BLOCK = 2**17
-
-
-class _Moments:
-    """The weighted mean and variance of each column, merged block by block (Chan et al.)."""
-
-    def __init__(self, columns: int) -> None:
-        self.weight = 0.0
-        # Values are taken relative to the first row, so a constant has a variance of exactly 0.
-        self.origin = np.zeros(columns)
-        self.offset = np.zeros(columns)
-        self.squares = np.zeros(columns)
-
-    def add(self, block: Array, weights: Array) -> None:
-        values = block.astype(np.float64, order="C").reshape(-1, len(self.origin))
-        weights = np.repeat(weights, len(values) // len(block))
-        if not self.weight:
-            self.origin = values[0].copy()
-        values -= self.origin
-        weight = weights.sum()
-        # einsum rather than a BLAS product, whose bits may depend on its thread count.
-        mean = np.einsum("r,rc->c", weights, values) / weight
-        values -= mean
-        gap, share = mean - self.offset, weight / (self.weight + weight)
-        self.squares += np.einsum("r,rc,rc->c", weights, values, values)
-        self.squares += gap**2 * self.weight * share
-        self.offset += gap * share
-        self.weight += weight
-
-    def scale(self, centre: bool, smallest: float) -> list[Array]:
-        """Return [mean, deviation], or without `centre`, [0, root mean square]."""
-        mean, deviation = self.origin + self.offset, np.sqrt(self.squares / self.weight)
-        if not centre:
-            mean, deviation = np.zeros_like(mean), np.hypot(mean, deviation)
-        return [mean, np.where(deviation < smallest, 1.0, deviation)]
+# Predictions whose deviation spans this many steps of float32 lose 0.5% of it to rounding.
+_TARGET_STEPS = 4
 
 
 def _blocks(parts: Iterable[Examples], width: int) -> Iterator[tuple[Examples, Array, Array]]:
@@ -59,37 +30,88 @@ def _blocks(parts: Iterable[Examples], width: int) -> Iterator[tuple[Examples, A
                 yield part, rows[weights > 0], weights[weights > 0]
 
 
-def _measure(model: Model, parts: Iterable[Examples], layer: int | None) -> list[Array]:
-    """Measure a layer's input, or for None the targets."""
+def _reads_input(model: Model, layer: int) -> bool:
+    return all(isinstance(earlier, Flatten) for earlier in model.config.layers[:layer])
+
+
+def _measure(
+    model: Model,
+    parts: Iterable[Examples],
+    is_weighted: bool,
+    layer: int | None,
+    blocks: int | None = None,
+) -> Moments:
+    """Measure a layer's input, or for None the targets, on all rows or the first `blocks`."""
     architecture = model.architecture
     if layer is None:
         width = columns = architecture.outputs
     else:
         columns = architecture.shapes[layer][-1]
-        width = int(max(np.prod(architecture.shapes[i]) for i in (0, layer)))
-    moments = _Moments(columns)
-    for part, rows, weights in _blocks(parts, width):
+        width = max(math.prod(architecture.shapes[i]) for i in (0, layer))
+    moments = Moments(columns, is_weighted)
+    for part, rows, weights in islice(_blocks(parts, width), blocks):
         if layer is None:
             block = part.targets[rows]
-        elif layer == 0:
-            block = part.inputs[rows].astype(model.dtype, copy=False)
+        elif _reads_input(model, layer):
+            block = part.inputs[rows]
         else:
-            block = model.engine.predict(model.view(part.inputs[rows]), layer - 1)
+            block = model.predict(part.inputs[rows], layer - 1)
         moments.add(block, weights)
-    # An output such as ReLU is there to keep predictions positive, which a shift would undo.
-    centre = layer is not None or model.objective.activation == "linear"
-    return moments.scale(centre, float(np.finfo(model.dtype).tiny))
+    return moments
 
 
-def fit_scaling(operation: str, model: Model, parts: Iterable[Examples]) -> None:
+def _describe(moments: Moments, column: int) -> str:
+    return (
+        f"varies by {moments.deviation[column]:.3g} around {moments.mean[column]:.10g} in column "
+        f"{column}, which is too little for float32 to hold"
+    )
+
+
+def _refuse_lost_inputs(operation: str, model: Model, parts: Iterable[Examples]) -> None:
+    """A layer that normalises suggests raw numbers, but cannot undo an earlier rounding of them."""
+    layers = model.config.layers
+    first = next((i for i, x in enumerate(layers) if isinstance(x, (Standardize, BatchNorm))), None)
+    if first is None or (isinstance(layers[first], Standardize) and _reads_input(model, first)):
+        return
+    inputs = next(iter(parts)).inputs
+    if not isinstance(inputs, np.ndarray) or np.can_cast(inputs.dtype, model.dtype):
+        return
+    entry = next(i for i, layer in enumerate(layers) if not isinstance(layer, Flatten))
+    for blocks in (1, None):  # the first block clears most data, at next to no cost
+        moments = _measure(model, parts, False, entry, blocks)
+        if (column := moments.first_lost_column(1)) is None:
+            return
+    raise ValueError(
+        f"{operation}: X {_describe(moments, column or 0)}. Make Standardize() the first layer, "
+        'subtract an offset from the column, or use precision="float64".'
+    )
+
+
+def _is_unset(model: Model, layer: int | None) -> bool:
+    weights = model.get_weights()
+    mean, deviation = (weights[position] for position in model.positions_of(layer))
+    return not mean.any() and bool((deviation == 1).all())
+
+
+def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weighted: bool) -> None:
     """Measure, once in a network's life, each scale that the user has not set."""
     if model.scaling_fitted:
         return
-    layers: list[int | None]
-    layers = [i for i, layer in enumerate(model.config.layers) if isinstance(layer, Standardize)]
-    for layer in layers + ([None] if model.target_scale else []):
-        weights = model.get_weights()
-        mean, deviation = (weights[position] for position in model.positions_of(layer))
-        if not mean.any() and (deviation == 1).all():
-            model.set_layer_weights(operation, layer, _measure(model, parts, layer))
+    is_narrow, smallest = model.dtype == np.float32, float(np.finfo(model.dtype).tiny)
+    if is_narrow:
+        _refuse_lost_inputs(operation, model, parts)
+    if model.target_scale and _is_unset(model, None):
+        moments = _measure(model, parts, is_weighted, None)
+        if is_narrow and (column := moments.first_lost_column(_TARGET_STEPS)) is not None:
+            raise ValueError(
+                f"{operation}: y {_describe(moments, column)} in a prediction. Subtract an offset "
+                'from y, or use precision="float64".'
+            )
+        # An output such as ReLU is there to keep predictions positive, which a shift would undo.
+        centre = model.objective.activation == "linear"
+        model.set_layer_weights(operation, None, moments.scale(centre, smallest))
+    for index, layer in enumerate(model.config.layers):
+        if isinstance(layer, Standardize) and _is_unset(model, index):
+            moments = _measure(model, parts, is_weighted, index)
+            model.set_layer_weights(operation, index, moments.scale(True, smallest))
     model.scaling_fitted = True

@@ -1,28 +1,25 @@
-"""The loop over epochs. Each epoch of gradient descent is one native call."""
+"""`Network`'s `fit` and `train_on_batch`: their checks, history and callbacks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from brisknet import metrics
 from brisknet._base import _checks
-from brisknet._base._types import Array, Data
-from brisknet._data import _arrays
-from brisknet._engine._model import DivergenceError, Model
-from brisknet._fit import _lbfgs
+from brisknet._base._types import Data
+from brisknet._data import _arrays, _tally
+from brisknet._engine._model import DivergenceError, Feed, Model
+from brisknet._fit import _lbfgs, _rates, _resuming
+from brisknet._fit._epochs import EpochLoop
 from brisknet._fit._progress import Progress
 from brisknet._fit._scaling import fit_scaling
 from brisknet._fit._training_data import TrainingData
-from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run
+from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run, Trainee
 from brisknet.metrics import Metric, MetricsLike
 from brisknet.optimizers import LBFGS
-from brisknet.schedules import FiniteSchedule, Schedule
-
-if TYPE_CHECKING:
-    from brisknet.network import Network
 
 
 def check_epochs(model: Model, epochs: int | None) -> int:
@@ -42,18 +39,6 @@ def choose_metrics(
     return {"accuracy": metrics.accuracy, **chosen} if model.objective.is_classifier else chosen
 
 
-def _scheduled_rates(operation: str, rate: Any, first: int, count: int) -> Array:
-    if isinstance(rate, Schedule):
-        return np.asarray(rate(np.arange(first, first + count)))
-    rates = list(map(rate, range(first, first + count)))
-    for step, value in enumerate(rates, first):
-        # A step may take less time than the full check, so plain floats pass on sight.
-        if not (isinstance(value, float) and 0 <= value < math.inf):
-            what = f"{operation}: the learning rate of step {step}"
-            _checks.real(what, np.asarray(value)[()], at_least=0)
-    return np.array(rates, np.float64)
-
-
 def _require_trainable(operation: str, model: Model) -> None:
     if not any(tensor.trainable for tensor in model.architecture.tensors):
         raise ValueError(
@@ -68,8 +53,12 @@ def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float
     _require_trainable("train_on_batch", model)
     examples = model.batch("train_on_batch", X, y, sample_weight)
     if callable(rates):
-        rates = _scheduled_rates("train_on_batch", rates, model.engine.optimizer_steps, 1)
-    fit_scaling("train_on_batch", model, [examples])
+        step = model.optimizer_steps
+        _rates.refuse_ended("train_on_batch", rates, step)
+        rates = _rates.scheduled("train_on_batch", rates, step, 1)
+    if not model.scaling_fitted:
+        fit_scaling("train_on_batch", model, [examples], sample_weight is not None)
+    model.bookmark = None
     model.feature_names = _arrays.column_names(X) or model.feature_names
     try:
         return model.train(model.feed(examples), examples.size, rates, False)[0]
@@ -88,12 +77,12 @@ def _check_callbacks(given: Any) -> list[CallbackLike]:
     return listed
 
 
-class Trainer:
+class Trainer(EpochLoop):
     """One call of `fit`. The constructor checks the settings; `run` trains."""
 
     def __init__(
         self,
-        network: "Network",
+        network: Trainee,
         data: TrainingData,
         epochs: int,
         batch_size: int | None,
@@ -128,7 +117,18 @@ class Trainer:
             self.history.update({name: [] for name in self.metrics})
         else:
             self.history.update({f"val_{name}": [] for name in ("loss", *self.metrics)})
-        self.state = Run(network, epochs, self.history)
+        self.parts = len(data.sizes)
+        self.start = _resuming.find_start(self.model, data, epochs, self.batch_size, self.shuffle)
+        if not self.start.finishes_earlier:
+            _rates.refuse_ended("fit", self.model.learning_rate, self.model.optimizer_steps)
+        self.state = Run(network, epochs, self.history, self.start.bookmark, self._fingerprint)
+
+    def _fingerprint(self, monitor: str) -> int:
+        """Identify the data on which a key of the history is measured."""
+        validation = self.data.validation
+        if validation is not None and monitor.startswith("val_"):
+            return validation.fingerprint()
+        return self.data.fingerprint
 
     def _choose_metrics(self, given: MetricsLike) -> dict[str, Metric]:
         validation = self.data.validation
@@ -155,100 +155,80 @@ class Trainer:
         doubtful: list[Metric] = [metrics.balanced_accuracy]
         if not objective.is_classifier:
             doubtful += metrics.BY_NAME.values() if objective.function else [metrics.accuracy]
-        for metric in chosen.values():
-            if metric in doubtful:
-                (scored,) = self.data.parts if validation is None else [validation]
-                outputs = np.broadcast_to(0.0, (scored.size, objective.outputs))
-                metric(scored.targets[scored.selection], outputs)
+        if tried := {name: metric for name, metric in chosen.items() if metric in doubtful}:
+            (scored,) = self.data.parts if validation is None else [validation]
+            tally = _tally.Tally(tried, scored, objective.outputs)
+            for piece in _tally.pieces(scored, objective.outputs):
+                tally.add(piece, np.zeros((piece.size, objective.outputs)))
+            tally.scores()
 
     def run(self) -> History:
         self.deadline = perf_counter() + self.seconds
         for callback in self.callbacks:
             callback.on_fit_begin(self.state)
         self.data.prepare()
-        self.progress = Progress(self.state, self.show_progress)
+        self.progress = Progress(self.state.epochs, self.show_progress, self._logs, unit="epoch")
         try:
             optimizer = self.model.config.optimizer
             if isinstance(optimizer, LBFGS):
                 self._minimize(optimizer)
             else:
-                self._descend()
+                start = self.start
+                _resuming.place_bookmark(self.model, start.bookmark)
+                self._rates = _rates.Rates(self.model, start.steps)
+                self.descend(self.state.epochs, start.parts_done, start.steps_done)
         finally:
             self.progress.close()
         for callback in self.callbacks:
             callback.on_fit_end(self.state)
         return self.history
 
+    def _logs(self) -> dict[str, float]:
+        return {name: value for name, value in self.state.logs.items() if name != "learning_rate"}
+
     def _minimize(self, optimizer: LBFGS) -> None:
         (feed,) = self.data.feeds()
-        outcome = _lbfgs.minimize(self.model, feed, optimizer, self.state.epochs, self._end_epoch)
+        outcome = _lbfgs.minimize(self.model, feed, optimizer, self.state.epochs, self._record)
         is_converged = not self.state.stopped and outcome.iterations < self.state.epochs
         if not outcome.iterations:  # it began at the minimum; the history still gets that loss
-            self._end_epoch(outcome.loss)
+            self._record(outcome.loss)
         if is_converged:
             self.history.stop_reason = "converged"
 
-    def _descend(self) -> None:
-        model, batch_size, rate_history = self.model, self.batch_size, self.history["learning_rate"]
-        self.first_step = model.engine.optimizer_steps
-        for epoch in range(self.state.epochs):
-            total, seen = 0.0, 0
-            rate: Any = model.learning_rate
-            rates = rate
-            for feed in self.data.feeds():
-                size = feed.examples.size
-                if type(rate) is not float:
-                    rates = self._rates(rate, -(-size // batch_size))
-                seconds = max(self.deadline - perf_counter(), 0.0)
-                try:
-                    loss, rows = model.train(
-                        feed, min(batch_size, size), rates, self.shuffle, seconds
-                    )
-                except model.core.DivergenceError:
-                    raise DivergenceError.during("fit", f"in epoch {epoch + 1}") from None
-                if rows:
-                    total, seen = total + loss * rows, seen + rows
-                if rows < size or not seconds:
-                    self.state.stop("time_limit")
-                    break
-            if not seen:
-                return
-            rate_history.append(
-                rate if rates is rate else float(rates[max(rows - 1, 0) // batch_size])
-            )
-            if not self._end_epoch(total / seen):
-                return
+    def feeds(self) -> Iterable[Feed]:
+        return self.data.feeds()
 
-    def _rates(self, rate: Any, count: int) -> Array:
-        first = self.model.engine.optimizer_steps
-        if isinstance(rate, FiniteSchedule) and rate.steps is None:
-            steps_per_epoch = sum(-(-size // self.batch_size) for size in self.data.sizes)
-            end = self.first_step + self.state.epochs * steps_per_epoch
-            start, planned_end = self.model.schedule_span
-            if end != planned_end:  # else this fit finishes an interrupted one, on the same curve
-                start = self.first_step
-            self.model.schedule_span = start, end
-            rate, first = rate.spanning(end - start), first - start
-        return _scheduled_rates("fit", rate, first, count)
+    def rates(self, steps: int) -> Any:
+        return self._rates(steps)
 
-    def _end_epoch(self, loss: float) -> bool:
+    def divergence(self, moment: str) -> DivergenceError:
+        self.model.bookmark = None  # the optimizer has started afresh, so this fit cannot go on
+        return DivergenceError.during("fit", moment)
+
+    def end_epoch(self, loss: float, rows: int, rate: float, is_whole: bool) -> bool:
+        self.history["learning_rate"].append(rate)
+        if not is_whole:
+            self.state.is_mid_epoch = True
+            self.state.stop("time_limit")
+        return self._record(loss)
+
+    def _record(self, loss: float) -> bool:
         """Record an epoch and run the callbacks. Return whether to go on."""
         history, state = self.history, self.state
         history["loss"].append(loss)
         if (validation := self.data.validation_feed) is not None:
-            for name, value in self.model.evaluate(validation, self.metrics).items():
+            scores = self.model.evaluate("fit: validation", validation, self.metrics)
+            for name, value in scores.items():
                 history[f"val_{name}"].append(value)
         elif self.metrics:
             (feed,) = self.data.feeds()
-            scores = self.model.evaluate(feed, self.metrics)
+            scores = self.model.evaluate("fit", feed, self.metrics)
             for name in self.metrics:
                 history[name].append(scores[name])
         state.epoch += 1
         for hook in self.epoch_hooks:
             hook(state)
-        now = perf_counter()
-        if now > self.progress.next_draw:
-            self.progress.draw()
-        if now > self.deadline and not state.stopped and state.epoch + 1 < state.epochs:
+        self.progress.advance()
+        if perf_counter() > self.deadline and not state.stopped and state.epoch + 1 < state.epochs:
             state.stop("time_limit")
         return not state.stopped

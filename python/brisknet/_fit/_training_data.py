@@ -1,11 +1,12 @@
 """The data of one `fit`, in memory or in chunks, checked before anything changes."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
-from brisknet._data import _arrays, _examples
+from brisknet._data import _arrays, _examples, _splits
 from brisknet._data._examples import Examples
 from brisknet._engine._model import Feed, Model, require_weight
 from brisknet._fit._scaling import fit_scaling
@@ -56,6 +57,7 @@ class TrainingData:
         parts: The training rows: one part, or one for each chunk.
         sizes: The rows in each part.
         is_weighted: Whether any part has sample weights.
+        fingerprint: Tells these training targets from others.
     """
 
     def __init__(
@@ -91,8 +93,11 @@ class TrainingData:
             if epochs > 1 and not _arrays.is_sparse(X):
                 examples = examples._replace(inputs=_arrays.for_many_epochs(examples.inputs))
             if fraction:
-                stratify = model.objective.is_classifier
-                examples, self.validation = examples.split(fraction, stratify, model.config.seed)
+                classes = _splits.strata(examples.targets, model.objective.is_classifier)
+                draw = partial(_splits.stratified, classes, model.config.seed)
+                examples, self.validation = _splits.hold_out(
+                    examples, fraction, round(fraction * examples.size), draw, "validation_data"
+                )
             self.parts = [examples]
 
         self.class_weights = self._read_class_weights(class_weight)
@@ -127,6 +132,8 @@ class TrainingData:
         self.is_weighted = False
         weight = 0.0
         for part in self.parts:
+            if not self.sizes:
+                self.fingerprint = part.fingerprint()
             self.sizes.append(part.size)
             self.is_weighted |= part.weights is not None
             weight += part.total_weight(self.class_weights)
@@ -136,7 +143,7 @@ class TrainingData:
 
     def prepare(self) -> None:
         """Fit the network's scaling to this data, and make the engine's views of it."""
-        fit_scaling("fit", self.model, self.parts)
+        fit_scaling("fit", self.model, self.parts, self.is_weighted)
         self.model.feature_names = self.feature_names or self.model.feature_names
         self._feeds = [] if self.is_chunked else list(map(self._feed, self.parts))
         self.validation_feed = None if self.validation is None else self._feed(self.validation)

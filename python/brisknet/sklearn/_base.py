@@ -1,8 +1,8 @@
 """What the classifier and the regressor share.
 
-The public attributes are the model. `coefs_` and `intercepts_` normally view the engine's weights,
-so edits count at once. If a user has put other arrays there, predictions copy them into a spare
-engine and training moves them into a new one: views that the user may still hold are left alone.
+The public attributes are the model. `coefs_` and `intercepts_` normally hold the arrays that the
+engine watches, so edits count at once. If a user has put other arrays there, predictions copy them
+into a spare engine and training moves them into a new one: arrays set aside are left alone.
 """
 
 import copy
@@ -17,18 +17,18 @@ from sklearn.utils.validation import check_is_fitted
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
 from brisknet._data._examples import Examples
+from brisknet._engine._guard import Guard
 from brisknet._engine._model import Feed, require_weight
 from brisknet._engine._state import State
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.sklearn import _conversion, _inputs, _solvers, _validation
 from brisknet.sklearn._parameters import Check, Parameters
-from brisknet.sklearn._perceptron import Blueprint, Perceptron, read_arrays
+from brisknet.sklearn._perceptron import Blueprint, LentWeights, Perceptron, read_arrays
 
 _FLOAT32 = np.dtype(np.float32)
 _CACHES = ("_model", "_spare", "_parameters", "_built_for")
-# By id. A lock among the attributes would be copied, and could not be pickled.
-_IN_TRAINING: dict[int, list["BaseMLP"]] = {}
+_UNPICKLED = (*_CACHES, "_guard")
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
@@ -39,10 +39,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     _spare: Perceptron | None = None
     _parameters: Parameters | None = None
     _built_for: tuple[Any, ...] = ()
-    _course: _solvers.Course
+    _memory: _solvers.Memory
 
-    coefs_: list[Array]
-    intercepts_: list[Array]
+    coefs_ = LentWeights()
+    intercepts_ = LentWeights()
     out_activation_: str
     n_iter_: int
     t_: int
@@ -65,7 +65,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """Note what `y` says about the task. Return the outputs' number and activation."""
         raise NotImplementedError
 
-    def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
+    def _encode(self, model: Perceptron, name: str, y: Array, weights: Array | None) -> Array:
         """Return the engine's targets."""
         raise NotImplementedError
 
@@ -110,18 +110,21 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         is_given = any(part is not None for part in validation)
         return self._fit(X, y, sample_weight, False, None, validation if is_given else None)
 
-    def _fit(self, *arguments: Any) -> Self:
-        claim = [self]
-        try:
-            if _IN_TRAINING.setdefault(id(self), claim) is not claim:
-                raise RuntimeError(
-                    "fit: this estimator is in training already. Wait for that, or give each "
-                    "thread its own sklearn.clone(estimator)."
-                )
-            self._prepare_or_undo(*arguments)()
-        finally:
-            if _IN_TRAINING.get(id(self)) is claim:
-                del _IN_TRAINING[id(self)]
+    def _fit(self, X: Data, y: Data, sample_weight: Data, incremental: bool, *more: Any) -> Self:
+        guard = self.__dict__.get("_guard") or self.__dict__.setdefault("_guard", Guard())
+        with guard("fit"):
+            train = self._prepare_or_undo(X, y, sample_weight, incremental, *more)
+            model = self._model
+            assert model is not None
+            # If an interrupt skips the copy below, the next look at `coefs_` makes it.
+            was_lent, model.is_lent = model.is_lent, False
+            try:
+                train()
+            finally:
+                if was_lent or model.is_lent:
+                    model.lend()
+                elif not incremental:  # for tools that read vars(estimator)
+                    model.refresh()
         return self
 
     def _prepare_or_undo(self, *arguments: Any) -> Callable[[], None]:
@@ -148,11 +151,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             raise ValueError("partial_fit does not support early_stopping=True. Set it to False.")
         resumes = (incremental or parameters.warm_start) and "coefs_" in vars(self)
         if not resumes:
-            for name in (*_conversion.FITTED, *_CACHES, "_course"):
+            for name in (*_conversion.FITTED, *_CACHES, "_memory"):
                 self.__dict__.pop(name, None)
             self._parameters = parameters
-        if "_course" not in vars(self):
-            self._course = _solvers.Course()
+        if "_memory" not in vars(self):
+            self._memory = _solvers.Memory()
 
         inputs = _inputs.read_features(self, X, reset=not resumes)
         given, y = y, _inputs.read_y(self, y, inputs)
@@ -171,7 +174,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if validation is not None:
             held_out = self._read_validation(model, parameters, *validation)
         elif parameters.early_stopping and is_stochastic:
-            generator = self._course.splitting_generator(parameters.random_state)
+            generator = self._memory.splitting_generator(parameters.random_state)
             fraction = parameters.validation_fraction
             examples, held_out = _validation.split(self, examples, fraction, generator)
         feed = _feed(model, "partial_fit" if incremental else "fit", examples, class_weights)
@@ -185,7 +188,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             watched = _feed(model, "fit: validation", held_out, class_weights)
             score = _validation.scorer(self, model, parameters, watched)
         if resumes:
-            self._course.begin_warm_start()
+            self._memory.begin_warm_start()
         return partial(_solvers.Descent(self, model, parameters, feed).fit, score)
 
     def _checked_parameters(self, *, reuse: bool = True) -> Parameters:
@@ -197,7 +200,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _start(
         self, parameters: Parameters, units: tuple[int, ...], out_activation: str, dtype: Any
     ) -> Perceptron:
-        generator = self._course.generator(parameters.random_state)
+        generator = self._memory.generator(parameters.random_state)
         # Drawn from a copy, so that dropout changes neither the first weights nor the shuffles.
         seed = copy.deepcopy(generator).randint(2**32) if parameters.dropout else 0
         model = Perceptron(_blueprint(parameters, units, out_activation, dtype), seed)
@@ -213,7 +216,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             model is not None
             and model.parameters is parameters
             and model.blueprint.out_activation == self.out_activation_
-            and model.owns(self.coefs_, self.intercepts_)
+            and model.follows(self.__dict__)
         ):
             model = self._rebuild(parameters)
         if (units, out_activation) != (model.blueprint.units, self.out_activation_):
@@ -228,13 +231,14 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """Make the engine match the attributes, keeping the optimizer's state if it fits."""
         arrays, blueprint = self._describe(parameters)
         old = self._model
-        if old and old.blueprint == blueprint and old.owns(self.coefs_, self.intercepts_):
+        if old and old.blueprint == blueprint and old.follows(self.__dict__):
             self._built_for = self._prediction_settings()
             return old
         model = Perceptron(blueprint, old.config.seed if old else 0)
         if old and old.blueprint.units == blueprint.units:
             model.restore(old.state())
         model.put_weights(arrays)
+        model.refresh()
         self._adopt(model)
         return model
 
@@ -245,12 +249,12 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: Perceptron) -> None:
         units = model.blueprint.units
-        self.coefs_, self.intercepts_ = model.views[::2], model.views[1::2]
+        self.__dict__.update(coefs_=model.arrays[::2], intercepts_=model.arrays[1::2])
         self.n_layers_, self.n_outputs_ = len(units), units[-1]
         self.out_activation_ = model.blueprint.out_activation
         self.__dict__.setdefault("n_iter_", 0)
         self.__dict__.setdefault("t_", 0)
-        model.engine.max_threads = self.n_threads or 0
+        model.max_threads = self.n_threads or 0
         self._model, self._spare, self._built_for = model, None, self._prediction_settings()
 
     def _examples(
@@ -259,7 +263,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         _inputs.require_finite(model, f"X{suffix}", inputs)
         if weights is not None:
             weights = _inputs.read_weights(model, f"sample_weight{suffix}", weights, len(y))
-        return Examples(inputs, self._encode(model, f"y{suffix}", y), weights)
+        return Examples(inputs, self._encode(model, f"y{suffix}", y, weights), weights)
 
     def _read_validation(
         self, model: Perceptron, parameters: Parameters, X: Data, y: Data, weights: Data
@@ -280,19 +284,17 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """Return the A or Z of a dense layer, which `layer` counts."""
         model = self._model
         if model is None:
-            check_is_fitted(self, "coefs_")
+            check_is_fitted(self)
         inputs = _inputs.read_features(self, X)
         if (
             model is None
             or self._built_for != self._prediction_settings()
-            or not model.owns(self.coefs_, self.intercepts_)
+            or not model.follows(self.__dict__)
             or (model.dtype is _FLOAT32 and self._widens(inputs.dtype))
         ):
             model = self._stand_in(inputs.dtype)
-        elif self.precision == "bfloat16":
-            model.engine.weights_changed()  # the rounded copies may be older than an edit
         try:
-            return model.engine.predict(model.view(inputs), model.dense_layers[layer], activated)
+            return model.predict(inputs, model.dense_layers[layer], activated)
         except model.core.NonFiniteError as error:
             raise _inputs.non_finite_error(model, "X", inputs, error) from None
 
@@ -307,21 +309,20 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if self._widens(dtype):
             blueprint = blueprint._replace(precision="float64")
         model = self._model
-        if model and model.blueprint == blueprint and model.owns(self.coefs_, self.intercepts_):
+        if model and model.blueprint == blueprint and model.follows(self.__dict__):
             self._built_for = self._prediction_settings()
-            model.engine.weights_changed()
         else:
             model = self._spare
             if model is None or model.blueprint != blueprint:
                 model = self._spare = Perceptron(blueprint, 0)
             model.put_weights(arrays)
-        model.engine.max_threads = parameters.n_threads or 0
+        model.max_threads = parameters.n_threads or 0
         return model
 
     def hidden_features(self, X: Data, layer: int = -1) -> Array:
         """Return a hidden layer's activations as (rows, units); by default the last one's."""
-        check_is_fitted(self, "coefs_")
-        count = len(self.coefs_) - 1
+        check_is_fitted(self)
+        count = len(vars(self)["coefs_"]) - 1
         if not count:
             raise ValueError("hidden_features: this model has no hidden layer.")
         layer = _checks.integer("hidden_features: layer", layer, -count, count - 1)
@@ -334,7 +335,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
         It has `Network`'s default optimizer and no penalty.
         """
-        check_is_fitted(self, "coefs_")
+        check_is_fitted(self)
         parameters = self._checked_parameters()
         arrays, blueprint = self._describe(parameters)
         layers, loss = blueprint.layers("auto"), self._loss(parameters)
@@ -358,7 +359,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def to_sklearn(self) -> Any:
         """Return scikit-learn's own estimator, fitted, with a copy of the weights."""
-        check_is_fitted(self, "coefs_")
+        check_is_fitted(self)
         return _conversion.to_sklearn(self)
 
     @classmethod
@@ -370,9 +371,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """Hold no native object, so that a pickle moves between CPUs."""
-        state = {k: v for k, v in super().__getstate__().items() if k not in _CACHES}
+        state = {k: v for k, v in super().__getstate__().items() if k not in _UNPICKLED}
         if (model := self._model) is not None:
-            is_live = model.owns(self.coefs_, self.intercepts_)
+            is_live = model.follows(self.__dict__)
             state["_engine"] = tuple(model.blueprint), model.state(), is_live and self._built_for
             if is_live:
                 state["coefs_"] = state["intercepts_"] = None  # the engine's state has them
@@ -385,8 +386,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             model = self._model = Perceptron(Blueprint(*blueprint), engine_state.config.seed)
             model.restore(engine_state)
             if built_for:
-                self.coefs_, self.intercepts_ = model.views[::2], model.views[1::2]
-                self._built_for, model.engine.max_threads = built_for, built_for[-1] or 0
+                model.refresh()
+                self.__dict__.update(coefs_=model.arrays[::2], intercepts_=model.arrays[1::2])
+                self._built_for, model.max_threads = built_for, built_for[-1] or 0
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coefs_" in vars(self)

@@ -1,5 +1,6 @@
 """The classifier."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 
 from brisknet._base._types import Array, Data
 from brisknet._data._examples import Examples
+from brisknet._engine._model import DivergenceError
 from brisknet._engine._state import State
 from brisknet.layers import LeakyReLU
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, LossLike
@@ -21,12 +23,6 @@ from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
 
 _BOTH_SIDES = np.array([-1, 1], np.float32)  # turns one logit into those of both classes
-
-
-def _is_stochastic(mlp: "MLPClassifier") -> bool:
-    if mlp.solver == "lbfgs":
-        raise AttributeError("partial_fit needs solver='adam' or 'sgd'; lbfgs is not stochastic.")
-    return True
 
 
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
@@ -88,7 +84,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     ) -> None:
         self._store(locals())
 
-    @available_if(_is_stochastic)  # type: ignore[untyped-decorator]
+    @available_if(_parameters.is_stochastic)  # type: ignore[untyped-decorator]
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, classes: Data = None
     ) -> Self:
@@ -98,6 +94,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def predict(self, X: Data) -> Data:
         """Return each row's likeliest class, or an indicator of its labels."""
         logits = self._forward(X, activated=False)
+        if math.isnan(logits.item(logits.argmax())):  # argmax stops at the first NaN
+            raise DivergenceError.in_outputs("predict", int(logits.argmax()) // logits.shape[1])
         return self._decode(_labels.decide(logits, self._is_multilabel, 0))
 
     def decision_function(self, X: Data) -> Array:
@@ -179,7 +177,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             f"to fit. Previously got {self.classes_}, `y` has {found}."
         )
 
-    def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
+    def _encode(self, model: Perceptron, name: str, y: Array, weights: Array | None) -> Array:
         return _labels.encode(name, y, self.classes_, self._is_multilabel)
 
     def _decode(self, targets: Array) -> Data:

@@ -36,7 +36,7 @@ def read_features(estimator: Any, X: Data, *, reset: bool = False) -> Data:
             estimator.n_features_in_ = width
         if height and width == getattr(estimator, "n_features_in_", None):
             return rows
-    X = _arrays.from_tensor(X)
+    X = _arrays.from_record_batch(_arrays.from_tensor(X))
     _arrays.refuse_masked("Input X", X)
     if not sparse.issparse(X):
         _arrays.refuse_text_and_times("Input X", X)
@@ -65,6 +65,7 @@ def _unnamed(X: Data) -> Data:
 
 def _named(X: Data, names: Array) -> Array | None:
     _arrays.refuse_time_columns("Input X", X)
+    _arrays.refuse_null_categories("Input X", X)
     return _if_small(X) if _arrays.column_names(X) == tuple(names) else None
 
 
@@ -99,6 +100,7 @@ def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
 
 def as_labels(values: Data) -> Array:
     """As `np.asarray`, which would spell a gap among text "nan", and an enum by its class."""
+    _arrays.refuse_null_categories("Input y", values)
     array = np.asarray(values)
     if array.dtype.kind == "U" and not isinstance(values, np.ndarray):
         objects = np.asarray(values, object)
@@ -126,7 +128,7 @@ def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array:
 
 def require_finite(model: Model, name: str, values: Data) -> None:
     try:
-        model.engine.check_finite(model.view(values))
+        model.scan(values)
     except model.core.NonFiniteError as error:
         raise non_finite_error(model, name, values, error) from None
 

@@ -152,3 +152,10 @@ class Parameters(SimpleNamespace):
     def still_describe(self, estimator: Any) -> bool:
         """Checking them all again would take longer than a `partial_fit` on one row."""
         return all(map(operator.is_, self._read(estimator), self._given))
+
+
+def is_stochastic(mlp: Any) -> bool:
+    """Hide `partial_fit` from a solver that takes no single steps."""
+    if mlp.solver == "lbfgs":
+        raise AttributeError("partial_fit needs solver='adam' or 'sgd'; lbfgs is not stochastic.")
+    return True

@@ -1,4 +1,4 @@
-"""The engine under scikit-learn's conventions, with weights that `coefs_` can view."""
+"""The engine under scikit-learn's conventions, with the arrays behind `coefs_`."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
-from brisknet._engine._model import Feed, Model
+from brisknet._engine._model import Model
 from brisknet._engine._objective import Objective
 from brisknet._engine._state import Config
 from brisknet.layers import Dense, Dropout, Layer
@@ -60,9 +60,12 @@ def read_arrays(coefs: Sequence[Data], intercepts: Sequence[Data]) -> list[Array
 class Perceptron(Model):
     """Dense layers whose penalty is alpha / 2 * sum(W**2) / (the batch's total weight).
 
+    The engine's weights are the truth until a user takes `arrays`. From then on each use of the
+    engine first looks for edits, which costs one comparison of their bytes.
+
     Attributes:
-        views: Writable views of the engine's weights, [W1, b1, W2, b2, ...].
-        shown_share: The part of the minimised loss that is reported.
+        arrays: A copy of the weights, [W1, b1, W2, b2, ...]. It is up to date once lent.
+        is_lent: Whether a user may hold `arrays`.
     """
 
     def __init__(self, blueprint: Blueprint, seed: int) -> None:
@@ -72,57 +75,99 @@ class Perceptron(Model):
             Config(layers, inputs, no_loss, _PLACEHOLDER, 0.0, blueprint.precision, seed, False)
         )
         self.blueprint = blueprint
-        self.views = self.engine.tensors("weights")
-        self._identities = list(map(id, self.views[::2] + self.views[1::2]))
+        shapes = [tensor.shape for tensor in self.architecture.tensors]
+        ends = np.cumsum([math.prod(shape) for shape in shapes])
+        self._bytes = bytearray(int(ends[-1]) * self.dtype.itemsize)
+        self._unedited = b""
+        flat = np.split(np.frombuffer(self._bytes, self.dtype), ends[:-1])
+        self.arrays = [array.reshape(shape) for array, shape in zip(flat, shapes, strict=True)]
+        self.is_lent = False
+        self._identities = list(map(id, self.arrays[::2] + self.arrays[1::2]))
         self.dense_layers = [i for i, layer in enumerate(layers) if isinstance(layer, Dense)]
         self.parameters: Parameters | None = None
-        self.shown_share = 1.0
 
-    def owns(self, coefs: Sequence[Data], intercepts: Sequence[Data]) -> bool:
-        """Whether these are still the views, so that the engine has seen every edit."""
-        return [*map(id, coefs), *map(id, intercepts)] == self._identities
+    def refresh(self) -> None:
+        """Copy the engine's weights into `arrays`."""
+        for array, weights in zip(self.arrays, self.get_weights(), strict=True):
+            array[...] = weights
+
+    def lend(self) -> None:
+        """Bring `arrays` up to date, and watch them for edits."""
+        self.is_lent = False  # so that a copy which Ctrl-C cuts short is not taken for an edit
+        self.refresh()
+        self._unedited = bytes(self._bytes)
+        self.is_lent = True
+
+    def follows(self, attributes: dict[str, Any]) -> bool:
+        """Whether an estimator's attributes still hold `arrays`. If so, take in any edits."""
+        coefs, intercepts = attributes["coefs_"], attributes["intercepts_"]
+        if [*map(id, coefs), *map(id, intercepts)] != self._identities:
+            return False
+        if self.is_lent and self._bytes != self._unedited:
+            self.put_weights(self.arrays)
+            self._unedited = bytes(self._bytes)
+        return True
 
     def draw_weights(self, generator: np.random.RandomState) -> None:
         """Use Glorot's bound for weights and biases alike, drawn in scikit-learn's order."""
         gain = 2 if self.blueprint.activation == "sigmoid" else 6
-        with self.writing():
-            for W, b in zip(self.views[::2], self.views[1::2], strict=True):
-                bound = math.sqrt(gain / sum(W.shape))
-                W[...] = generator.uniform(-bound, bound, W.shape)
-                b[...] = generator.uniform(-bound, bound, b.shape)
+        for W, b in zip(self.arrays[::2], self.arrays[1::2], strict=True):
+            bound = math.sqrt(gain / sum(W.shape))
+            W[...] = generator.uniform(-bound, bound, W.shape)
+            b[...] = generator.uniform(-bound, bound, b.shape)
+        self.put_weights(self.arrays)
 
     def configure(self, parameters: Parameters, loss: LossLike) -> None:
         """Set the objective and the optimizer. The optimizer's state stays."""
-        self.objective = objective = Objective(loss, self.architecture, False)
+        objective = Objective(loss, self.architecture, False)
         # The engine averages a regression loss over the outputs. scikit-learn descends along
         # their sum, halves the squared error, and reports the mean for all but Poisson's.
         outputs = 1 if objective.is_classifier else objective.outputs
         scale = outputs / 2 if objective.name == "mse" else outputs
         self.shown_share = 1 if objective.name == "poisson" else 1 / outputs
-        self.engine.set_objective(
-            objective.name, objective.parameters, parameters.alpha, scale, per_weight=True
-        )
+        self.set_objective_per_weight(objective, parameters.alpha, scale)
         if parameters.solver == "sgd":
-            self.engine.set_optimizer(
+            self.set_update_rule(
                 "sgd",
-                min(parameters.momentum, _BELOW_ONE),
+                momentum=min(parameters.momentum, _BELOW_ONE),
                 nesterov=parameters.nesterovs_momentum,
                 rate_in_momentum=True,
             )
         else:
-            self.engine.set_optimizer(
+            self.set_update_rule(
                 "adam",
-                parameters.beta_1,
-                parameters.beta_2,
-                parameters.epsilon,
+                momentum=parameters.beta_1,
+                decay=parameters.beta_2,
+                epsilon=parameters.epsilon,
                 uncorrected_epsilon=True,
             )
-        self.engine.max_threads = parameters.n_threads or 0
+        self.max_threads = parameters.n_threads or 0
         self.parameters = parameters
 
-    def train_in_order(self, feed: Feed, batch_size: int, rate: float) -> tuple[float, int]:
-        """Pass once over the rows as `feed` lists them. Return the loss to report, and the rows."""
-        loss, penalty, rows = self.engine.train_epoch(
-            feed.dataset, batch_size, rate, False, feed.examples.rows
-        )
-        return loss * self.shown_share + penalty, rows
+
+class LentWeights:
+    """The attribute `coefs_` or `intercepts_`. Touching it lends the engine's weights."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, mlp: Any, owner: type | None = None) -> Any:
+        if mlp is None:
+            return self
+        if self._name not in vars(mlp):
+            raise AttributeError(f"{type(mlp).__name__!r} object has no attribute {self._name!r}")
+        self._lend(mlp)
+        return vars(mlp)[self._name]
+
+    def __set__(self, mlp: Any, arrays: Any) -> None:
+        self._lend(mlp)
+        vars(mlp)[self._name] = arrays
+
+    def __delete__(self, mlp: Any) -> None:
+        self.__get__(mlp)
+        del vars(mlp)[self._name]
+
+    @staticmethod
+    def _lend(mlp: Any) -> None:
+        if mlp._model is not None and not mlp._model.is_lent:
+            mlp._model.lend()

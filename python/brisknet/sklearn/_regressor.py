@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn import neural_network
 from sklearn.base import RegressorMixin
+from sklearn.utils.metaestimators import available_if
 
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
@@ -74,8 +75,15 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         self._store(locals())
 
     def partial_fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train for one epoch on these rows; with "lbfgs", for up to `max_iter` iterations."""
+        """Train for one epoch on these rows.
+
+        With "lbfgs" it follows the installed scikit-learn: before 1.10 it trains for up to
+        `max_iter` iterations, and from then on the method is absent.
+        """
         return self._fit(X, y, sample_weight, True)
+
+    if not hasattr(_counterpart(solver="lbfgs"), "partial_fit"):
+        partial_fit = available_if(_parameters.is_stochastic)(partial_fit)
 
     def predict(self, X: Data) -> Array:
         """Return (rows,) for one target, else (rows, outputs)."""
@@ -87,7 +95,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         _arrays.refuse_time_columns("Input y", given)
         return y.size // len(y), "exp" if parameters.loss == "poisson" else "identity"
 
-    def _encode(self, model: Perceptron, name: str, y: Array) -> Array:
+    def _encode(self, model: Perceptron, name: str, y: Array, weights: Array | None) -> Array:
         what = f"Input {name}"
         if y.dtype.kind == "O":  # scikit-learn reads numerals too; `as_numbers` names what is left
             with contextlib.suppress(ValueError, TypeError):
@@ -95,9 +103,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         targets = _arrays.as_numbers(what, y).reshape(len(y), -1)
         if targets.shape[1] != self.n_outputs_:
             raise ValueError(f"{what} has shape {y.shape}, but y has {self.n_outputs_} column(s).")
-        _inputs.require_finite(model, name, targets)
-        model.objective.check_values(what, targets)
-        return targets
+        _inputs.require_finite(model, name, targets)  # in any row, as scikit-learn does
+        return model.read_targets(what, targets, y, weights, is_finite=True)
 
     def _decode(self, targets: Array) -> Array:
         return targets.ravel() if targets.shape[1] == 1 else targets

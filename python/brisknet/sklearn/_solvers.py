@@ -4,23 +4,22 @@ import copy
 import itertools
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
 
+from brisknet._base._best import Best
 from brisknet._base._types import Array
 from brisknet._engine._model import DivergenceError, Feed
 from brisknet._fit import _lbfgs
+from brisknet._fit._epochs import EpochLoop
 from brisknet.optimizers import LBFGS
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
-
-if TYPE_CHECKING:
-    from brisknet.sklearn._base import BaseMLP
 
 _AUTO_BATCH_SIZE = 200
 _RATE_CUT, _SMALLEST_RATE = 5.0, 1e-6  # of learning_rate="adaptive"
@@ -28,7 +27,7 @@ _SCIPY_LOSS_TOLERANCE = 1e7 * float(np.finfo(float).eps)
 
 
 @dataclass
-class Course:
+class Memory:
     """What training remembers between calls, beyond the weights and the optimizer's state."""
 
     seed: int | None = None
@@ -36,7 +35,7 @@ class Course:
     has_warm_started: bool = False
     state_at_split: Any = None
     solver: str = ""
-    stale_epochs: int = 0
+    best: Best = field(default_factory=Best)  # of the loss, or of the negated validation score
     rate_cuts: int = 0
 
     def generator(self, random_state: Any) -> Any:
@@ -72,13 +71,13 @@ def _divergence(moment: str) -> DivergenceError:
     )
 
 
-def minimize(mlp: "BaseMLP", model: Perceptron, parameters: Parameters, feed: Feed) -> None:
+def minimize(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) -> None:
     """Run the solver "lbfgs"."""
     total_weight = feed.examples.size if feed.weights is None else feed.weights.sum()
     iterations = itertools.count(1)
 
     def shown(objective: float) -> float:
-        penalty = model.engine.penalty() / total_weight
+        penalty = model.penalty() / total_weight
         return float((objective - penalty) * model.shown_share + penalty)
 
     def report(objective: float) -> bool:
@@ -87,7 +86,7 @@ def minimize(mlp: "BaseMLP", model: Perceptron, parameters: Parameters, feed: Fe
         return True
 
     settings = LBFGS(gradient_tolerance=parameters.tol, loss_tolerance=_SCIPY_LOSS_TOLERANCE)
-    mlp._course.solver = "lbfgs"
+    mlp._memory.solver = "lbfgs"
     try:
         outcome = _lbfgs.minimize(
             model, feed, settings, parameters.max_iter, report, parameters.max_fun
@@ -105,12 +104,14 @@ def minimize(mlp: "BaseMLP", model: Perceptron, parameters: Parameters, feed: Fe
         )
 
 
-class Descent:
+class Descent(EpochLoop):
     """One call of the solver "sgd" or "adam". It keeps the estimator's record of the epochs."""
 
-    def __init__(self, mlp: "BaseMLP", model: Perceptron, parameters: Parameters, feed: Feed):
+    score: Callable[[], float] | None = None
+
+    def __init__(self, mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed):
         self.mlp, self.model, self.parameters, self.feed = mlp, model, parameters, feed
-        self.course = mlp._course
+        self.memory = mlp._memory
         self.schedule = parameters.learning_rate if parameters.solver == "sgd" else "constant"
         rows = feed.examples.size
         self.batch_size = min(parameters.batch_size or _AUTO_BATCH_SIZE, rows)
@@ -120,7 +121,7 @@ class Descent:
                 f"clipped to {rows}.",
                 stacklevel=6,
             )
-        self.generator = self.course.generator(parameters.random_state)
+        self.generator = self.memory.generator(parameters.random_state)
         self.shuffles = parameters.shuffle and rows > 1
         self.has_idle_rows = feed.weights is not None and not feed.weights.all()
         if feed.examples.rows is None and (self.shuffles or self.has_idle_rows):
@@ -128,10 +129,9 @@ class Descent:
         mlp.n_iter_ = 0
 
     def partial_fit(self) -> None:
-        if self.course.solver != self.parameters.solver or self.mlp.best_loss_ is None:
-            self._begin(keep_optimizer=self.course.solver == self.parameters.solver)
-        self._judge_loss(self._epoch())
-        self._should_stop("Training loss")
+        if self.memory.solver != self.parameters.solver or self.mlp.best_loss_ is None:
+            self._begin(keep_optimizer=self.memory.solver == self.parameters.solver)
+        self.descend(1)
 
     def fit(self, score: Callable[[], float] | None) -> None:
         mlp, stops_early = self.mlp, self.parameters.early_stopping
@@ -140,19 +140,14 @@ class Descent:
         mlp.best_validation_score_ = -math.inf if score else None
         if stops_early:
             mlp.best_loss_ = None
-        self.best_weights: list[Array] = []
+        self.score, best = score, self.memory.best
         try:
-            for _ in range(self.parameters.max_iter):
-                loss = self._epoch()
-                if score:
-                    self._judge_score(score())
-                if not stops_early:
-                    self._judge_loss(loss)
-                if self._should_stop("Validation score" if stops_early else "Training loss"):
-                    return
+            if not self.descend(self.parameters.max_iter):
+                return
         finally:
-            if self.best_weights:
-                self.model.put_weights(self.best_weights)
+            if best.weights:
+                self.model.put_weights(best.weights)
+                best.weights = None
         warnings.warn(
             f"Stochastic Optimizer: Maximum iterations ({self.parameters.max_iter}) reached and "
             "the optimization hasn't converged yet.",
@@ -162,72 +157,74 @@ class Descent:
 
     def _begin(self, *, keep_optimizer: bool) -> None:
         """Forget the best loss and the patience spent: they may belong to other data."""
-        record, course = self.mlp.__dict__, self.course
+        record, memory = self.mlp.__dict__, self.memory
         record.setdefault("loss_curve_", [])
         record.setdefault("validation_scores_", None)
         record.setdefault("best_validation_score_", None)
-        self.mlp.best_loss_, course.stale_epochs = math.inf, 0
+        self.mlp.best_loss_, memory.best = math.inf, Best()
         if not keep_optimizer:
-            self.model.engine.reset_optimizer()
-            course.solver, course.rate_cuts = self.parameters.solver, 0
+            self.model.reset_optimizer()
+            memory.solver, memory.rate_cuts = self.parameters.solver, 0
 
     def _rate(self) -> float:
         rate: float = self.parameters.learning_rate_init
         if self.schedule == "adaptive":
-            return rate / _RATE_CUT**self.course.rate_cuts
-        if self.schedule == "invscaling" and self.model.engine.optimizer_steps:
+            return float(rate / _RATE_CUT**self.memory.rate_cuts)
+        if self.schedule == "invscaling" and self.model.optimizer_steps:
             return rate * math.pow(self.mlp.t_ + 1, -self.parameters.power_t)
         return rate
 
-    def _epoch(self) -> float:
-        mlp, feed = self.mlp, self.feed
-        if self.shuffles:
-            self.generator.shuffle(feed.examples.rows)  # in place, so that the shuffles compound
+    def rates(self, steps: int) -> float:
+        return float(self._rate())
+
+    def feeds(self) -> Iterable[Feed]:
+        if self.shuffles:  # in place, so that the shuffles compound
+            self.generator.shuffle(self.feed.examples.rows)
         if self.has_idle_rows:
-            feed = _without_idle_batches(feed, self.batch_size)
-        try:
-            loss, rows = self.model.train_in_order(feed, self.batch_size, self._rate())
-        except self.model.core.DivergenceError:
-            raise _divergence(f"in epoch {mlp.n_iter_ + 1}") from None
+            return (_without_idle_batches(self.feed, self.batch_size),)
+        return (self.feed,)
+
+    def divergence(self, moment: str) -> DivergenceError:
+        return _divergence(moment)
+
+    def end_epoch(self, loss: float, rows: int, rate: float, is_whole: bool) -> bool:
+        mlp, stops_early = self.mlp, self.parameters.early_stopping
         mlp.n_iter_ += 1
         mlp.t_ += rows
         mlp.loss_ = loss
         mlp.loss_curve_.append(loss)
         if self.parameters.verbose:
             print(f"Iteration {mlp.n_iter_}, loss = {loss:.8f}")
-        return loss
-
-    def _judge_loss(self, loss: float) -> None:
-        best = self.mlp.best_loss_
-        is_stale = loss > best - self.parameters.tol
-        self.course.stale_epochs = self.course.stale_epochs + 1 if is_stale else 0
-        if loss < best:
-            self.mlp.best_loss_ = loss
+        if self.score:
+            self._judge_score(self.score())
+        if not stops_early:
+            best = self.memory.best
+            best.cost = mlp.best_loss_  # a public attribute, which a user may have set
+            best.record(loss, self.parameters.tol, gains_add_up=False)
+            mlp.best_loss_ = best.cost
+        return not self._should_stop("Validation score" if stops_early else "Training loss")
 
     def _judge_score(self, score: float) -> None:
-        mlp, best = self.mlp, self.mlp.best_validation_score_
+        mlp, best, tol = self.mlp, self.memory.best, self.parameters.tol
         if not math.isfinite(score):
             raise _divergence(f"in epoch {mlp.n_iter_}, whose validation score is {score}")
         mlp.validation_scores_.append(score)
-        mlp.best_validation_score_ = max(best, score)
+        mlp.best_validation_score_ = max(mlp.best_validation_score_, score)
         if self.parameters.verbose:
             print(f"Validation score: {score:f}")
-        if self.parameters.early_stopping:
-            is_stale = score < best + self.parameters.tol
-            self.course.stale_epochs = self.course.stale_epochs + 1 if is_stale else 0
-            if score > best:
-                self.best_weights = [view.copy() for view in self.model.views]
+        if self.parameters.early_stopping and best.record(-score, tol, gains_add_up=False):
+            best.weights = self.model.get_weights()
 
     def _should_stop(self, watched: str) -> bool:
         """Once patience has run out, stop or else lower an adaptive rate."""
-        parameters, course = self.parameters, self.course
-        if course.stale_epochs <= parameters.n_iter_no_change:
+        parameters, memory = self.parameters, self.memory
+        if memory.best.waited <= parameters.n_iter_no_change:
             return False
         stops, verdict = True, "Stopping."
         if self.schedule == "adaptive" and self._rate() <= _SMALLEST_RATE:
             verdict = "Learning rate too small. Stopping."
         elif self.schedule == "adaptive":
-            course.rate_cuts, course.stale_epochs = course.rate_cuts + 1, 0
+            memory.rate_cuts, memory.best.waited = memory.rate_cuts + 1, 0
             stops, verdict = False, f"Setting learning rate to {self._rate():f}"
         if parameters.verbose:
             print(

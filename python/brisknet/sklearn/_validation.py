@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -10,56 +10,71 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import StratifiedShuffleSplit
 
 from brisknet import metrics
+from brisknet._base._types import Array
+from brisknet._data import _splits
 from brisknet._data._examples import Examples
+from brisknet._data._tally import Tally
 from brisknet._engine._model import Feed
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
 
-if TYPE_CHECKING:
-    from brisknet.sklearn._base import BaseMLP
-
 
 def split(
-    mlp: "BaseMLP", examples: Examples, fraction: float, generator: np.random.RandomState
+    mlp: Any, examples: Examples, fraction: float, generator: np.random.RandomState
 ) -> tuple[Examples, Examples]:
     """Return the training and validation rows, drawn as scikit-learn draws them."""
     total, targets = examples.size, examples.targets
+
+    def draw(wanted: int) -> tuple[Array, Array]:
+        if not is_classifier(mlp) or targets.size > total:
+            order = generator.permutation(total)
+            return order[wanted:], order[:wanted]
+        if targets.ndim == 2 and 1 not in (total - wanted, *np.bincount(targets[:, 0])):
+            splitter = StratifiedShuffleSplit(1, test_size=wanted, random_state=generator)
+            training, validation = next(splitter.split(targets, targets[:, 0]))
+            return training, validation
+        # scikit-learn does not stratify several classes, and refuses a class of one row.
+        classes = _splits.strata(targets, True)
+        training, validation = _splits.stratified(classes, generator.randint(2**32), wanted)
+        return generator.permutation(training), validation
+
     wanted = math.ceil(fraction * total)
-    if not 2 <= wanted < total:
-        part = "validation" if wanted < 2 else "training"
-        raise ValueError(
-            f"The {part} set is too small: validation_fraction={fraction:g} of {total} sample(s) "
-            f"leaves {wanted} to validate and {total - wanted} to train on. Use more rows, "
-            "another fraction, or X_val and y_val."
-        )
-    if not is_classifier(mlp) or targets.size > total:
-        order = generator.permutation(total)
-        training, validation = order[wanted:], order[:wanted]
-    elif targets.ndim == 2 and 1 not in (total - wanted, *np.bincount(targets[:, 0])):
-        splitter = StratifiedShuffleSplit(1, test_size=wanted, random_state=generator)
-        training, validation = next(splitter.split(targets, targets[:, 0]))
-    else:  # scikit-learn does not stratify several classes, and refuses a class of one row
-        kept, held_out = examples.split(wanted / total, True, generator.randint(2**32))
-        return kept._replace(rows=generator.permutation(np.asarray(kept.rows))), held_out
-    return examples._replace(rows=training), examples._replace(rows=validation)
+    return _splits.hold_out(examples, fraction, wanted, draw, "X_val and y_val")
 
 
-def scorer(
-    mlp: "BaseMLP", model: Perceptron, parameters: Parameters, feed: Feed
-) -> Callable[[], float]:
+def scorer(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) -> Callable[[], float]:
     """Return a function that scores the present weights on `feed`. Higher is better."""
     rows, selection = feed.examples.rows, feed.examples.selection
     targets = feed.targets[selection]
     weights = None if feed.weights is None else feed.weights[selection]
-    evaluate = model.engine.evaluate
+
+    def mean(measure: Callable[[Examples, float, Array], float]) -> float:
+        """Average a measure of each piece of the rows, by the pieces' weights."""
+        whole, total = len(targets) if weights is None else weights.sum(), 0.0
+        for piece, loss, outputs in model.score_pieces("fit: validation", feed):
+            weight = piece.size if feed.weights is None else feed.weights[piece.selection].sum()
+            if weight:
+                total += measure(piece, loss, outputs) * (weight / whole)
+        return float(total)
+
+    def accuracy(piece: Examples, loss: float, outputs: Array) -> float:
+        shares = None if feed.weights is None else feed.weights[piece.selection]
+        return float(mlp._accuracy(feed.targets[piece.selection], outputs, shares))
+
+    def r2() -> float:
+        tally = Tally({"r2": metrics.r2}, feed.examples, model.objective.outputs)
+        for piece, _, outputs in model.score_pieces("fit: validation", feed):
+            tally.add(piece, outputs)
+        return tally.scores()["r2"]
 
     if parameters.scoring == "loss":
-        return lambda: -model.shown_share * evaluate(feed.dataset, rows)[0]
+        return lambda: -model.shown_share * mean(lambda piece, loss, outputs: loss)
+    if parameters.scoring is None and is_classifier(mlp):
+        return lambda: mean(accuracy)
     if parameters.scoring is None:
-        if len(targets) < 2 and not is_classifier(mlp):
+        if len(targets) < 2:
             raise ValueError("fit: R² needs two rows in X_val. Pass more, or use scoring='loss'.")
-        metric = mlp._accuracy if is_classifier(mlp) else metrics.r2
-        return lambda: metric(targets, evaluate(feed.dataset, rows)[1], weights)
+        return r2
 
     # The rows have lost their columns' names, which the estimator itself would warn of.
     nameless = object.__new__(type(mlp))
@@ -69,6 +84,8 @@ def scorer(
     options = {} if weights is None else {"sample_weight": weights}
 
     def score() -> float:
+        if model.is_lent:  # the scorer has looked at `coefs_` before
+            model.lend()
         value = float(chosen(nameless, inputs, y, **options))
         if not math.isfinite(value):
             raise ValueError(

@@ -9,7 +9,7 @@ import numpy as np
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._engine._architecture import Architecture, Tensor
-from brisknet._engine._state import Config, State
+from brisknet._engine._state import Bookmark, Config, State
 from brisknet._io._files import settings
 from brisknet.layers._images import Convolution, Pooling
 from brisknet.network import Network
@@ -50,6 +50,8 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
                 arrays[_name(prefix, store, tensor)] = array
     return described | {
         **{name: state.counters[name] for name in _COUNTERS},
+        "epoch_steps": state.counters["epoch_steps"],
+        "bookmark": state.bookmark and _encode_bookmark(state.bookmark, tensors, arrays, prefix),
         "moments": moments,
         "schedule_span": state.schedule_span,
         "scaling_fitted": state.scaling_fitted,
@@ -82,16 +84,51 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
     if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
         raise TypeError("feature_names must be a list of strings.")
     first, end = (_checks.integer("schedule_span", n, 0, 2**64) for n in described["schedule_span"])
+    counters = {name: _checks.integer(name, described[name], 0, _MOST_STEPS) for name in _COUNTERS}
+    epoch_steps = described.get("epoch_steps", 0)
+    counters["epoch_steps"] = _checks.integer("epoch_steps", epoch_steps, 0, counters["steps"])
+    bookmark = described.get("bookmark")
+    if bookmark is not None:
+        bookmark = _decode_bookmark(bookmark, tensors, arrays, prefix, dtype)
     return State(
         config=config,
         arrays=stores,
-        counters={
-            name: _checks.integer(name, described[name], 0, _MOST_STEPS) for name in _COUNTERS
-        },
+        counters=counters,
         scaling_fitted=_checks.flag("scaling_fitted", described["scaling_fitted"]),
         feature_names=None if names is None else tuple(names),
         schedule_span=(first, end),
+        bookmark=bookmark,
     )
+
+
+def _encode_bookmark(
+    bookmark: Bookmark, tensors: list[Tensor], arrays: dict[str, Array], prefix: str
+) -> dict[str, Any]:
+    for index, weights in enumerate(bookmark.weights.values()):
+        for tensor, array in zip(tensors, weights, strict=True):
+            arrays[_name(prefix, f"kept/{index}", tensor)] = array
+    # The costs go as text, since JSON has no infinity.
+    monitors = {key: [str(a), str(b), n] for key, (a, b, n) in bookmark.monitors.items()}
+    return bookmark._asdict() | {"monitors": monitors, "weights": list(bookmark.weights)}
+
+
+def _decode_bookmark(
+    described: Any, tensors: list[Tensor], arrays: dict[str, Array], prefix: str, dtype: Any
+) -> Bookmark:
+    first, end, batches = (
+        _checks.integer(name, described[name], 0, 2**128) for name in Bookmark._fields[:3]
+    )
+    monitors = {
+        key: (float(cost), float(mark), _checks.integer("waited", waited, 0, _MOST_STEPS))
+        for key, (cost, mark, waited) in described["monitors"].items()
+    }
+    weights = {
+        str(key): [_take(arrays, prefix, f"kept/{index}", tensor, dtype) for tensor in tensors]
+        for index, key in enumerate(described["weights"])
+    }
+    if not all(np.isfinite(array).all() for kept in weights.values() for array in kept):
+        raise ValueError("a kept weight is NaN or infinite.")
+    return Bookmark(first, end, batches, monitors, weights)
 
 
 def build(state: State) -> Network:

@@ -1,0 +1,105 @@
+"""Adds up metrics over pieces of the rows, so that all outputs are never in memory at once."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from brisknet import metrics
+from brisknet._base._types import Array
+from brisknet._data._examples import Examples
+from brisknet.metrics import Metric
+
+PIECE = 2**21  # outputs in one piece: 16 MB in float64
+
+
+def pieces(examples: Examples, outputs: int) -> Iterator[Examples]:
+    step = max(PIECE // outputs, 1)
+    if examples.size <= step:
+        yield examples
+        return
+    rows = np.arange(examples.size) if examples.rows is None else examples.rows
+    for start in range(0, len(rows), step):
+        yield examples._replace(rows=rows[start : start + step])
+
+
+class Tally:
+    """Give `add` each of the `pieces` in order, then read the `scores`.
+
+    A user's metric, such as the area under a curve, need not be a mean over rows. So it is called
+    once, and for it alone the outputs are gathered.
+    """
+
+    def __init__(self, chosen: dict[str, Metric], examples: Examples, outputs: int) -> None:
+        self._chosen, self._examples = chosen, examples
+        self._built_in: set[Metric] = set()
+        if examples.size * outputs > PIECE:
+            self._built_in = {f for f in metrics.BY_NAME.values() if f in chosen.values()}
+        self._gathers = any(f not in list(self._built_in) for f in chosen.values())
+        self._outputs: Array | None = None
+        self._rows = 0
+        self._sums: dict[str, Any] = defaultdict(float)
+        self._origin: Array | None = None
+        self._counts_hits = bool(self._built_in & {metrics.accuracy, metrics.balanced_accuracy})
+        self._is_multilabel = self._counts_hits and metrics.is_multilabel(examples.targets)
+
+    def add(self, piece: Examples, outputs: Array) -> None:
+        if self._gathers and piece is self._examples:
+            self._outputs = outputs
+        elif self._gathers:
+            if self._outputs is None:
+                self._outputs = np.empty((self._examples.size, outputs.shape[1]), outputs.dtype)
+            self._outputs[self._rows : self._rows + piece.size] = outputs
+            self._rows += piece.size
+        if not self._built_in:
+            return
+        weights = np.ones(piece.size) if piece.weights is None else piece.weights[piece.selection]
+        if not weights.any():
+            return
+        targets, outputs, kept = metrics._weighed(piece.targets[piece.selection], outputs, weights)
+        weights = np.asarray(kept)
+        self._sums["weight"] += weights.sum()
+        if self._counts_hits:
+            self._add_hits(targets, outputs, weights)
+        if self._built_in - {metrics.accuracy, metrics.balanced_accuracy}:
+            self._add_errors(*metrics._columns(targets, outputs), weights)
+
+    def _add_hits(self, targets: Array, outputs: Array, weights: Array) -> None:
+        classes, hits = metrics._hits(targets, outputs, self._is_multilabel)
+        self._sums["hits"] += (hits * weights).sum()
+        if metrics.balanced_accuracy in self._built_in:
+            classes, count = metrics._one_class_a_row(classes), max(outputs.shape[1], 2)
+            self._sums["class_weight"] += np.bincount(classes, weights, count)
+            self._sums["class_hits"] += np.bincount(classes, hits * weights, count)
+
+    def _add_errors(self, targets: Array, outputs: Array, weights: Array) -> None:
+        if self._origin is None:
+            self._origin = targets[0].copy()  # so that a constant's variance is exactly 0
+        errors, shifted = np.abs(targets - outputs), targets - self._origin
+        for name, values in (("error", errors), ("target", shifted)):
+            self._sums[name] += np.einsum("r,rc->c", weights, values)
+            self._sums[f"squared_{name}"] += np.einsum("r,rc,rc->c", weights, values, values)
+
+    def scores(self) -> dict[str, float]:
+        examples, built_in = self._examples, list(self._built_in)
+        if self._gathers:
+            targets, weights = examples.targets[examples.selection], examples.weights
+            options = {} if weights is None else {"sample_weight": weights[examples.selection]}
+        return {
+            name: self._total(f) if f in built_in else float(f(targets, self._outputs, **options))
+            for name, f in self._chosen.items()
+        }
+
+    def _total(self, metric: Metric) -> float:
+        means = {name: total / self._sums["weight"] for name, total in self._sums.items()}
+        if metric is metrics.accuracy:
+            return float(means["hits"])
+        if metric is metrics.balanced_accuracy:
+            return metrics._mean_recall(means["class_hits"], means["class_weight"])
+        if metric is metrics.r2:
+            variance = means["squared_target"] - means["target"] ** 2
+            return metrics._explained(means["squared_error"], variance)
+        error = float(means["error" if metric is metrics.mae else "squared_error"].mean())
+        return math.sqrt(error) if metric is metrics.rmse else error
