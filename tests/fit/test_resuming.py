@@ -129,3 +129,10 @@ def test_a_schedule_is_laid_out_once_for_all_chunks(monkeypatch):
     chunks = list(zip(np.split(X, 50), np.split(Y, 50), strict=True))
     network(Cosine(0.01)).fit(chunks, epochs=2)
     assert lengths == [100]
+
+
+def test_a_better_checkpoint_of_a_score_that_should_rise_stays(path):
+    for y in (Y, -Y):
+        checkpoint = bk.Checkpoint(path, monitor="val_r2")
+        network().fit(X, y, 20, validation_data=(X, Y), callbacks=checkpoint)
+    assert bk.load(path).evaluate(X, Y, metrics="r2")["r2"] > 0.5

@@ -1,6 +1,8 @@
 """Scores in pieces, and outputs that overflow."""
 
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -52,3 +54,15 @@ def test_outputs_that_overflow_name_no_class():
             call()
     with pytest.raises(ValueError, match="NaN"):
         metrics.accuracy(y, net.predict(X))
+
+
+def test_a_fit_leaves_no_cycle_that_holds_the_network():
+    net = classifier()
+    gc.disable()
+    try:
+        net.fit(*classification(), validation_fraction=0.2, callbacks=bk.EarlyStopping())
+        reference = weakref.ref(net)
+        del net
+        assert reference() is None
+    finally:
+        gc.enable()

@@ -13,6 +13,7 @@ from brisknet._data._examples import Examples
 from brisknet.metrics import Metric
 
 PIECE = 2**21  # outputs in one piece: 16 MB in float64
+_ACCURACIES = (metrics.accuracy, metrics.balanced_accuracy)
 
 
 def pieces(examples: Examples, outputs: int) -> Iterator[Examples]:
@@ -34,15 +35,17 @@ class Tally:
 
     def __init__(self, chosen: dict[str, Metric], examples: Examples, outputs: int) -> None:
         self._chosen, self._examples = chosen, examples
-        self._built_in: set[Metric] = set()
-        if examples.size * outputs > PIECE:
-            self._built_in = {f for f in metrics.BY_NAME.values() if f in chosen.values()}
-        self._gathers = any(f not in list(self._built_in) for f in chosen.values())
         self._outputs: Array | None = None
+        self._built_in: list[Metric] = []  # those that are added up, which one piece does not need
+        self._gathers = True
+        if examples.size * outputs <= PIECE:
+            return
+        self._built_in = [f for f in chosen.values() if f in metrics.BY_NAME.values()]
+        self._gathers = len(self._built_in) < len(chosen)
         self._rows = 0
         self._sums: dict[str, Any] = defaultdict(float)
         self._origin: Array | None = None
-        self._counts_hits = bool(self._built_in & {metrics.accuracy, metrics.balanced_accuracy})
+        self._counts_hits = any(f in _ACCURACIES for f in self._built_in)
         self._is_multilabel = self._counts_hits and metrics.is_multilabel(examples.targets)
 
     def add(self, piece: Examples, outputs: Array) -> None:
@@ -63,7 +66,7 @@ class Tally:
         self._sums["weight"] += weights.sum()
         if self._counts_hits:
             self._add_hits(targets, outputs, weights)
-        if self._built_in - {metrics.accuracy, metrics.balanced_accuracy}:
+        if any(f not in _ACCURACIES for f in self._built_in):
             self._add_errors(*metrics._columns(targets, outputs), weights)
 
     def _add_hits(self, targets: Array, outputs: Array, weights: Array) -> None:
@@ -83,7 +86,7 @@ class Tally:
             self._sums[f"squared_{name}"] += np.einsum("r,rc,rc->c", weights, values, values)
 
     def scores(self) -> dict[str, float]:
-        examples, built_in = self._examples, list(self._built_in)
+        examples, built_in = self._examples, self._built_in
         if self._gathers:
             targets, weights = examples.targets[examples.selection], examples.weights
             options = {} if weights is None else {"sample_weight": weights[examples.selection]}

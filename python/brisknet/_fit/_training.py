@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 
@@ -77,6 +78,10 @@ def _check_callbacks(given: Any) -> list[CallbackLike]:
     return listed
 
 
+def _shown_logs(run: Run) -> dict[str, float]:
+    return {name: value for name, value in run.logs.items() if name != "learning_rate"}
+
+
 class Trainer(EpochLoop):
     """One call of `fit`. The constructor checks the settings; `run` trains."""
 
@@ -121,14 +126,7 @@ class Trainer(EpochLoop):
         self.start = _resuming.find_start(self.model, data, epochs, self.batch_size, self.shuffle)
         if not self.start.finishes_earlier:
             _rates.refuse_ended("fit", self.model.learning_rate, self.model.optimizer_steps)
-        self.state = Run(network, epochs, self.history, self.start.bookmark, self._fingerprint)
-
-    def _fingerprint(self, monitor: str) -> int:
-        """Identify the data on which a key of the history is measured."""
-        validation = self.data.validation
-        if validation is not None and monitor.startswith("val_"):
-            return validation.fingerprint()
-        return self.data.fingerprint
+        self.state = Run(network, epochs, self.history, self.start.bookmark, data.fingerprint_of)
 
     def _choose_metrics(self, given: MetricsLike) -> dict[str, Metric]:
         validation = self.data.validation
@@ -167,7 +165,9 @@ class Trainer(EpochLoop):
         for callback in self.callbacks:
             callback.on_fit_begin(self.state)
         self.data.prepare()
-        self.progress = Progress(self.state.epochs, self.show_progress, self._logs, unit="epoch")
+        self.progress = Progress(
+            self.state.epochs, self.show_progress, partial(_shown_logs, self.state), unit="epoch"
+        )
         try:
             optimizer = self.model.config.optimizer
             if isinstance(optimizer, LBFGS):
@@ -182,9 +182,6 @@ class Trainer(EpochLoop):
         for callback in self.callbacks:
             callback.on_fit_end(self.state)
         return self.history
-
-    def _logs(self) -> dict[str, float]:
-        return {name: value for name, value in self.state.logs.items() if name != "learning_rate"}
 
     def _minimize(self, optimizer: LBFGS) -> None:
         (feed,) = self.data.feeds()

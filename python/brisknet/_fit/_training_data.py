@@ -141,6 +141,12 @@ class TrainingData:
         if self.validation is not None:
             require_weight("fit: validation", self.validation.total_weight(self.class_weights))
 
+    def fingerprint_of(self, monitor: str) -> int:
+        """Identify the targets on which a key of the history is measured."""
+        if self.validation is not None and monitor.startswith("val_"):
+            return self.validation.fingerprint()
+        return self.fingerprint
+
     def prepare(self) -> None:
         """Fit the network's scaling to this data, and make the engine's views of it."""
         fit_scaling("fit", self.model, self.parts, self.is_weighted)

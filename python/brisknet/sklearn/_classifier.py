@@ -94,8 +94,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def predict(self, X: Data) -> Data:
         """Return each row's likeliest class, or an indicator of its labels."""
         logits = self._forward(X, activated=False)
-        if math.isnan(logits.item(logits.argmax())):  # argmax stops at the first NaN
-            raise DivergenceError.in_outputs("predict", int(logits.argmax()) // logits.shape[1])
+        largest = int(logits.argmax())  # or the first NaN
+        if math.isnan(logits.item(largest)):
+            raise DivergenceError.in_outputs("predict", largest // logits.shape[1])
+        if len(logits) == 1 and self.out_activation_ == "softmax":
+            return self.classes_[largest : largest + 1].copy()
         return self._decode(_labels.decide(logits, self._is_multilabel, 0))
 
     def decision_function(self, X: Data) -> Array:
