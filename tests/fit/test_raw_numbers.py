@@ -77,3 +77,14 @@ def test_a_spread_that_the_cast_would_lose_is_refused(first):
     net = bk.Network([*first, bk.Dense(1)], 2)
     with refused(net, ValueError, r"in column 1, .* Standardize\(\) the first layer"):
         net.fit(np.column_stack([SIGNAL, SECONDS]), SIGNAL)
+
+
+@pytest.mark.parametrize("scale_targets", [False, True])
+def test_no_scale_is_measured_on_one_row(scale_targets):
+    first = [] if scale_targets else [bk.Standardize()]
+    net = bk.Network([*first, bk.Dense(1)], 1, scale_targets=scale_targets)
+    with refused(net, ValueError, "one row has no spread"):
+        net.train_on_batch(SIGNAL[:1], SIGNAL[:1])
+    net.train_on_batch(SIGNAL, SIGNAL)
+    net.train_on_batch(SIGNAL[:1], SIGNAL[:1])
+    assert net.steps == 2

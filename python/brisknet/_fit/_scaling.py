@@ -93,6 +93,20 @@ def _is_unset(model: Model, layer: int | None) -> bool:
     return not mean.any() and bool((deviation == 1).all())
 
 
+def refuse_one_row(operation: str, model: Model, examples: Examples) -> None:
+    """One row shows no spread, so a scale measured on it would leave the data raw for good."""
+    rows = examples.size if examples.weights is None else np.count_nonzero(examples.weights)
+    scales = [t.layer for t in model.architecture.tensors if t.name == "deviation"]
+    for layer in scales if rows == 1 else ():
+        # One image or signal has many values in each channel.
+        is_flat = layer is None or len(model.architecture.shapes[layer]) == 1
+        if is_flat and _is_unset(model, layer):
+            raise ValueError(
+                f"{operation}: {model.architecture.describe(layer)} is measured on the first "
+                "batch, and one row has no spread. Begin with fit, or with a larger batch."
+            )
+
+
 def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weighted: bool) -> None:
     """Measure, once in a network's life, each scale that the user has not set."""
     if model.scaling_fitted:

@@ -16,7 +16,7 @@ from brisknet._engine._model import DivergenceError, Feed, Model
 from brisknet._fit import _lbfgs, _rates, _resuming
 from brisknet._fit._epochs import EpochLoop
 from brisknet._fit._progress import Progress
-from brisknet._fit._scaling import fit_scaling
+from brisknet._fit._scaling import fit_scaling, refuse_one_row
 from brisknet._fit._training_data import TrainingData
 from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run, Trainee
 from brisknet.metrics import Metric, MetricsLike
@@ -58,6 +58,7 @@ def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float
         _rates.refuse_ended("train_on_batch", rates, step)
         rates = _rates.scheduled("train_on_batch", rates, step, 1)
     if not model.scaling_fitted:
+        refuse_one_row("train_on_batch", model, examples)
         fit_scaling("train_on_batch", model, [examples], sample_weight is not None)
     model.bookmark = None
     model.feature_names = _arrays.column_names(X) or model.feature_names
