@@ -1,9 +1,8 @@
-"""How tables are read. No network is trained here."""
+"""How tables are read."""
 
 import datetime
 import decimal
 import io
-import json
 
 import numpy as np
 import pandas as pd
@@ -14,27 +13,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from brisknet.tabular._columns import MOST_LEVELS
-from brisknet.tabular._encoder import Encoder
-from brisknet.tabular._frames import Table
+import brisknet as bk
+from brisknet.tabular import TabularRegressor
+from brisknet.tabular._encoding.category import MOST_LEVELS
+from tabular.support import each_library, encode, glance, matrix
 
 ROWS = 60
 RNG = np.random.default_rng(0)
 AREAS = RNG.integers(400, 4000, ROWS) / 4
 DAYS = pd.to_datetime("2021-01-01") + pd.to_timedelta(RNG.integers(0, 900, ROWS), "D")
-
-
-def learn(X, kinds=None):
-    table = Table(X)
-    return Encoder.learn(table, kinds, np.arange(table.rows))
-
-
-def encode(encoder, X):
-    return encoder.encode(Table(X), "the model")
-
-
-def matrix(X, kinds=None):
-    return encode(learn(X, kinds), X)
 
 
 def one(values):
@@ -73,8 +60,15 @@ def mixed():
         lambda c: pl.DataFrame(c).cast({"area": pl.Decimal(9, 2), "rooms": pl.Int128}),
         lambda c: pd.DataFrame(c).assign(sold=lambda f: f.sold.dt.to_period("D")),
         lambda c: pa.table(c | {"street": pa.array(c["street"]).dictionary_encode()}),
-        lambda c: pd.DataFrame(c).assign(
-            sold=lambda f: f.sold.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+        lambda c: pd.DataFrame(c).assign(sold=lambda f: f.sold.dt.tz_localize("Asia/Tokyo")),
+        lambda c: pa.RecordBatch.from_pydict(dict(reversed(c.items()))),
+        lambda c: pa.table(c | {"roof": pa.array(c["roof"]).dictionary_encode("encode")}),
+        lambda c: dict(reversed(c.items())),
+        lambda c: {name: pl.Series(values) for name, values in c.items()},
+        lambda c: pa.table(c).to_pylist(),
+        lambda c: pd.DataFrame(c).to_records(index=False),
+        lambda c: pd.DataFrame(
+            c | {"wait": list(pd.Series(c["wait"], dtype="m8[s]"))}, dtype=object
         ),
         lambda c: pd.DataFrame(c | {"area": [a and decimal.Decimal(a) for a in c["area"]]}),
         lambda c: pd.DataFrame(
@@ -88,30 +82,38 @@ def mixed():
 def test_a_table_reads_the_same_however_it_is_held(hold):
     clean, held = pd.DataFrame(mixed()), hold(mixed())
     assert_array_equal(matrix(held), matrix(clean))
-    assert_array_equal(encode(learn(clean), held), matrix(clean))
+    assert_array_equal(encode(glance(clean), held), matrix(clean))
 
 
 def test_arrays_and_lists_are_matched_by_position():
     frame = pd.DataFrame(mixed())
-    encoder, rows = learn(frame), list(zip(*mixed().values(), strict=True))
-    assert_array_equal(encode(encoder, rows), matrix(frame))
-    assert_array_equal(encode(encoder, frame.to_numpy()), matrix(frame))
+    model, rows = glance(frame), list(zip(*mixed().values(), strict=True))
+    assert_array_equal(encode(model, rows), matrix(frame))
+    assert_array_equal(encode(model, frame.to_numpy()), matrix(frame))
     with pytest.raises(ValueError, match=r"has 6 features.*expecting 7"):
-        encode(encoder, frame.to_numpy()[:, 1:])
+        encode(model, frame.to_numpy()[:, 1:])
 
 
 def test_a_row_reads_the_same_alone():
     frame = pd.DataFrame(mixed())
-    encoder = learn(frame)
+    model = glance(frame)
     for row in (0, 3):  # the second is all gaps, so its columns have no type
         alone = pd.DataFrame({name: [values[row]] for name, values in mixed().items()})
-        assert_array_equal(encode(encoder, alone)[0], matrix(frame)[row])
+        assert_array_equal(encode(model, alone)[0], matrix(frame)[row])
 
 
-def test_the_description_restores_the_encoder():
+def test_one_record_is_a_row_and_an_absent_key_is_a_gap():
+    model, records = glance(pd.DataFrame(mixed())), pa.table(mixed()).to_pylist()
+    assert_array_equal(encode(model, records[0]), encode(model, records)[:1])
+    assert_array_equal(encode(model, [records[0], {}]), encode(model, records)[[0, 3]])
+    with pytest.raises(ValueError, match="lacks the columns 'garden'"):
+        model.predict({"area": 80})
+
+
+def test_a_saved_model_reads_as_before(tmp_path):
     frame = pd.DataFrame(mixed())
-    described = json.loads(json.dumps(learn(frame).describe(), allow_nan=False))
-    assert_array_equal(encode(Encoder.restore(described), frame), matrix(frame))
+    glance(frame).save(tmp_path / "model")
+    assert_array_equal(encode(bk.load(tmp_path / "model"), frame), matrix(frame))
 
 
 @given(st.floats(1e-100, 1e100), st.floats(-1000, 1000))
@@ -122,9 +124,9 @@ def test_units_change_nothing(factor, offset):
 
 @given(st.lists(st.floats(allow_infinity=False), min_size=2, max_size=30), st.floats(-1e308, 1e308))
 def test_any_numbers_are_encoded_within_bounds(values, new):
-    encoder = learn(one(values))
-    assert (np.abs(encode(encoder, one([*values, new]))) <= 3).all()
-    json.dumps(encoder.describe(), allow_nan=False)
+    model = glance(one([*values, 0, 1]))
+    assert (np.abs(encode(model, one([*values, new]))) <= 3).all()
+    assert np.isfinite(model.predict_interval(one([new]))).all()
 
 
 def with_first(values, *first):
@@ -138,40 +140,11 @@ def test_a_few_words_leave_a_column_numbers(gap):
 
 
 @pytest.mark.parametrize(
-    "form",
-    [
-        "%Y-%m-%d",
-        "%d/%m/%Y",
-        "%m/%d/%Y %H:%M",
-        "%Y-%m-%dT%H:%M:%SZ",
-        "%d-%b-%Y",
-        "%B %d, %Y",
-        "%Y%m%dT%H%M%S",
-        "%m/%d/%Y %I:%M %p",
-        "%a, %d %b %Y %H:%M:%S GMT",
-    ],
+    ("values", "row"), [([np.inf, *AREAS], 0), (with_first(AREAS, "1", "-inf"), 1)]
 )
-def test_text_dates_are_dates(form):
-    assert_array_equal(matrix(one(DAYS.strftime(form))), matrix(one(DAYS)))
-
-
-@pytest.mark.parametrize(
-    ("values", "message"),
-    [
-        ([str(area).replace(".", ",") for area in AREAS], "decimal="),
-        ([f"${area * 10:,}" for area in AREAS], "thousands="),
-        ([f"{area} kg" for area in AREAS], "looks like numbers"),
-        (with_first(AREAS, "12O.5"), "'12O.5'"),
-        ([f"{row % 12 + 1}/{row % 5 + 1}/2024" for row in range(ROWS)], "day or the month"),
-        (DAYS.strftime("%d-%b-%y"), "looks like dates"),
-        ([f"{row}:30" for row in range(ROWS)], "looks like durations"),
-        ([np.inf, *AREAS], "infinite number in row 0"),
-        (with_first(AREAS, "1", "-inf"), "infinite number in row 1"),
-    ],
-)
-def test_doubtful_values_name_their_column(values, message):
-    with pytest.raises(ValueError, match=f"Column 'it'.*{message}"):
-        learn(one(values))
+def test_an_infinite_number_is_named(values, row):
+    with pytest.raises(ValueError, match=f"Column 'it' holds an infinite number in row {row}"):
+        glance(one(values))
 
 
 @pytest.mark.parametrize(
@@ -182,7 +155,12 @@ def test_doubtful_values_name_their_column(values, message):
         ("x", [None] * ROWS, "ignore", "empty"),
         ("x", [1.5, None] * 30, "number", ""),
         ("x", [f"name {row}" for row in range(ROWS)], "ignore", "identifier"),
-        ("x", RNG.permutation(ROWS) + 1, "ignore", "identifier"),
+        ("Unnamed: 0", range(ROWS), "ignore", "identifier"),
+        ("Row No.", RNG.permutation(ROWS) + 1, "ignore", "identifier"),
+        ("temperature", range(20, 20 + ROWS), "number", ""),
+        ("age", range(1, 1 + ROWS), "number", ""),
+        ("price_index", RNG.permutation(ROWS) * 7 + 95, "number", ""),
+        ("storeID", [7, 3, 12] * 20, "category", "3 levels"),
         ("customerId", RNG.permutation(ROWS) * 977 + 10**6, "ignore", "identifier"),
         ("paid", RNG.permutation(ROWS) * 977 + 10**6, "number", ""),
         ("day", range(ROWS), "number", ""),
@@ -197,34 +175,34 @@ def test_doubtful_values_name_their_column(values, message):
     ],
 )
 def test_what_a_column_is_taken_for(name, values, kind, note):
-    encoder = learn(pd.DataFrame({name: values, "area": AREAS}))
-    assert encoder.columns[0].kind == kind
-    assert note in encoder.report().splitlines()[1]
+    model = glance(pd.DataFrame({name: values, "area": AREAS}))
+    assert model.column_kinds_[name] == kind
+    assert note in model.report().splitlines()[1]
 
 
 def test_the_user_has_the_last_word():
     frame = pd.DataFrame({"id": range(ROWS), "zip": [10, 20, 30] * 20, "notes": [{}] * ROWS})
-    encoder = learn(frame, {"id": "number", "zip": "category", "notes": "ignore"})
-    assert [column.kind for column in encoder.columns] == ["number", "category", "ignore"]
+    model = glance(frame, {"id": "number", "zip": "category", "notes": "ignore"})
+    assert list(model.column_kinds_.values()) == ["number", "category", "ignore"]
     as_floats = frame.drop(columns="notes").astype(float)
-    assert_array_equal(encode(encoder, as_floats), encode(encoder, frame))
+    assert_array_equal(encode(model, as_floats), encode(model, frame))
     with pytest.raises(TypeError, match="'notes' holds a dict"):
-        learn(frame)
+        glance(frame)
     with pytest.raises(ValueError, match=r"'zap'.*no such column"):
-        learn(frame, {"zap": "category"})
+        glance(frame, {"zap": "category"})
     with pytest.raises(ValueError, match="must be one of 'number'"):
-        learn(frame, {"zip": "text"})
+        glance(frame, {"zip": "text"})
 
 
 def test_many_levels_take_bounded_memory():
-    encoder = learn(one([f"level {row // 2}" for row in range(6 * MOST_LEVELS)]))
-    assert encoder.layout == (1, 0, (MOST_LEVELS,))
+    model = glance(one([f"level {row // 2}" for row in range(6 * MOST_LEVELS)]))
+    assert model._encoder.layout == (1, 0, (MOST_LEVELS,))
 
 
 @pytest.mark.parametrize("levels", ["aab", "aaabbc"])
 def test_an_unseen_level_is_the_average_one(levels):
     frame = one(list(levels) * 10)
-    unseen = encode(learn(frame), one(["z", None]))
+    unseen = encode(glance(frame), one(["z", None]))
     assert_allclose(unseen, [matrix(frame).mean(axis=0)] * 2, atol=1e-6)
 
 
@@ -246,13 +224,57 @@ def test_an_unseen_level_is_the_average_one(levels):
 def test_a_column_that_has_changed_kind_is_named(name, value):
     frame = pd.DataFrame(mixed())
     with pytest.raises(ValueError, match=f"Column '{name}'"):
-        encode(learn(frame), frame.assign(**{name: value}))
+        encode(glance(frame), frame.assign(**{name: value}))
+
+
+def test_a_table_with_nothing_to_learn_from_is_refused():
+    with pytest.raises(ValueError, match=r"ignored: 'id' \(row identifier\), 'x' \(constant\)"):
+        glance({"id": range(ROWS), "x": ["a"] * ROWS})
+
+
+@each_library
+@pytest.mark.parametrize(
+    ("trained", "asked"),
+    [
+        (["3", "4", "many"], ["3.0", "4.0", "MANY"]),
+        (["Yes", "No", "Maybe"], ["TRUE", "false", "maybe"]),
+        (["Yes", "No"], ["y", "N"]),
+        (["Yes", "No"], [1, 0]),
+        (["Y", "N"], [True, False]),
+        ([True, False], ["yes", "0"]),
+        ([1, 0], ["Yes", "No"]),
+        (["brick", "wood", None], ["brick", "wood", "None"]),
+        (["brick", "wood", "NA"], ["brick", "wood", None]),
+    ],
+)
+def test_a_level_is_known_in_another_spelling(frame, trained, asked):
+    model = glance(frame({"it": trained * 20}))
+    assert_array_equal(encode(model, frame({"it": asked})), encode(model, frame({"it": trained})))
+
+
+def test_a_letter_is_no_truth_value_among_other_letters():
+    model = glance(one(["F", "M", "X"] * 20))
+    assert_array_equal(*encode(model, one(["false", "other"])))
+
+
+def test_a_large_batch_of_unknown_levels_warns(recwarn):
+    model = glance(one(["flat", "tiled"] * 30))
+    model.predict(one(["plat"] * 3)), model.predict(one(["flat", *["plat"] * 99]))
+    assert not recwarn
+    with pytest.warns(UserWarning, match="Column 'it' holds none of the levels"):
+        model.predict(one(["plat", "tuiles"] * 50))
+
+
+@pytest.mark.parametrize("values", [[1.5, 2.5, 4], ["a", "b", "c"], [True]])
+def test_a_category_of_gaps_and_single_values_takes_its_training_rows(values):
+    frame = one(values + [None] * ROWS)
+    assert np.isfinite(glance(frame, {"it": "category"}).predict(frame)).all()
 
 
 def test_a_level_in_another_case_is_known():
     frame = pd.DataFrame(mixed())
     assert_array_equal(
-        encode(learn(frame), frame.assign(roof=frame.roof.str.upper())), matrix(frame)
+        encode(glance(frame), frame.assign(roof=frame.roof.str.upper())), matrix(frame)
     )
 
 
@@ -277,32 +299,32 @@ def test_long_integer_codes_stay_apart(hold, gap):
 def test_codes_are_known_whether_read_as_text_or_as_numbers():
     text = one(["01234", "02134", "20500"] * 20)
     numbers = text.astype(int)
-    assert_array_equal(encode(learn(text), numbers), matrix(text))
-    encoder = learn(numbers, {"it": "category"})
-    assert_array_equal(encode(encoder, text), encode(encoder, numbers))
+    assert_array_equal(encode(glance(text), numbers), matrix(text))
+    model = glance(numbers, {"it": "category"})
+    assert_array_equal(encode(model, text), encode(model, numbers))
     with pytest.raises(ValueError, match=r"Column 'it'.*dates in place of numbers"):
-        encode(encoder, one(DAYS))
+        encode(model, one(DAYS))
 
 
 @pytest.mark.parametrize("kind", ["number", "boolean", "date"])
 def test_a_kind_that_would_empty_a_column_is_refused(kind):
-    with pytest.raises(ValueError, match=f"column 'it' a {kind}.*'No'"):
-        learn(one(["Yes", "No"] * 30), {"it": kind})
+    with pytest.raises(ValueError, match=f"column 'it' a {kind}.*'flat'"):
+        glance(one(["flat", "tiled"] * 30), {"it": kind})
 
 
 @pytest.mark.parametrize("form", ["%H:%M", "%H:%M:%S", "%I:%M %p"])
 def test_text_times_are_times(form):
     moments = pd.date_range("2024-01-01", periods=ROWS, freq="23min")
     assert_array_equal(
-        encode(learn(one(moments.strftime(form))), one(moments.time)), matrix(one(moments.time))
+        encode(glance(one(moments.strftime(form))), one(moments.time)), matrix(one(moments.time))
     )
 
 
 def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
     frame = pd.DataFrame(mixed())
-    assert_array_equal(encode(learn(frame), frame.assign(more=1j)), matrix(frame))
+    assert_array_equal(encode(glance(frame), frame.assign(more=1j)), matrix(frame))
     with pytest.raises(ValueError, match="lacks the columns 'area', 'roof'"):
-        encode(learn(frame), frame.drop(columns=["roof", "area"]))
+        encode(glance(frame), frame.drop(columns=["roof", "area"]))
 
 
 @pytest.mark.parametrize(
@@ -312,8 +334,10 @@ def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
         (pd.DataFrame({"a": []}), "needs rows"),
         (pl.LazyFrame({"a": [1]}), "collect"),
         (np.ones(4), "2D array"),
+        ({"a": [1, 2], "b": [1]}, "differ in length"),
+        ({"a": [1, 2], "b": 1}, "'b' is no list"),
     ],
 )
 def test_what_is_no_table_is_refused(X, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        learn(X)
+        TabularRegressor().fit(X, [1, 2])

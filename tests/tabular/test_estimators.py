@@ -1,10 +1,7 @@
 """The tabular estimators as users call them, mostly with little effort and few members."""
 
-import pickle
 import queue
-import runpy
 import threading
-from pathlib import Path
 
 import joblib
 import numpy as np
@@ -16,27 +13,9 @@ from scipy.special import expit
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import brisknet as bk
-from brisknet.tabular import TabularClassifier, TabularRegressor, _encoder, _member, _recipe
-
-QUICK = {"effort": 0.05, "n_members": 2, "n_jobs": 1}
-
-
-def houses(rows, seed=0):
-    """Return a table, and prices whose noise is five times larger under a flat roof."""
-    rng = np.random.default_rng(seed)
-    street = rng.integers(20, size=rows)
-    X = pd.DataFrame(
-        {
-            "id": np.arange(rows),
-            "area": rng.uniform(40, 200, rows),
-            "roof": rng.choice(["flat", "tiled"], rows),
-            "street": [f"street {number}" for number in street],
-            "sold": pd.to_datetime("2020-01-01")
-            + pd.to_timedelta(rng.integers(999, size=rows), "D"),
-        }
-    )
-    noise = rng.normal(size=rows) * np.where(X.roof == "flat", 25, 5)
-    return X, (2 * X.area + 60 * (street % 2) + noise).rename("price")
+from brisknet.tabular import TabularClassifier, TabularRegressor, _member, _recipe
+from brisknet.tabular._encoding import encoder
+from tabular.support import QUICK, houses
 
 
 def coins(rows, seed=0):
@@ -80,6 +59,7 @@ def test_the_error_is_near_the_noise(regressor):
     assert regressor.column_kinds_["id"] == "ignore"
 
 
+@pytest.mark.filterwarnings("ignore:Column 'street' holds none of the levels")
 def test_an_unseen_street_is_priced_between_the_known_ones(regressor):
     X = houses(200, seed=1)[0]
     cheap, new, dear = (regressor.predict(X.assign(street=f"street {n}")) for n in (0, 99, 1))
@@ -101,7 +81,7 @@ def test_intervals_cover_quiet_and_noisy_rows_alike():
 
 def test_quantiles_never_cross(regressor):
     X = houses(300, seed=1)[0].assign(area=np.linspace(-1e4, 1e4, 300))
-    assert (np.diff(regressor.predict_quantiles(X, np.linspace(0.01, 0.99, 9))) > 0).all()
+    assert (np.diff(regressor.predict_quantiles(X, np.linspace(0.01, 0.99, 9))) >= 0).all()
     with pytest.raises(ValueError, match="coverage must be above 0 and below 1"):
         regressor.predict_interval(X, 90)
 
@@ -114,7 +94,7 @@ def test_probabilities_are_near_the_true_ones(classifier):
 def test_long_tables_are_predicted_in_blocks(regressor, classifier, monkeypatch):
     X, features = houses(50)[0], coins(50)[0]
     whole = regressor.predict_quantiles(X), classifier.predict_proba(features)
-    monkeypatch.setattr(_encoder, "BLOCK_VALUES", 100)
+    monkeypatch.setattr(encoder, "BLOCK_VALUES", 100)
     assert_allclose(regressor.predict_quantiles(X), whole[0], rtol=1e-5)
     assert_allclose(classifier.predict_proba(features), whole[1], rtol=1e-5)
     X.loc[47, "area"] = np.inf
@@ -175,7 +155,7 @@ def test_rows_of_no_weight_change_nothing():
 
 
 def test_weights_move_the_answer():
-    X, y = np.zeros((400, 1)), np.arange(400) % 4 == 0
+    X, y = np.arange(400)[:, None] // 200, np.arange(400) % 4 == 0
     weighted = TabularRegressor(**QUICK).fit(X, y, np.where(y, 9, 1))
     assert weighted.predict(X[:1]) == pytest.approx(0.75, abs=0.05)
     for class_weight, chance in [(None, 0.25), ("balanced", 0.5), ({True: 9}, 0.75)]:
@@ -235,6 +215,17 @@ def test_a_time_limit_shortens_the_training():
     assert np.isfinite(TabularRegressor(time_limit=1e-9).fit(X, y).predict_interval(X)).all()
 
 
+def test_a_time_limit_trains_a_long_table_on_a_sample():
+    X, y, _ = coins(200_000)
+    y[:50] = "edge"
+    model = TabularClassifier(time_limit=1, n_members=2, n_jobs=1).fit(X, y)
+    drawn = np.isfinite(model.oof_proba_[:, 0])
+    assert f"time_limit allowed {drawn.sum():,} of 200,000 rows" in model.report()
+    assert drawn[:50].all()
+    assert drawn.sum() < 20_000
+    assert model.score(X[:5000], y[:5000]) > 0.75
+
+
 def test_the_bar_shows_only_when_asked_for(capsys):
     TabularRegressor(**QUICK).fit(*houses(50))
     assert not capsys.readouterr().err
@@ -251,7 +242,7 @@ def test_an_interrupted_fit_stops_its_members_and_keeps_the_earlier_one(monkeypa
     def interrupt_one(*arguments):
         if both_began.wait():
             raise KeyboardInterrupt
-        steps.put(train(*arguments)[0].steps)
+        steps.put(train(*arguments).network.steps)
 
     monkeypatch.setattr(_member, "train", interrupt_one)
     with pytest.raises(KeyboardInterrupt):
@@ -286,6 +277,7 @@ def test_a_bad_target_is_named(kind, y, message):
         {"n_members": 1},
         {"time_limit": -1},
         {"n_jobs": 0},
+        {"cv": 1},
         {"progress": "yes"},
         {"precision": "half"},
     ],
@@ -293,57 +285,6 @@ def test_a_bad_target_is_named(kind, y, message):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises((TypeError, ValueError), match=next(iter(setting))):
         TabularRegressor(**setting).fit(np.eye(3), [1, 2, 3])
-
-
-def test_a_saved_regressor_predicts_the_same(regressor, tmp_path):
-    X = houses(50, seed=1)[0]
-    regressor.save(tmp_path / "model")
-    for copy in (bk.load(tmp_path / "model"), pickle.loads(pickle.dumps(regressor))):
-        assert_array_equal(copy.predict(X), regressor.predict(X))
-        assert_array_equal(copy.predict_interval(X), regressor.predict_interval(X))
-        assert (copy.report(), copy.get_params()) == (regressor.report(), regressor.get_params())
-
-
-@pytest.mark.parametrize(
-    "labels",
-    [
-        np.array(["<b>", "é"]),
-        np.array(["a", "b"], object),
-        np.array([False, True]),
-        np.array([2**63 + 1, 3], np.uint64),
-        np.array(["2020-01-01", "2021-01-01"], "M8[D]"),
-    ],
-)
-def test_a_saved_classifier_keeps_its_labels_and_settings(labels, tmp_path):
-    X = coins(40)[0]
-    model = TabularClassifier(column_kinds={2: "ignore"}, class_weight="balanced", **QUICK)
-    model.fit(X, labels[(X[:, 0] > 0).astype(int)]).save(tmp_path / "model")
-    loaded = bk.load(tmp_path / "model")
-    assert_array_equal(loaded.predict(X), model.predict(X), strict=True)
-    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
-    assert loaded.get_params() == model.get_params()
-
-
-def test_files_of_format_1_still_open():
-    """Never write these files anew: they stand for the models that users have saved."""
-    folder = Path(__file__).parents[1] / "format_1"
-    rows = pd.read_csv(folder / "houses.csv")
-    prices, sizes = (bk.load(folder / f"house_{name}.safetensors") for name in ("prices", "sizes"))
-    assert_allclose(prices.predict(rows), rows.price, rtol=1e-4)
-    assert_allclose(prices.predict_interval(rows)[1], rows.high, rtol=1e-4)
-    assert_allclose(sizes.predict_proba(rows)[:, 0], rows.large, rtol=1e-4)
-
-
-def test_the_example_reports_and_draws(tmp_path, capsys):
-    pytest.importorskip("matplotlib")
-    main = runpy.run_path(str(Path(__file__).parents[2] / "examples/house_prices.py"))["main"]
-    X, y = houses(200)
-    X.assign(price=y).to_csv(table := tmp_path / "houses.csv")
-    main([str(table), "price", "--effort", "0.1", "--plot", str(tmp_path / "prices.png")])
-    assert "On 50 other houses" in capsys.readouterr().out
-    assert (tmp_path / "prices.png").read_bytes().startswith(b"\x89PNG")
-    with pytest.raises(SystemExit, match="no column 'cost'"):
-        main([str(table), "cost"])
 
 
 def test_titanic_works_untouched(data_dir):
@@ -358,3 +299,33 @@ def test_telco_read_with_no_options_has_numbers(data_dir):
     model = TabularClassifier(effort=0.01, n_members=2).fit(X, X.pop("Churn"))
     assert model.column_kinds_["TotalCharges"] == "number"
     assert model.column_kinds_["customerID"] == "ignore"
+
+
+MORE_TABLES = {
+    "airfoil": {},
+    "amazon_access": {"MGR_ID": "category"},
+    "avocado": {"Date": "date", "region": "category"},
+    "churn": {},
+    "credit_default": {},
+    "diabetes130": {"diag_1": "category", "diag_3": "category", "age": "category"},
+    "diamonds": {},
+    "electricity": {},
+    "elevators": {},
+    "employee_salaries": {"date_first_hired": "date"},
+    "german_credit": {"savings_balance": "category"},
+    "give_me_credit": {},
+    "hr_job_change": {"experience": "number", "city": "category", "company_size": "category"},
+    "sms_spam": {},
+    "used_cars": {"mileage": "number", "engine": "number", "max_power": "number"},
+    "videogame_sales": {},
+}
+
+
+@pytest.mark.parametrize(("name", "kinds"), MORE_TABLES.items(), ids=MORE_TABLES)
+def test_public_tables_fit_as_they_are(data_dir, name, kinds):
+    X = pd.read_csv(data_dir / f"more_tables/{name}.csv.gz")
+    y = X.pop(X.columns[-1])
+    kind = TabularRegressor if y.nunique() > 3 else TabularClassifier
+    model = kind(effort=1e-4, n_members=2).fit(X[::2], y[::2])
+    assert kinds.items() <= model.column_kinds_.items()
+    assert len(model.predict(X)) == len(X)

@@ -1,18 +1,20 @@
 """Estimators that take a table as it is and need no tuning."""
 
 try:
+    import babel  # noqa: F401
     import narwhals  # noqa: F401
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
-        "import brisknet.tabular: it needs scikit-learn and narwhals: "
+        "import brisknet.tabular: it needs scikit-learn, narwhals and Babel: "
         "pip install 'brisknet[sklearn]'."
     ) from error
 
 from brisknet.tabular._classifier import TabularClassifier
 from brisknet.tabular._regressor import TabularRegressor
+from brisknet.tabular._targets import read_numbers
 
-__all__ = ["TabularClassifier", "TabularRegressor"]
+__all__ = ["TabularClassifier", "TabularRegressor", "read_numbers"]
 
 # Pickles then name the public module, and so outlive a move of the private ones.
 TabularClassifier.__module__ = TabularRegressor.__module__ = __name__

@@ -2,9 +2,8 @@
 
 import numbers
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
@@ -12,12 +11,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
-from brisknet._data import _arrays
+from brisknet._engine._architecture import format_table
 from brisknet._engine._state import PRECISIONS
-from brisknet.network import Network
-from brisknet.tabular._encoder import Encoder
-from brisknet.tabular._ensemble import Rows, Workshop
-from brisknet.tabular._frames import Table, is_missing
+from brisknet.network import Network, Summary
+from brisknet.tabular import _sample, _saving, _targets, _validation
+from brisknet.tabular._encoding.encoder import Block, Encoder
+from brisknet.tabular._ensemble import Workshop
+from brisknet.tabular._reading.doubts import Doubts
+from brisknet.tabular._reading.table import Table
+from brisknet.tabular._sample import Design, Labelled, Sample
+from brisknet.tabular._schema import restore
+from brisknet.tabular._targets import Target
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
@@ -25,105 +29,9 @@ if TYPE_CHECKING:
 _MOST_MEMBERS = 100
 
 
-class Target(NamedTuple):
-    """One column of y, and what messages call it."""
-
-    name: str
-    values: Array
-
-
-class Sample(NamedTuple):
-    """The encoded training table.
-
-    Attributes:
-        used: The rows that count. The others weigh nothing, and are only predicted.
-        weights: Of those rows, with a mean of 1; None where all are equal.
-    """
-
-    X: Array
-    used: Array
-    weights: Array | None
-    members: int
-    random: np.random.RandomState
-
-    def rows(self, y: Array) -> Rows:
-        """Pair the used rows with their targets, and deal them out to folds in order of target."""
-        order = np.lexsort((self.random.rand(len(y)), y.reshape(len(y), -1)[:, 0]))
-        folds = np.empty(len(y), np.intp)
-        folds[order] = np.arange(len(y)) % self.members
-        X = self.X if len(y) == len(self.X) else self.X[self.used]
-        return Rows(X, y, self.weights, folds, self.random)
-
-
-def read_targets(owner: str, y: Data, rows: int) -> tuple[list[Target], bool]:
-    """Return the columns of y, and whether it had two axes."""
-    if y is None:
-        raise ValueError(f"{owner} requires y to be passed, but the target y is None.")
-    y = _arrays.from_tensor(y)
-    named: list[tuple[Any, Array]]
-    held = nw.from_native(y, pass_through=True, allow_series=True)
-    if isinstance(held, (nw.DataFrame, nw.Series)):
-        is_2d = isinstance(held, nw.DataFrame)
-        series = list(held.iter_columns()) if isinstance(held, nw.DataFrame) else [held]
-        # With a gap, NumPy's form of a column may hold a stand-in that looks like a value.
-        named = [
-            (s.name, _objects(s.to_list()) if s.null_count() else s.to_numpy()) for s in series
-        ]
-    else:
-        _arrays.refuse_masked("y", y)
-        array = np.asarray(y.toarray() if _arrays.is_sparse(y) else y)
-        if array.dtype.kind == "U" and isinstance(y, (list, tuple)):
-            array = np.array(y, object)  # or a NaN among the labels would become "nan"
-        if array.ndim not in (1, 2):
-            raise ValueError(f"y must have shape (rows,) or (rows, targets), not {array.shape}.")
-        is_2d = array.ndim == 2
-        named = list(enumerate(array.T)) if is_2d else [(None, array)]
-    if not named:
-        raise ValueError("y has no columns. Pass at least one target.")
-    targets = [
-        Target("y" if name in (None, "") else f"y (column {name!r})", v) for name, v in named
-    ]
-    for target in targets:
-        check_target(target, rows)
-    return targets, is_2d
-
-
-def _objects(values: list[Any]) -> Array:
-    return np.fromiter(values, object, len(values))
-
-
-def _is_blank(value: Any) -> bool:
-    return not value.strip() if isinstance(value, str) else is_missing(value)
-
-
-def check_target(target: Target, rows: int) -> None:
-    name, values = target
-    if len(values) != rows:
-        raise ValueError(f"{name} has {len(values)} rows, but X has {rows}. Pass one target a row.")
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported: {name} must be real.")
-    is_text = values.dtype.kind in "OUT"
-    missing = np.array(list(map(_is_blank, values))) if is_text else values != values
-    if missing.any():
-        raise ValueError(
-            f"{name} is missing (NaN) in {missing.sum()} of its rows, first in row "
-            f"{missing.argmax()}. Drop those rows, or fill them in."
-        )
-    if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
-        raise ValueError(
-            f"{name} holds infinity in row {infinite.argmax()}. Drop or mend that row."
-        )
-
-
-def _read_weights(given: Data, rows: int) -> Array:
-    if given is None or isinstance(given, numbers.Real):
-        given = np.full(rows, 1.0 if given is None else given)
-    finite = _arrays.as_finite("sample_weight", given, np.float64)
-    return _arrays.as_sample_weight("sample_weight", finite, rows)
-
-
 class BaseTabular(BaseEstimator):  # type: ignore[misc]
     _file_kind: ClassVar[str]
+    _notes: list[str]  # the lines of the report below the columns
     n_outputs_: int
 
     def __init__(
@@ -131,6 +39,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         *,
         effort: float = 1.0,
         n_members: int = 10,
+        cv: Any = None,
         column_kinds: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
         precision: str = "float32",
@@ -140,6 +49,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.effort = effort
         self.n_members = n_members
+        self.cv = cv
         self.column_kinds = column_kinds
         self.time_limit = time_limit
         self.precision = precision
@@ -153,46 +63,100 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        groups: Data = None,
+        X_val: Data = None,
+        y_val: Data = None,
+    ) -> Self:
         """Learn from a table. If this fails or is interrupted, an earlier fit stays as it was.
 
         Args:
-            X: A pandas, polars or Arrow table, or an array.
+            X: A pandas, polars or Arrow table, a dict of columns, a list of records, or an array.
             y: (rows,) or (rows, targets).
             sample_weight: A factor on each row's loss. Only their ratios matter.
+            groups: A label for each row, such as its patient. A group is held out as a whole. With
+                a splitter as `cv`, the groups are passed to it.
+            X_val, y_val: Rows to validate on, in place of folds. They are never trained on, and
+                the attributes that begin with `oof_` then describe them.
         """
-        owner = type(self).__name__
         self._check_settings()
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
+        for what, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
+            _targets.require_same_order(X, what, given)
+        model = type(self)(**self.get_params(deep=False))
+        model._notes, random, doubts = [], check_random_state(self.random_state), Doubts()
         with Workshop(self.precision, self.n_jobs, self.time_limit, self.progress) as workshop:
             table = Table(X)
-            targets, is_2d = read_targets(owner, y, table.rows)
-            model = type(self)(**self.get_params(deep=False))
-            model._is_2d, model.n_outputs_ = is_2d, len(targets)
-            weights = _read_weights(sample_weight, table.rows)
-            truth, weights = model._learn_targets(targets, weights)
-            used = np.flatnonzero(weights)
-            if not len(used):
-                raise ValueError("fit: every row's weight is zero. Give some a positive weight.")
-            if len(used) < 2:
-                raise ValueError("fit: 1 sample is too few. Pass at least two rows of some weight.")
-            model._adopt_encoder(Encoder.learn(table, self.column_kinds, used))
-            relative = weights[used] / weights.max()
-            sample = Sample(
-                model._encoder.encode(table, owner),
-                used,
-                None if relative.min() == 1 else relative / relative.mean(),
-                min(self.n_members, len(used)),
-                check_random_state(self.random_state),
-            )
-            model._train(workshop, sample, truth)
+            targets, model._is_2d = _targets.read_targets("y", y, table.rows)
+            model.n_outputs_ = len(targets)
+            weights = _targets.read_weights(sample_weight, table.rows)
+            data = Labelled(table, *model._learn_targets(targets, weights, doubts))
+            most = workshop.affordable_rows(self.n_members, len(table.names))
+            drawn = _sample.draw_rows(data, most, model._strata(data.truth), random)
+            if drawn is not data:
+                model._notes.append(
+                    f"time_limit allowed {drawn.table.rows:,} of {table.rows:,} rows."
+                )
+            encoder = _sample.learn_encoder(drawn, self.column_kinds, doubts)
+            model._adopt_encoder(encoder)
+            design = model._design(X, data, groups, X_val, y_val)
+            model._train(workshop, _sample.prepare(drawn, table.rows, encoder, design, random))
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(model))
         return self
+
+    def _design(self, X: Data, data: Labelled, groups: Data, X_val: Data, y_val: Data) -> Design:
+        design = Design(self.n_members, self.n_members, None, None, None)
+        if X_val is not None or y_val is not None:
+            return design._replace(rows=self._validation_rows(groups, X_val, y_val))
+        if groups is not None:
+            design = design._replace(groups=_targets.read_groups(groups, data.table.rows))
+        if self.cv is None or isinstance(self.cv, numbers.Integral):
+            return design._replace(folds=int(self.cv or self.n_members))
+        rows = data.truth if isinstance(X, Mapping) else X  # a dict's length is not its rows
+        labels = groups if np.ndim(groups) < 2 else design.groups
+        return design._replace(splits=_validation.ask_splitter(self.cv, rows, data.truth, labels))
+
+    def _validation_rows(self, groups: Data, X_val: Data, y_val: Data) -> Labelled:
+        if X_val is None or y_val is None:
+            raise ValueError("fit: pass both X_val and y_val, or neither.")
+        if groups is not None or self.cv is not None:
+            raise ValueError("fit: X_val takes the place of folds, so leave out groups and cv.")
+        table = Table(X_val)
+        _targets.require_same_order(X_val, "y_val", y_val, "X_val")
+        rows = Labelled(table, *self._encode_targets(self._read_like_y("y_val", y_val, table.rows)))
+        if np.count_nonzero(rows.weights) < 2:
+            raise ValueError("fit: X_val needs at least two rows of some weight.")
+        return rows
+
+    def _read_like_y(self, what: str, y: Data, rows: int) -> list[Target]:
+        targets, _ = _targets.read_targets(what, y, rows)
+        if len(targets) != self.n_outputs_:
+            raise ValueError(
+                f"{what} has {len(targets)} targets, but the fit had {self.n_outputs_}."
+            )
+        return targets
+
+    def _read_for_score(
+        self, X: Data, y: Data, sample_weight: Data, rows: int
+    ) -> tuple[list[Target], Array]:
+        _targets.require_same_order(X, "y", y)
+        _targets.require_same_order(X, "sample_weight", sample_weight)
+        return self._read_like_y("y", y, rows), _targets.read_weights(sample_weight, rows)
 
     def _check_settings(self) -> None:
         owner = type(self).__name__
         _checks.real(f"{owner}: effort", self.effort, above=0, at_most=1000)
         _checks.integer(f"{owner}: n_members", self.n_members, 2, _MOST_MEMBERS)
+        if isinstance(self.cv, (numbers.Number, str)):
+            _checks.integer(f"{owner}: cv", self.cv, 2, _validation.MOST_SPLITS)
         _checks.choice(f"{owner}: precision", self.precision, PRECISIONS)
         if self.time_limit is not None:
             _checks.real(f"{owner}: time_limit", self.time_limit, above=0)
@@ -201,11 +165,21 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         if self.progress is not None:
             _checks.flag(f"{owner}: progress", self.progress)
 
-    def _learn_targets(self, targets: list[Target], weights: Array) -> tuple[Array, Array]:
+    def _learn_targets(
+        self, targets: list[Target], weights: Array, doubts: Doubts
+    ) -> tuple[Array, Array]:
         """Return the targets as numbers of (rows, targets), and the rows' final weights."""
         raise NotImplementedError
 
-    def _train(self, workshop: Workshop, sample: Sample, truth: Array) -> None:
+    def _encode_targets(self, targets: list[Target]) -> tuple[Array, Array]:
+        """As `_learn_targets`, for further rows."""
+        raise NotImplementedError
+
+    def _strata(self, truth: Array) -> Array:
+        """Return a number for each row. A sample of the rows holds enough of each number."""
+        return np.zeros(len(truth), np.intp)
+
+    def _train(self, workshop: Workshop, sample: Sample) -> None:
         raise NotImplementedError
 
     def _adopt_encoder(self, encoder: Encoder) -> None:
@@ -215,14 +189,16 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         if all(isinstance(name, str) for name in self.column_kinds_):
             self.feature_names_in_ = np.array(list(self.column_kinds_), object)
 
-    def _blocks(self, X: Data) -> Iterator[Array]:
+    def _blocks(self, X: Data) -> Iterator[Block]:
         check_is_fitted(self)
         return self._encoder.blocks(Table(X), type(self).__name__)
 
     def report(self) -> str:
         """Return a table of how each column was read. `column_kinds` overrides it."""
         check_is_fitted(self)
-        return self._encoder.report()
+        rows = [("Column", "Read as", "Missing", "")]
+        rows += [(str(c.name), c.kind, f"{c.missing:,}", c.note) for c in self._encoder.columns]
+        return Summary("\n".join([format_table(rows, "<<><"), *self._notes]))
 
     # The model file
 
@@ -235,9 +211,13 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
         check_is_fitted(self)
         networks, own, arrays = self._describe()
+        # A splitter is code, and a list of splits tells of the training rows.
+        is_count = isinstance(self.cv, numbers.Integral)
+        settings = self.get_params(deep=False) | {"cv": self.cv if is_count else None}
         description = {
-            "settings": {k: _to_json(v) for k, v in self.get_params(deep=False).items()},
-            "encoder": self._encoder.describe(),
+            "settings": {name: _saving.describe_setting(value) for name, value in settings.items()},
+            **_saving.describe_encoder(self._encoder),
+            "notes": self._notes,
             "is_2d": self._is_2d,
             "oof_score": float(self.oof_score_),
         }
@@ -252,30 +232,21 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def _from_contents(cls, contents: "Contents") -> Self:
+        from brisknet.tabular._migration import migrate
+
+        contents = migrate(contents)
         described = contents.description
-        model = cls(**{name: _from_json(value) for name, value in described["settings"].items()})
-        model._adopt_encoder(Encoder.restore(described["encoder"]))
-        model._is_2d, model.oof_score_ = described["is_2d"], described["oof_score"]
+        settings = described["settings"].items()
+        model = cls(**{name: _saving.restore_setting(value) for name, value in settings})
+        model._adopt_encoder(_saving.restore_encoder(described))
+        model._notes = restore(list[str], described["notes"], "notes")
+        model._is_2d = restore(bool, described["is_2d"], "is_2d")
+        model.oof_score_ = restore(float, described["oof_score"], "oof_score")
         model._restore(contents)
-        # One prediction shows that the parts fit together.
-        model._predict_encoded(np.zeros((1, model._encoder.layout.width), np.float32))
         return model
 
-    def _predict_encoded(self, X: Array) -> Any:
-        raise NotImplementedError
-
-
-def _to_json(value: Any) -> Any:
-    """Keep the types of a dict's keys, which JSON would make text. A generator becomes None."""
-    if isinstance(value, Mapping):
-        return {"pairs": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
-    if isinstance(value, (list, tuple)):
-        return list(map(_to_json, value))
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, (str, int, float)) else None
-
-
-def _from_json(value: Any) -> Any:
-    if isinstance(value, dict):
-        return dict(value["pairs"])
-    return list(map(_from_json, value)) if isinstance(value, list) else value
+    def _require_fitting(self, members: list[Network], outputs: int) -> None:
+        """Refuse a file whose networks do not go with its columns and targets."""
+        shapes = {(member.input_shape, member.output_shapes[-1]) for member in members}
+        if shapes != {((self._encoder.layout.width,), (outputs,))}:
+            raise ValueError("the networks do not fit the columns and the targets.")

@@ -1,5 +1,6 @@
 """Classification of a table's rows."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,19 @@ from brisknet._data._examples import Examples
 from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
-from brisknet.tabular._base import BaseTabular, Sample, Target, read_targets
-from brisknet.tabular._ensemble import Workshop
+from brisknet.tabular._base import BaseTabular
+from brisknet.tabular._ensemble import Workshop, mean_logits
 from brisknet.tabular._member import Task
+from brisknet.tabular._reading.doubts import Doubts
+from brisknet.tabular._sample import Sample
+from brisknet.tabular._schema import restore
+from brisknet.tabular._targets import Target
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
 
 
-def _sharpness(logits: Array, truth: Array, weights: Array | None) -> float:
+def _sharpness(logits: Array, truth: Array, weights: Array) -> float:
     """Return the factor on the logits that makes these rows likeliest: 1 / temperature."""
 
     def loss(factor: float) -> float:
@@ -44,6 +49,18 @@ def _mean_probabilities(
     return np.asarray(sum(each) / len(members))
 
 
+def _codes(target: Target, classes: Array) -> Array:
+    """Return each label's position among the classes, or -1."""
+    labels = _labels.find_classes(target.values)
+    if (labels.dtype.kind == "U") != (classes.dtype.kind == "U"):
+        raise ValueError(
+            f"{target.name} has labels such as {labels[:3]}, but the classes are such as "
+            f"{classes[:3]}. Convert them to the type that the fit had."
+        )
+    places = classes.searchsorted(labels).clip(max=len(classes) - 1)
+    return np.where(classes[places] == labels, places, -1)[labels.searchsorted(target.values)]
+
+
 def _describe_labels(classes: Array) -> dict[str, Any]:
     values = classes.view(np.int64).tolist() if classes.dtype.kind in "mM" else classes.tolist()
     if odd := [value for value in values if not isinstance(value, (str, int, float))]:
@@ -59,21 +76,25 @@ def _restore_labels(described: dict[str, Any]) -> Array:
     dtype = np.dtype(described["dtype"])
     if dtype.kind not in "biufUOmM" or dtype.itemsize > 16:
         raise ValueError(f"labels cannot be of the type {dtype}.")
-    return np.array(described["values"], dtype)
+    classes = np.array(restore(list[str | float | bool], described["values"], "a label"), dtype)
+    if not 0 < len(np.unique(classes)) == len(classes):
+        raise ValueError("a target needs distinct labels.")
+    return classes
 
 
 class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     """An ensemble of networks that predicts classes, with calibrated probabilities.
 
     Args:
-        effort, n_members, column_kinds, time_limit, precision, n_jobs, progress, random_state: As
-            for `TabularRegressor`.
+        effort, n_members, cv, column_kinds, time_limit, precision, n_jobs, progress, random_state:
+            As for `TabularRegressor`.
         class_weight: "balanced" or a weight by label; for several targets, also a list of those.
             The probabilities are then those of a world where the classes have these weights.
 
     Attributes:
         classes_: The sorted labels; for several targets, a list with each one's.
-        oof_proba_, oof_prediction_: For each training row, what the member that left it out says.
+        oof_proba_, oof_prediction_: For each training row, what the member that held it out says.
+            Where none did, they are NaN and None.
         oof_score_: The weighted accuracy of `oof_prediction_`.
         column_kinds_: How each column was read.
     """
@@ -85,6 +106,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         *,
         effort: float = 1.0,
         n_members: int = 10,
+        cv: Any = None,
         column_kinds: Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | Sequence[Any] | None = None,
         time_limit: float | None = None,
@@ -96,6 +118,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         super().__init__(
             effort=effort,
             n_members=n_members,
+            cv=cv,
             column_kinds=column_kinds,
             time_limit=time_limit,
             precision=precision,
@@ -110,14 +133,17 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def _learn_targets(self, targets: list[Target], weights: Array) -> tuple[Array, Array]:
+    def _learn_targets(
+        self, targets: list[Target], weights: Array, doubts: Doubts
+    ) -> tuple[Array, Array]:
         settings: Any = self.class_weight
         settings = settings if isinstance(settings, (list, tuple)) else [settings] * len(targets)
         if len(settings) != len(targets):
             raise ValueError(
                 f"class_weight has {len(settings)} entries for {len(targets)} targets."
             )
-        found, columns, final = [], [], weights
+        found, columns = [], []
+        self._class_weights: list[Array] = []
         for (name, values), setting in zip(targets, settings, strict=True):
             try:
                 classes = _labels.find_classes(values)
@@ -125,13 +151,28 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
                 message = str(error).replace("MLPRegressor", "TabularRegressor")
                 raise ValueError(f"{message} The target is {name}.") from None
             codes = classes.searchsorted(values)
+            factors = np.ones(len(classes))
             if setting is not None:
-                examples = Examples(codes, codes, weights)
-                final = final * _labels.class_weights(setting, classes, examples)[codes]
+                factors = _labels.class_weights(setting, classes, Examples(codes, codes, weights))
+            self._class_weights.append(factors)
             found.append(classes)
             columns.append(codes)
         self._adopt_classes(found)
-        return np.column_stack(columns), final
+        return np.column_stack(columns), weights * self._weights_by_class(columns)
+
+    def _weights_by_class(self, columns: list[Array]) -> Array:
+        pairs = zip(self._class_weights, columns, strict=True)
+        return np.asarray(np.prod([factors[codes] for factors, codes in pairs], axis=0))
+
+    def _encode_targets(self, targets: list[Target]) -> tuple[Array, Array]:
+        columns = list(map(_codes, targets, self._classes))
+        for (name, values), codes in zip(targets, columns, strict=True):
+            if codes.min() < 0:
+                raise ValueError(
+                    f"{name} has the label {values[codes < 0].tolist()[0]!r}, which y lacks. Move "
+                    "those rows to the training data, or drop them."
+                )
+        return np.column_stack(columns), self._weights_by_class(columns)
 
     def _adopt_classes(self, classes: list[Array]) -> None:
         self._classes, self.n_outputs_ = classes, len(classes)
@@ -140,23 +181,33 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     def _per_target(self, values: list[Array]) -> Any:
         return values if len(values) > 1 else values[0]
 
-    def _train(self, workshop: Workshop, sample: Sample, truth: Array) -> None:
-        used, weights = sample.used, sample.weights
-        recipe = _recipe.for_target(len(used), self.effort, is_classifier=True)
+    def _strata(self, truth: Array) -> Array:
+        return truth[:, 0]
+
+    def _train(self, workshop: Workshop, sample: Sample) -> None:
+        rows = sample.rows
+        recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=True)
         self._ensembles: list[list[Network]] = []
         self._sharpness: list[float] = []
-        probabilities = []
-        for classes, codes in zip(self._classes, truth[used].T, strict=True):
+        probabilities, hits = [], []
+        for classes, codes in zip(self._classes, rows.y.T, strict=True):
             task = Task(recipe, self._encoder.layout, max(len(classes), 2), "cross_entropy")
-            fitted = workshop.train(task, sample.rows(codes), 1 / self.n_outputs_)
+            fitted = workshop.train(task, rows._replace(y=codes), 1 / self.n_outputs_)
+            held = fitted.held_out
+            logits, weights = fitted.out_of_fold[held], rows.weights_of(held)
             self._ensembles.append(fitted.members)
-            self._sharpness.append(_sharpness(fitted.out_of_fold, codes, weights))
-            logits = fitted.for_all_rows(sample.X, used)
+            self._sharpness.append(_sharpness(fitted.final[held], codes[held], weights))
+            hits.append(logits[:, : len(classes)].argmax(axis=1) == codes[held])
+            logits = sample.in_place(
+                fitted.out_of_fold, functools.partial(mean_logits, fitted.members)
+            )
             probabilities.append(_probabilities(logits, self._sharpness[-1], classes))
+        self.oof_score_ = float(np.average(np.all(hits, axis=0), weights=weights))
         self.oof_proba_ = self._per_target(probabilities)
         self.oof_prediction_ = self._likeliest(probabilities)
-        is_right = np.column_stack([p.argmax(axis=1) for p in probabilities]) == truth
-        self.oof_score_ = float(np.average(is_right.all(axis=1)[used], weights=weights))
+        if (unknown := np.isnan(probabilities[0][:, 0])).any():
+            self.oof_prediction_ = self.oof_prediction_.astype(object)
+            self.oof_prediction_[unknown] = None
 
     def _predict_encoded(self, X: Array) -> list[Array]:
         parts = zip(self._ensembles, self._sharpness, self._classes, strict=True)
@@ -171,25 +222,22 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     def predict(self, X: Data) -> Array:
         """Return each row's likeliest label, as (rows,) or (rows, targets)."""
-        return np.concatenate([self._likeliest(self._predict_encoded(b)) for b in self._blocks(X)])
+        return np.concatenate(
+            [self._likeliest(self._predict_encoded(b.X)) for b in self._blocks(X)]
+        )
 
     def predict_proba(self, X: Data) -> Any:
         """Return (rows, classes) in the order of `classes_`; a list for several targets."""
-        blocks = [self._predict_encoded(block) for block in self._blocks(X)]
+        blocks = [self._predict_encoded(block.X) for block in self._blocks(X)]
         return self._per_target([np.concatenate(parts) for parts in zip(*blocks, strict=True)])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the rows in which every target is right."""
-        if getattr(self, "n_outputs_", 1) == 1:
-            return float(super().score(X, y, sample_weight))
-        predicted = self.predict(X)
-        targets, _ = read_targets(type(self).__name__, y, len(predicted))
-        if len(targets) != self.n_outputs_:
-            raise ValueError(
-                f"score: y has {len(targets)} targets, but the fit had {self.n_outputs_}."
-            )
-        hits = [own == target.values for own, target in zip(predicted.T, targets, strict=True)]
-        return float(np.average(np.all(hits, axis=0), weights=sample_weight))
+        blocks = [[p.argmax(axis=1) for p in self._predict_encoded(b.X)] for b in self._blocks(X)]
+        predicted = np.hstack(blocks)
+        targets, weights = self._read_for_score(X, y, sample_weight, predicted.shape[1])
+        hits = predicted == list(map(_codes, targets, self._classes))
+        return float(np.average(hits.all(axis=0), weights=weights))
 
     def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
         networks = [member for members in self._ensembles for member in members]
@@ -201,6 +249,10 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         if not described["classes"]:
             raise ValueError("a classifier needs a target.")
         self._adopt_classes(list(map(_restore_labels, described["classes"])))
-        self._sharpness = list(map(float, described["sharpness"]))
-        size = len(networks) // self.n_outputs_
+        self._sharpness = restore(list[float], described["sharpness"], "sharpness")
+        size, rest = divmod(len(networks), self.n_outputs_)
+        if rest or not size or len(self._sharpness) != self.n_outputs_ or min(self._sharpness) <= 0:
+            raise ValueError("each target needs as many networks, and a positive sharpness.")
         self._ensembles = [list(networks[i : i + size]) for i in range(0, len(networks), size)]
+        for members, classes in zip(self._ensembles, self._classes, strict=True):
+            self._require_fitting(members, max(len(classes), 2))

@@ -13,7 +13,7 @@ from scipy.special import expit
 from brisknet._base._types import Array
 from brisknet.losses import Quantile
 from brisknet.network import Network
-from brisknet.tabular._encoder import Layout
+from brisknet.tabular._encoding.encoder import Layout
 from brisknet.tabular._ensemble import Fitted, Rows, Workshop, mean_logits
 from brisknet.tabular._member import Task
 from brisknet.tabular._recipe import Recipe
@@ -22,7 +22,7 @@ SHARE_OF_TIME = 0.1
 _LEARNED = (0.1, 0.5, 0.9)
 _LEVELS = expit(np.linspace(-10, 10, 401))  # dense in the tails
 _LEAST_WIDTH = 0.1
-_FLATTERY = 4  # choosing an epoch on n rows hides about this many n-ths of their squared error
+_DOUBT = 4  # a mean of n squared errors is too unsure to be cut by less than this many n-ths
 _MOST_AVERAGED_AWAY = 0.25
 _MOST_COMPARED = 4096  # rows: enough for a mean, and no time limit cuts their prediction short
 
@@ -38,26 +38,39 @@ def _centre_and_widths(logits: Array) -> tuple[Array, Array, Array]:
     return centre, np.maximum(centre - low, _LEAST_WIDTH), np.maximum(high - centre, _LEAST_WIDTH)
 
 
-def _quantiles(scores: Array, weights: Array | None) -> Array:
+def _quantiles(scores: Array, weights: Array, distinct: float) -> Array:
     """Return quantiles at `_LEVELS`. The k-th of n scores exceeds a new one k / (n + 1) times."""
     order = scores.argsort()
-    weights = np.ones(len(scores)) if weights is None else weights[order]
-    places = (np.cumsum(weights) - weights / 2 + 0.5) / (len(scores) + 1)
+    weights = weights[order] * distinct / weights.sum()
+    places = (np.cumsum(weights) - weights / 2 + 0.5) / (distinct + 1)
     return np.asarray(np.interp(_LEVELS, places, scores[order]))
 
 
-def _ensemble_factor(ensemble: Fitted, rows: Rows, scores: Array, widths: Array) -> Array:
+def _disagreement(ensemble: Fitted, rows: Rows, chosen: Array) -> Array:
+    """Return, for each `chosen` row, the variance among the members that trained on it."""
+    X, count = rows.X[chosen], len(ensemble.members) - 1
+    total, squares = np.zeros((2, len(X), rows.y.shape[1]))
+    for index, member in enumerate(ensemble.members):
+        gap = member.logits(X) - ensemble.out_of_fold[chosen]
+        gap[np.isin(chosen, rows.validation.split_of(index).held_out)] = 0
+        total += gap
+        squares += gap**2
+    return np.asarray((squares - total**2 / count) / max(count - 1, 1))
+
+
+def _ensemble_factor(
+    ensemble: Fitted, rows: Rows, weights: Array, scores: Array, widths: Array
+) -> Array:
     """Return the size of the ensemble's errors, relative to the single members' `scores`.
 
     The mean sheds the members' variance, which on new rows is at least their disagreement.
     """
     members = len(ensemble.members)
     chosen = np.linspace(0, len(scores) - 1, min(len(scores), _MOST_COMPARED), dtype=np.intp)
-    weights = None if rows.weights is None else rows.weights[chosen]
-    variance = np.average(ensemble.disagreement(rows.X, chosen) / widths[chosen] ** 2, 0, weights)
-    squares = np.average(scores**2, 0, rows.weights)
-    share = (1 - 1 / members) * variance / squares.clip(min=1e-12)
-    share -= _FLATTERY * members / len(scores)
+    variances = _disagreement(ensemble, rows, chosen) / widths[chosen] ** 2
+    squares = np.average(scores**2, 0, weights).clip(min=1e-12)
+    share = (1 - 1 / members) * np.average(variances, 0, weights[chosen]) / squares
+    share -= _DOUBT * members / len(scores)
     return np.asarray(np.sqrt(1 - share.clip(0, _MOST_AVERAGED_AWAY)))
 
 
@@ -68,27 +81,51 @@ class ErrorModel(NamedTuple):
 
     @classmethod
     def learn(
-        cls, workshop: Workshop, recipe: Recipe, layout: Layout, rows: Rows, ensemble: Fitted
+        cls,
+        workshop: Workshop,
+        recipe: Recipe,
+        layout: Layout,
+        rows: Rows,
+        copies: Array,
+        ensemble: Fitted,
     ) -> "ErrorModel":
-        """Learn from the out-of-fold predictions of `rows`."""
-        predicted = ensemble.out_of_fold
-        errors = rows.y - predicted
-        typical = np.average(np.abs(errors), 0, rows.weights).clip(min=1e-12)
+        """Learn from the held-out rows. A row and its `copies` count as one."""
+        held = ensemble.held_out
+        predicted, weights = ensemble.out_of_fold[held], rows.weights_of(held) / copies[held]
+        errors = rows.y[held] - predicted
+        typical = np.average(np.abs(errors), 0, weights).clip(min=1e-12)
         errors /= typical
         targets = errors.shape[1]
         loss = Quantile(np.repeat(_LEARNED, targets).tolist())
         wider = layout._replace(width=layout.width + targets)
-        fitted = workshop.train(
-            Task(recipe, wider, len(_LEARNED) * targets, loss),
-            rows._replace(X=_inputs(rows.X, layout, predicted), y=np.tile(errors, len(_LEARNED))),
-            SHARE_OF_TIME,
+        own_rows = Rows(
+            _inputs(rows.X[held], layout, predicted),
+            np.tile(errors, len(_LEARNED)),
+            weights / weights.mean() if np.ptp(weights) else None,
+            rows.validation.among_held_out(rows.y, rows.random),
+            rows.random,
         )
+        task = Task(recipe, wider, len(_LEARNED) * targets, loss)
+        fitted = workshop.train(task, own_rows, SHARE_OF_TIME)
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
-        scores *= _ensemble_factor(ensemble, rows, scores, typical * (below + above) / 2)
-        return cls(
-            fitted.members, typical, np.array([_quantiles(s, rows.weights) for s in scores.T])
-        )
+        if (rows.validation.holders() == 1).all():  # else the errors are no single members'
+            widths = typical * (below + above) / 2
+            scores *= _ensemble_factor(ensemble, rows, weights, scores, widths)
+        distinct = float(np.sum(1 / copies[held]))
+        quantiles = [_quantiles(own, weights, distinct) for own in scores.T]
+        return cls(fitted.members, typical, np.array(quantiles))
+
+    def check(self, layout: Layout, targets: int) -> None:
+        """Refuse arrays from a file that `learn` cannot have made."""
+        if self.typical.shape != (targets,) or self.scores.shape != (targets, len(_LEVELS)):
+            raise ValueError("the errors' arrays do not fit the targets.")
+        is_finite = np.isfinite(self.typical).all() and np.isfinite(self.scores).all()
+        if not is_finite or self.typical.min() <= 0 or np.diff(self.scores).min() < -1e-9:
+            raise ValueError("the errors' sizes must be positive, and their quantiles must rise.")
+        shapes = {(member.input_shape, member.output_shapes[-1]) for member in self.members}
+        if shapes != {((layout.width + targets,), (len(_LEARNED) * targets,))}:
+            raise ValueError("the errors' networks do not fit the targets.")
 
     def quantiles(self, X: Array, layout: Layout, predicted: Array, levels: Array) -> Array:
         """Return the error's quantiles, as (rows, levels, targets)."""

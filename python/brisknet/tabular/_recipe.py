@@ -11,7 +11,7 @@ from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.optimizers import AdamW
 from brisknet.schedules import FiniteSchedule
-from brisknet.tabular._encoder import Layout
+from brisknet.tabular._encoding.encoder import Layout
 
 _RATE = 0.15
 RISE, FALL = 0.05, 0.4  # shares of the steps

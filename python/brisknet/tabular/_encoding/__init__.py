@@ -1,0 +1,1 @@
+"""From values to the matrix that the networks take."""

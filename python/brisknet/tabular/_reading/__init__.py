@@ -1,0 +1,1 @@
+"""From what users hold to values: tables, their cells, and the notations of their text."""

@@ -1,0 +1,202 @@
+"""The notations of dates and durations, and the clock by which a column tells the time."""
+
+import datetime
+import itertools
+import zoneinfo
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self
+
+import numpy as np
+
+from brisknet._base._types import Array
+from brisknet.tabular._reading import moments
+from brisknet.tabular._reading.cells import Cells, clock_seconds, since_midnight, utc_offset
+from brisknet.tabular._reading.doubts import AmbiguityError
+from brisknet.tabular._reading.notation import Notation
+
+Order = Literal["", "ymd", "dmy", "mdy"]
+PATTERNS: dict[str, Order] = {
+    "day/month/year": "dmy",
+    "month/day/year": "mdy",
+    "year/month/day": "ymd",
+}
+
+DAY = 86400.0
+_UNITS = {
+    **dict.fromkeys(("d", "day", "days"), DAY),
+    **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
+    **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
+}
+_ZONE_STEP = 900  # seconds; zones change their offsets only at such quarters of an hour
+
+
+@dataclass(frozen=True)
+class DateNotation(Notation):
+    """How a column writes dates. Their value is the time on the clock of training.
+
+    A moment without a zone is taken to be on that clock. One with a zone is converted to it, unless
+    training knew no zone: then its own clock counts.
+
+    Attributes:
+        order: Of the day, month and year, where they are bare numbers; "" if training had none.
+        first_year: The first of the hundred years in which a year of two digits lies.
+        zone: The name of the training dates' time zone, if they had one.
+        utc_offsets: Otherwise their offsets from UTC in seconds, commonest first. There may be
+            several, as for summer and winter.
+    """
+
+    kind = "date"
+
+    order: Order = ""
+    first_year: int = 1969
+    zone: str = ""
+    utc_offsets: list[float] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.zone and not _is_known_zone(self.zone):
+            raise ValueError(
+                f"the time zone {self.zone!r} is unknown here. Try: pip install tzdata"
+            )
+        if not 1 <= self.first_year <= datetime.MAXYEAR - 100:
+            raise ValueError(f"no century begins in {self.first_year}.")
+
+    @classmethod
+    def resembles(cls, word: str) -> bool:
+        return any(cls(order).parse(word) is not None for order in PATTERNS.values())
+
+    @classmethod
+    def learn(cls, cells: Cells, pattern: str | None = None) -> Self:
+        notation = cls(PATTERNS.get(pattern or "") or _find_order(cells))
+        notation = replace(notation, first_year=notation._find_century(cells))
+        if _is_known_zone(cells.zone):
+            return replace(notation, zone=cells.zone)
+        offsets = notation._clocks_and_offsets(cells)[1]
+        distinct, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
+        return replace(notation, utc_offsets=distinct[np.argsort(-counts, kind="stable")].tolist())
+
+    def _moment(self, word: str) -> datetime.datetime | None:
+        return moments.moment(word, self.order, self.first_year)
+
+    def parse(self, word: str) -> float | None:
+        return None if (moment := self._moment(word)) is None else clock_seconds(moment)
+
+    def _find_century(self, cells: Cells) -> int:
+        """Keep the column's years together, and let the earliest of them be no future one."""
+        years = sorted({m.year % 100 for m in map(self._moment, cells.words) if m is not None})
+        if not years:
+            return self.first_year
+        gaps = np.diff(years, prepend=years[-1] - 100)
+        this_year = datetime.date.today().year
+        earliest = this_year - (this_year - years[gaps.argmax()]) % 100
+        return int(earliest - gaps.max() // 2)
+
+    def _clocks_and_offsets(self, cells: Cells) -> tuple[Array, Array]:
+        if cells.form != "text":
+            no_offsets = np.full(len(cells.values), np.nan)
+            return cells.values, no_offsets if cells.utc_offsets is None else cells.utc_offsets
+        found = list(map(self._moment, cells.words))
+        clocks, offsets = (
+            cells.look_up((np.nan if m is None else measure(m) for m in found), np.nan)
+            for measure in (clock_seconds, utc_offset)
+        )
+        return clocks, offsets
+
+    def read(self, cells: Cells) -> tuple[Array, list[str]]:
+        clocks, offsets = self._clocks_and_offsets(cells)
+        is_foreign = ~np.isnan(offsets) & ~np.isin(offsets, self.utc_offsets)
+        if self.utc_offsets or (self.zone and self.zone != cells.zone):
+            utc, clocks = (clocks - offsets)[is_foreign], clocks.copy()
+            clocks[is_foreign] = utc + self._offsets_at(utc)
+        return clocks, self._strays(cells, clocks) if cells.form == "text" else []
+
+    def _offsets_at(self, utc: Array) -> Array:
+        if not self.zone:
+            return np.full(len(utc), self.utc_offsets[0])
+        zone = zoneinfo.ZoneInfo(self.zone)
+        steps, positions = np.unique(utc // _ZONE_STEP * _ZONE_STEP, return_inverse=True)
+        epoch = datetime.datetime.fromtimestamp(0, datetime.UTC)
+        local = ((epoch + datetime.timedelta(seconds=step)).astimezone(zone) for step in steps)
+        return np.fromiter(map(utc_offset, local), float)[positions]
+
+    def describe(self) -> list[str]:
+        zones = [datetime.timezone(datetime.timedelta(seconds=s)) for s in self.utc_offsets[:3]]
+        clock = self.zone or " or ".join(map(str, zones))
+        orders = [pattern for pattern, order in PATTERNS.items() if order == self.order]
+        return orders + [f"in {clock}"] * bool(clock)
+
+
+def _is_known_zone(name: str) -> bool:
+    try:
+        return bool(name and zoneinfo.ZoneInfo(name))
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        return False
+
+
+def _find_order(cells: Cells) -> Order:
+    """Return the order of day, month and year that reads the most words."""
+    words = [word for word in cells.words if DateNotation().parse(word) is None]
+    readings = {
+        order: {w: value for w in words if (value := DateNotation(order).parse(w)) is not None}
+        for order in PATTERNS.values()
+    }
+    if not (most := max(map(len, readings.values()))):
+        return ""
+    spans = {o: np.ptp([*found.values()]) for o, found in readings.items() if len(found) == most}
+    # "14/03/21" could be in 2014. That is rare, and taken seriously only if it brings dates closer.
+    if len(spans) > 1 and spans.get("ymd", 0) > min(spans.values()):
+        del spans["ymd"]
+    best, *rivals = spans
+    if not rivals:
+        return best
+    raise AmbiguityError(
+        list(readings[best]),
+        "which could have the day or the month first"
+        if "mdy" in spans
+        else "which could have the year first or last",
+        {pattern: "for that order" for pattern, order in PATTERNS.items() if order in spans}
+        | {"category": "for labels"},
+    )
+
+
+def _runs(word: str) -> list[str]:
+    return [
+        "".join(run).strip(" ,") for _, run in itertools.groupby(word.casefold(), str.isdecimal)
+    ]
+
+
+def _sum_of_units(word: str) -> float | None:
+    """Read "2h 50m" or "1 day, 3 hours"."""
+    runs = _runs(word)
+    amounts, units = runs[::2], runs[1::2]
+    if len(amounts) != len(units) or not set(units) <= _UNITS.keys():
+        return None
+    return sum(float(amount) * _UNITS[unit] for amount, unit in zip(amounts, units, strict=True))
+
+
+@dataclass(frozen=True)
+class DurationNotation(Notation):
+    """Times of day, and durations as Python, pandas and spreadsheets write them."""
+
+    kind = "duration"
+
+    @classmethod
+    def resembles(cls, word: str) -> bool:
+        parts = word.split(":")
+        is_clock = len(parts) == 2 and len(parts[1]) == 2 and all(map(str.isdecimal, parts))
+        # "90 min" alone is a number with a unit.
+        return is_clock or (len(_runs(word)) > 2 and super().resembles(word))
+
+    def parse(self, word: str) -> float | None:
+        if ":" not in word:
+            return _sum_of_units(word)
+        days, _, clock = word.replace("days", "day").rpartition(" day")
+        hours, _, rest = clock.lstrip(", +").partition(":")
+        if not (hours.isdecimal() and (days or "0").removeprefix("-").isdecimal()):
+            return None
+        # A clock ends at 23 hours. Beyond that, only seconds show that these are no minutes.
+        more_days, hour = divmod(int(hours), 24)
+        time = moments.clock(f"{hour}:{rest}")
+        if time is None or (more_days and ":" not in rest):
+            return None
+        return (float(days or 0) + more_days) * DAY + since_midnight(time)
