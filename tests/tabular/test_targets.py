@@ -78,7 +78,7 @@ def test_one_index_in_two_orders_is_refused():
 )
 def test_a_null_in_an_arrow_dictionary_is_no_label(kind, nulls, hold):
     with pytest.raises(ValueError, match=r"missing.*row 1"):
-        kind().fit(np.eye(3), hold(pa.array([1, None, 2]).dictionary_encode(nulls)))
+        kind().fit(np.eye(3), hold(pa.array(["1", None, "2"]).dictionary_encode(nulls)))
 
 
 def test_labels_are_scored_whatever_holds_them():

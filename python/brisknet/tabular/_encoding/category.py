@@ -1,5 +1,6 @@
 """A column of labels."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -72,9 +73,9 @@ class Category(Column):
         levels, shares = [words[index] for index in kept], counts[kept] / len(originals)
         column = cls(name, missing, "", levels, shares.tolist(), cells.form == "number")
         # A rare spelling of a common level counts towards it.
-        codes = np.array(column._match(words))
+        codes = np.array(list(map(column._code, words)))
         column.shares = (np.bincount(codes + 1, counts)[1:] / len(originals)).tolist()
-        own, rare = np.count_nonzero(kept), np.count_nonzero(codes[1:] < 0)
+        own, rare = sum(map(bool, levels)), np.count_nonzero(codes[1:] < 0)
         column.note = f"{own:,} level{'s' * (own != 1)}"
         if rare:
             column.note += f", and {rare:,} too rare to learn"
@@ -93,26 +94,27 @@ class Category(Column):
     def _codes(self, cells: Cells) -> Array:
         """Return each row's position among the levels, or -1."""
         text = cells.as_text()
-        gap, *found = self._match(["", *text.words])
+        found = list(map(self._code, text.words))
         if found and max(found) < 0:
             self._check_unknown(cells)
-        return text.look_up(found, gap)
+        return text.look_up(found, self._code(""))
 
-    def _match(self, words: list[str]) -> list[int]:
-        """Spelling may matter, as in "Aa" and "AA", so it is set aside only for an unknown word."""
+    @functools.cached_property
+    def _indexes(self) -> list[tuple[Callable[[str], object], dict[object, int]]]:
+        """Ever looser keys for a word, each with the commonest level that has each key."""
         # Readers differ: one's "01234" is another's 1234, and one's "None" another's gap.
         keys: list[Callable[[str], object]] = [str, _folded, _value]
         if {0, 1} <= set(map(truth, self.levels)):  # else "F" may be female, and "N" north
             keys.append(truth)
-        found = [-1] * len(words)
-        for key in keys:
-            if min(found) >= 0:
-                break
-            known = {key(level): code for code, level in reversed(list(enumerate(self.levels)))}
-            known.pop(None, None)
-            pairs = zip(words, found, strict=True)
-            found = [known.get(key(word), -1) if code < 0 else code for word, code in pairs]
-        return found
+        rarest_first = list(enumerate(self.levels))[::-1]
+        return [(key, {key(level): code for code, level in rarest_first}) for key in keys]
+
+    def _code(self, word: str) -> int:
+        """Spelling may matter, as in "Aa" and "AA", so it is set aside only for an unknown word."""
+        for key, codes in self._indexes:
+            if (own := key(word)) is not None and own in codes:
+                return codes[own]
+        return -1
 
     def _check_unknown(self, cells: Cells) -> None:
         """Tell levels that are merely new from a column that now holds something else."""
