@@ -197,6 +197,7 @@ def test_codes_are_categories(words):
         (MOMENTS, "%m/%d/%Y %H:%M"),
         (MOMENTS, "%Y-%m-%dT%H:%M:%SZ"),
         (MOMENTS, "%Y%m%dT%H%M%S"),
+        (MOMENTS, "%d.%m.%Y %H:%M:%S.000000000+01"),
         (MOMENTS, "%a %b %d %H:%M:%S %Y"),
         (MOMENTS, "%d %m %Y, %I:%M %p EST"),
         (MOMENTS, "%m/%d/%y %I:%M %p"),

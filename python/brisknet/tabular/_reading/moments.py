@@ -98,6 +98,9 @@ def clock(text: str) -> datetime.time | None:
     half = next((half for half in ("AM", "PM") if half in text), "")  # %p needs an English locale
     if text.endswith("T"):  # such as CET. These names are not unique, so only the clock counts.
         text = text.rstrip(string.ascii_uppercase) + half
+    with contextlib.suppress(ValueError):
+        if not half:
+            return datetime.time.fromisoformat(text)
     formats = [form.replace("%H", "%I") for form in _CLOCKS] if half else _CLOCKS
     if not (match := _first_match(text.replace(half, ""), formats)):
         return None
