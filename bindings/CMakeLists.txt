@@ -4,7 +4,7 @@ python_add_library(_cpu MODULE WITH_SOABI cpu.cpp)
 install(TARGETS _cpu DESTINATION brisknet)
 
 # The bindings hold no arithmetic, so one build of them, for the baseline, serves every module.
-add_library(bindings OBJECT data.cpp layers.cpp network.cpp)
+add_library(bindings OBJECT data.cpp descriptions.cpp network.cpp)
 target_include_directories(bindings PRIVATE ../cpp/include)
 target_link_libraries(bindings PRIVATE pybind11::module)
 

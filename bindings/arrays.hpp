@@ -4,8 +4,13 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
+#include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <span>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "brisknet/brisknet.hpp"
 
@@ -71,30 +76,58 @@ inline Matrix matrix_of(const py::array& array) {
   return *matrix;
 }
 
-inline Inputs inputs_of(const py::handle& inputs) {
-  if (py::isinstance<py::array>(inputs))
-    return matrix_of(py::reinterpret_borrow<py::array>(inputs));
-  return inputs.cast<const Held<SparseMatrix>&>().view;
+inline Input input_of(const py::handle& input) {
+  if (py::isinstance<py::array>(input)) return matrix_of(py::reinterpret_borrow<py::array>(input));
+  return input.cast<const Held<SparseMatrix>&>().view;
 }
 
-/// A contiguous, aligned array; anything else is converted.
-template <typename Value>
-using Vector = py::array_t<Value, py::array::c_style | py::array::forcecast |
-                                      py::detail::npy_api::NPY_ARRAY_ALIGNED_>;
-
-template <typename Value>
-std::span<const Value> span_of(const Vector<Value>& vector) {
-  return {vector.data(), static_cast<std::size_t>(vector.size())};
+inline std::vector<Input> inputs_of(const py::sequence& inputs) {
+  std::vector<Input> views;
+  for (const py::handle input : inputs) views.push_back(input_of(input));
+  return views;
 }
 
-inline Outputs outputs_of(py::array& array) {
+/// An array must be contiguous and aligned, and of this very type.
+template <typename Value>
+std::span<const Value> span_of(const py::handle& array) {
+  using Vector = py::array_t<Value, py::array::c_style>;
+  if (py::isinstance<Vector>(array)) {
+    const auto vector = py::reinterpret_borrow<py::array>(array);
+    if (reinterpret_cast<std::uintptr_t>(vector.data()) % alignof(Value) == 0) {
+      return {static_cast<const Value*>(vector.data()), static_cast<std::size_t>(vector.size())};
+    }
+  }
+  throw py::type_error("expected a contiguous, aligned array of " +
+                       std::string(py::str(py::dtype::of<Value>())));
+}
+
+/// A new array of (rows, *shape), with the view through which the core fills it.
+inline std::pair<py::array, Output> new_output(Element element, Index rows, const Shape& shape) {
+  std::vector<py::ssize_t> extents(shape.size() + 1, rows);
+  std::ranges::copy(shape, extents.begin() + 1);
+  py::array array(dtype_of(element), std::move(extents));
   const auto size = static_cast<std::size_t>(array.size());
-  if (array.itemsize() == 4) return std::span(static_cast<float*>(array.mutable_data()), size);
-  return std::span(static_cast<double*>(array.mutable_data()), size);
+  void* const data = array.mutable_data();
+  if (element.bytes == 4) return {std::move(array), std::span(static_cast<float*>(data), size)};
+  return {std::move(array), std::span(static_cast<double*>(data), size)};
 }
+
+/// An array that takes over the values.
+inline py::array to_array(Values&& values, const Shape& shape) {
+  auto* const owned = new Values(std::move(values));
+  const py::capsule owner(owned, [](void* pointer) { delete static_cast<Values*>(pointer); });
+  return std::visit([&](const auto& vector) { return py::array(shape, vector.data(), owner); },
+                    *owned);
+}
+
+/// A data set, and the Python function of each loss that has one.
+struct TrainingSet {
+  Dataset data;
+  std::vector<py::handle> functions;
+};
 
 void bind_data(py::module_& module);
-void bind_layers(py::module_& module);
+void bind_descriptions(py::module_& module);
 void bind_network(py::module_& module);
 
 }  // namespace brisknet::bindings

@@ -6,14 +6,32 @@ namespace brisknet::bindings {
 namespace {
 
 template <typename Integer>
-Held<SparseMatrix> sparse_matrix(const py::array& data, const Vector<Integer>& indices,
-                                 const Vector<Integer>& indptr, Index columns) {
+Held<SparseMatrix> sparse_matrix(const py::array& data, const py::array& indices,
+                                 const py::array& indptr, Index columns) {
   const Matrix column = matrix_of(data);
-  const SparseMatrix matrix{SparseMatrix::Pattern<Integer>{span_of(indptr), span_of(indices)},
-                            {column.data, column.element, 1, column.rows, 0, column.row_stride},
-                            columns};
+  const SparseMatrix matrix{
+      SparseMatrix::Pattern<Integer>{span_of<Integer>(indptr), span_of<Integer>(indices)},
+      {column.data, column.element, 1, column.rows, 0, column.row_stride},
+      columns};
   matrix.validate();
   return {matrix, py::make_tuple(data, indices, indptr)};
+}
+
+Target target_of(const py::tuple& fields) {
+  if (!py::isinstance<py::array>(fields[0])) throw py::type_error("expected an array of targets");
+  Target target{matrix_of(fields[0].cast<py::array>()), fields[1].cast<bool>()};
+  if (!fields[2].is_none()) target.weights = span_of<double>(fields[2]);
+  return target;
+}
+
+Held<TrainingSet> training_set(const py::tuple& inputs, const py::tuple& targets) {
+  TrainingSet set{{inputs_of(inputs), {}}, {}};
+  for (const py::handle target : targets) {
+    const bool is_function = !py::isinstance<py::tuple>(target);
+    set.functions.push_back(is_function ? target : py::handle());
+    set.data.targets.push_back(is_function ? Target{} : target_of(target.cast<py::tuple>()));
+  }
+  return {std::move(set), py::make_tuple(inputs, targets)};
 }
 
 }  // namespace
@@ -24,20 +42,14 @@ void bind_data(py::module_& module) {
   py::class_<Held<SparseMatrix>>(module, "Csr", py::module_local())
       .def(py::init([](const py::array& data, const py::array& indices, const py::array& indptr,
                        Index columns) {
-             return indices.itemsize() == 4 && indptr.itemsize() == 4
+             return indices.itemsize() == 4
                         ? sparse_matrix<std::int32_t>(data, indices, indptr, columns)
                         : sparse_matrix<std::int64_t>(data, indices, indptr, columns);
            }),
            "data"_a, "indices"_a, "indptr"_a, "columns"_a);
 
-  py::class_<Held<Dataset>>(module, "Dataset", py::module_local())
-      .def(py::init([](const py::object& inputs, const py::array& targets,
-                       const std::optional<Vector<double>>& weights) {
-             Dataset data{inputs_of(inputs), matrix_of(targets), targets.ndim() == 1};
-             if (weights) data.weights = span_of(*weights);
-             return Held<Dataset>{data, py::make_tuple(inputs, targets, weights)};
-           }),
-           "inputs"_a, "targets"_a, "weights"_a = py::none());
+  py::class_<Held<TrainingSet>>(module, "Dataset", py::module_local())
+      .def(py::init(&training_set), "inputs"_a, "targets"_a);
 }
 
 }  // namespace brisknet::bindings

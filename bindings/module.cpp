@@ -22,6 +22,7 @@ PYBIND11_MODULE(BRISKNET_MODULE, module) {
   module.attr("bfloat16") = build.bfloat16;
   module.attr("compiler") = build.compiler;
   module.attr("eigen") = build.eigen;
+  module.attr("operations") = brisknet::operation_names();
   module.attr("activations") = brisknet::activation_names();
   module.attr("losses") = brisknet::loss_names();
   module.attr("optimizers") = brisknet::optimizer_names();
@@ -31,6 +32,8 @@ PYBIND11_MODULE(BRISKNET_MODULE, module) {
 
   py::register_local_exception<brisknet::Divergence>(module, "DivergenceError",
                                                      PyExc_ArithmeticError);
+  py::register_local_exception<brisknet::Busy>(module, "BusyError", PyExc_RuntimeError);
+  py::register_local_exception<brisknet::ShapeError>(module, "ShapeError", PyExc_ValueError);
   static const py::handle non_finite =
       py::exception<brisknet::NonFiniteInput>(module, "NonFiniteError", PyExc_ValueError).release();
   // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
@@ -38,11 +41,11 @@ PYBIND11_MODULE(BRISKNET_MODULE, module) {
     try {
       if (thrown) std::rethrow_exception(thrown);
     } catch (const brisknet::NonFiniteInput& error) {
-      PyErr_SetObject(non_finite.ptr(), py::make_tuple(error.row, error.column).ptr());
+      PyErr_SetObject(non_finite.ptr(), py::make_tuple(error.input, error.row, error.column).ptr());
     }
   });
 
   brisknet::bindings::bind_data(module);
-  brisknet::bindings::bind_layers(module);
+  brisknet::bindings::bind_descriptions(module);
   brisknet::bindings::bind_network(module);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <map>
 #include <string>
@@ -14,7 +15,9 @@
 namespace brisknet::bindings {
 namespace {
 
-using Rows = std::optional<Vector<std::int64_t>>;
+using Set = Held<TrainingSet>;
+using Taps = std::vector<std::pair<ValueId, bool>>;
+using CounterFields = std::array<std::uint64_t, 4>;
 
 template <typename Value>
 Value choose(const std::map<std::string, Value>& choices, const std::string& name) {
@@ -23,136 +26,239 @@ Value choose(const std::map<std::string, Value>& choices, const std::string& nam
   return found->second;
 }
 
-std::unique_ptr<Network> create(std::array<Index, 3> shape, std::vector<Layer> layers,
-                                const std::string& precision, std::uint64_t seed) {
-  auto network = Network::create({shape[0], shape[1], shape[2]}, std::move(layers),
-                                 choose<Precision>({{"float32", Precision::float32},
-                                                    {"float64", Precision::float64},
-                                                    {"bfloat16", Precision::bfloat16}},
-                                                   precision),
-                                 seed);
+std::unique_ptr<Network> create(std::vector<Shape> inputs, std::vector<Layer> layers,
+                                const std::vector<std::pair<Index, std::vector<ValueId>>>& calls,
+                                std::vector<ValueId> outputs, const std::string& precision,
+                                std::uint64_t seed) {
+  Graph graph{std::move(inputs), std::move(layers), {}, std::move(outputs)};
+  for (const auto& [layer, values] : calls) graph.call(layer, values);
+  const auto chosen = choose<Precision>({{"float32", Precision::float32},
+                                         {"float64", Precision::float64},
+                                         {"bfloat16", Precision::bfloat16}},
+                                        precision);
+  auto network = Network::create(std::move(graph), chosen, seed);
   network->poll = [] {
     const WithGil gil;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+    check_signals();
   };
   return network;
 }
 
-py::list tensors(const py::object& self, const std::string& name) {
-  const auto store = choose<Store>({{"weights", Store::weights},
-                                    {"gradients", Store::gradients},
-                                    {"first_moment", Store::first_moment},
-                                    {"second_moment", Store::second_moment}},
-                                   name);
-  py::list arrays;
-  for (const Tensor& tensor : self.cast<Network&>().tensors(store)) {
-    arrays.append(
-        py::array(dtype_of(tensor.element), tensor.shape, tensor.strides, tensor.data, self));
-  }
-  return arrays;
+// Weights
+
+py::list to_arrays(const Network& network, std::vector<Values>& arrays) {
+  py::list list;
+  for (std::size_t i = 0; i < arrays.size(); ++i)
+    list.append(to_array(std::move(arrays[i]), network.parameters()[i].shape));
+  return list;
 }
 
-CustomLoss call_python(const py::object& function) {
-  if (function.is_none()) return {};
-  // Arrays without a base are copies, which the function is free to keep.
-  return [function](const Matrix& outputs, std::span<const std::int64_t> rows, Outputs gradient) {
+std::vector<ValuesView> views_of(const py::tuple& arrays) {
+  std::vector<ValuesView> views;
+  for (const py::handle array : arrays) {
+    if (array.is_none()) {
+      views.emplace_back();
+    } else if (py::isinstance<py::array_t<float>>(array)) {
+      views.emplace_back(span_of<float>(array));
+    } else {
+      views.emplace_back(span_of<double>(array));
+    }
+  }
+  return views;
+}
+
+CounterFields fields_of(const Counters& counters) {
+  return {counters.steps, counters.epochs, counters.optimizer_steps, counters.epoch_steps};
+}
+
+py::tuple state(const Network& network, bool with_moments) {
+  State copy;
+  without_gil([&] { copy = network.state(with_moments); });
+  return py::make_tuple(to_arrays(network, copy.weights), to_arrays(network, copy.first_moments),
+                        to_arrays(network, copy.second_moments), fields_of(copy.counters));
+}
+
+void set_state(Network& network, const py::tuple& weights, const py::tuple& first_moments,
+               const py::tuple& second_moments, const CounterFields& counters) {
+  const StateView view{views_of(weights),
+                       views_of(first_moments),
+                       views_of(second_moments),
+                       {counters[0], counters[1], counters[2], counters[3]}};
+  without_gil([&] { network.set_state(view); });
+}
+
+py::object reserve(Network& network, const py::handle& function) {
+  py::object result;
+  network.reserve([&] { result = call_python(function, py::tuple()); },
+                  [] {
+                    without_gil([] { std::this_thread::sleep_for(std::chrono::milliseconds(1)); });
+                    check_signals();
+                  });
+  return result;
+}
+
+// Prediction
+
+/// Handing over the GIL costs more than a small network's prediction.
+template <typename Function>
+void run(const Network& network, Index rows, Function function) {
+  constexpr double brief_work = 2e5;
+  if (static_cast<double>(rows) * static_cast<double>(network.work_per_row()) < brief_work)
+    return function();
+  without_gil(function);
+}
+
+/// New arrays for some values of a network.
+struct Results {
+  Results(const Network& network, Index rows, const Taps& wanted) {
+    for (const auto& [value, activated] : wanted) {
+      auto [array, output] = new_output(network.element(), rows, network.shape(value));
+      arrays.append(std::move(array));
+      outputs.push_back(output);
+      taps.push_back({value, activated});
+    }
+  }
+
+  py::list arrays;
+  std::vector<Output> outputs;
+  std::vector<Tap> taps;
+};
+
+py::list predict(const Network& network, const py::tuple& given, const Taps& taps) {
+  const std::vector<Input> inputs = inputs_of(given);
+  const Index rows = row_count(inputs.at(0));
+  const Results results(network, rows, taps);
+  run(network, rows, [&] { network.predict(inputs, results.outputs, results.taps); });
+  return results.arrays;
+}
+
+py::object try_predict(const Network& network, const py::handle& given,
+                       const py::tuple& example_shape) {
+  static const py::handle ndarray = py::type::handle_of(py::array());
+  if (!py::type::handle_of(given).is(ndarray)) return py::none();
+  const auto array = py::reinterpret_borrow<py::array>(given);
+  if (array.ndim() != std::ssize(example_shape) + 1 || array.shape(0) == 0) return py::none();
+  for (py::ssize_t axis = 1; axis < array.ndim(); ++axis) {
+    if (array.shape(axis) != PyLong_AsSsize_t(PyTuple_GET_ITEM(example_shape.ptr(), axis - 1)))
+      return py::none();
+  }
+  const std::optional<Matrix> matrix = try_matrix(array);
+  if (!matrix) return py::none();
+  auto result =
+      new_output(network.element(), matrix->rows, network.shape(network.graph().outputs[0]));
+  run(network, matrix->rows, [&] { network.predict(*matrix, result.second); });
+  return std::move(result.first);
+}
+
+// Training
+
+/// The function gets copies, which it is free to keep. They are made here, since NumPy's own copy
+/// may let go of the GIL.
+CustomLoss python_loss(py::handle function) {
+  return [function](const Matrix& outputs, std::span<const std::int64_t> rows, Output gradient) {
     const WithGil gil;
-    const py::tuple result =
-        function(py::array(dtype_of(outputs.element), {outputs.rows, outputs.columns},
-                           {outputs.row_stride, outputs.column_stride}, outputs.data),
-                 py::array(std::ssize(rows), rows.data()));
+    py::array values = new_output(outputs.element, outputs.rows, {outputs.columns}).first;
+    for (Index row = 0; row < outputs.rows; ++row) {
+      std::memcpy(values.mutable_data(row),
+                  static_cast<const std::byte*>(outputs.data) + row * outputs.row_stride,
+                  outputs.columns * outputs.element.bytes);
+    }
+    py::array_t<std::int64_t> selection(std::ssize(rows));
+    std::ranges::copy(rows, selection.mutable_data());
+    const py::tuple result = call_python(function, py::make_tuple(values, selection));
     std::visit(
         [&]<typename Real>(std::span<Real> to) {
-          const auto given = result[1].cast<Vector<Real>>();
-          if (given.size() != std::ssize(to)) {
+          const std::span<const Real> given = span_of<Real>(result[1]);
+          if (given.size() != to.size())
             throw py::value_error("the loss's gradient must have the shape of the outputs");
-          }
-          std::ranges::copy(span_of(given), to.begin());
+          std::ranges::copy(given, to.begin());
         },
         gradient);
     return result[0].cast<double>();
   };
 }
 
-Dataset select(const Held<Dataset>& data, const Rows& rows) {
-  Dataset selected = data.view;
-  if (rows) selected.rows = span_of(*rows);
-  return selected;
-}
-
-/// Handing over the GIL costs more than a small network's prediction.
-template <typename Function>
-void run(const Network& network, Index rows, Function function) {
-  if (static_cast<double>(rows) * static_cast<double>(network.work_per_row() + 256) < 2e5) {
-    return function();
-  }
-  without_gil(function);
-}
-
-py::array new_outputs(const Network& network, Index rows, Tap tap) {
-  // Straight to NumPy, since py::array's constructors allocate three vectors on the way.
-  const auto& numpy = py::detail::npy_api::get();
-  const std::array<Py_intptr_t, 2> shape{rows, network.output_size(tap)};
-  PyObject* const array =
-      numpy.PyArray_NewFromDescr_(numpy.PyArray_Type_, dtype_of(network.element()).release().ptr(),
-                                  2, shape.data(), nullptr, nullptr, 0, nullptr);
-  if (array == nullptr) throw py::error_already_set();
-  return py::reinterpret_steal<py::array>(array);
-}
-
-py::array predict(const Network& network, const Inputs& inputs, Tap tap) {
-  const Index rows = row_count(inputs);
-  py::array result = new_outputs(network, rows, tap);
-  const Outputs outputs = outputs_of(result);
-  run(network, rows, [&] { network.predict(inputs, outputs, tap); });
-  return result;
-}
-
-py::object try_predict(const Network& network, py::handle inputs, const py::tuple& example_shape) {
-  if (Py_TYPE(inputs.ptr()) != py::detail::npy_api::get().PyArray_Type_) return py::none();
-  const auto array = py::reinterpret_borrow<py::array>(inputs);
-  if (array.ndim() != std::ssize(example_shape) + 1 || array.shape(0) == 0) return py::none();
-  for (py::ssize_t axis = 1; axis < array.ndim(); ++axis) {
-    if (array.shape(axis) != PyLong_AsSsize_t(PyTuple_GET_ITEM(example_shape.ptr(), axis - 1))) {
-      return py::none();
+/// The arguments of one call. A Python loss is only borrowed, so the network never keeps it alive.
+class Problem {
+ public:
+  Problem(const Set& set, const Objective& objective, const py::handle& rows)
+      : data_(&set.view.data), objective_(&objective) {
+    if (!rows.is_none()) {
+      data_ = &selected_.emplace(set.view.data);
+      selected_->rows = span_of<std::int64_t>(rows);
+    }
+    const std::vector<py::handle>& functions = set.view.functions;
+    for (std::size_t i = 0; i < std::min(functions.size(), objective.losses.size()); ++i) {
+      if (!functions[i]) continue;
+      if (!completed_) objective_ = &completed_.emplace(objective);
+      completed_->losses[i].custom = python_loss(functions[i]);
     }
   }
-  const std::optional<Matrix> matrix = try_matrix(array);
-  return matrix ? py::object(predict(network, *matrix, {})) : py::none();
+
+  [[nodiscard]] const Dataset& data() const { return *data_; }
+  [[nodiscard]] const Objective& objective() const { return *objective_; }
+
+ private:
+  const Dataset* data_;
+  const Objective* objective_;
+  std::optional<Dataset> selected_;
+  std::optional<Objective> completed_;
+};
+
+py::tuple evaluate(const Network& network, const Set& set, const Objective& objective,
+                   const py::handle& rows, const Taps& taps) {
+  const Problem problem(set, objective, rows);
+  const Results results(network, problem.data().size(), taps);
+  std::vector<double> costs;
+  run(network, problem.data().size(), [&] {
+    costs = network.evaluate(problem.data(), problem.objective(), results.outputs, results.taps);
+  });
+  return py::make_tuple(costs, results.arrays);
 }
 
-py::tuple train_epoch(Network& network, const Held<Dataset>& data, Index batch_size,
-                      const py::object& rates, bool shuffle, const Rows& rows, double seconds) {
-  Epoch epoch{.batch_size = batch_size, .shuffle = shuffle, .seconds = seconds};
-  std::optional<Vector<double>> per_step;
+py::tuple train_epoch(Network& network, const Set& set, const Objective& objective,
+                      const Optimizer& optimizer, Index batch_size, const py::handle& rates,
+                      bool shuffle, const py::handle& rows, double seconds, bool resume) {
+  Epoch epoch{.batch_size = batch_size, .shuffle = shuffle, .seconds = seconds, .resume = resume};
   if (py::isinstance<py::array>(rates)) {
-    epoch.rates = span_of(per_step.emplace(rates));
+    epoch.rates = span_of<double>(rates);
   } else {
     epoch.rate = rates.cast<double>();
   }
-  const Dataset selected = select(data, rows);
+  const Problem problem(set, objective, rows);
   Cost cost;
-  without_gil([&] { cost = network.train_epoch(selected, epoch); });
+  without_gil(
+      [&] { cost = network.train_epoch(problem.data(), problem.objective(), optimizer, epoch); });
   return py::make_tuple(cost.loss, cost.penalty, cost.rows);
 }
 
-py::tuple trace(Network& network, const Held<Dataset>& data, bool training) {
+py::tuple gradients(Network& network, const Set& set, const Objective& objective,
+                    const py::handle& rows, bool training) {
+  const Problem problem(set, objective, rows);
+  Gradients result;
+  without_gil([&] { result = network.gradients(problem.data(), problem.objective(), training); });
+  return py::make_tuple(result.cost.loss + result.cost.penalty,
+                        to_arrays(network, result.parameters));
+}
+
+py::tuple trace(Network& network, const Set& set, const Objective& objective, bool training) {
+  const Problem problem(set, objective, py::none());
   Trace result;
-  without_gil([&] { result = network.trace(data.view, training); });
-  const auto to_array = [rows = result.cost.rows](const Trace::Values& values) {
-    return std::visit(
-        [rows](const auto& flat) {
-          return py::array({rows, std::ssize(flat) / rows}, flat.data());
-        },
-        values);
+  without_gil([&] { result = network.trace(problem.data(), problem.objective(), training); });
+  const auto to_list = [&](std::vector<Values>& arrays, ValueId value) {
+    py::list list;
+    for (Values& values : arrays) {
+      Shape shape = network.shape(value++);
+      shape.insert(shape.begin(), result.cost.rows);
+      list.append(to_array(std::move(values), shape));
+    }
+    return list;
   };
-  const auto to_list = [&](const std::vector<Trace::Values>& layers) {
-    py::list arrays;
-    for (const Trace::Values& values : layers) arrays.append(to_array(values));
-    return arrays;
-  };
-  return py::make_tuple(result.cost.loss, result.cost.penalty, to_list(result.z), to_list(result.a),
-                        to_list(result.delta), to_array(result.input_gradient));
+  const ValueId first_call = std::ssize(result.inputs);
+  return py::make_tuple(result.cost.loss + result.cost.penalty,
+                        to_arrays(network, result.parameters), to_list(result.z, first_call),
+                        to_list(result.a, first_call), to_list(result.delta, first_call),
+                        to_list(result.inputs, 0));
 }
 
 }  // namespace
@@ -160,80 +266,46 @@ py::tuple trace(Network& network, const Held<Dataset>& data, bool training) {
 void bind_network(py::module_& module) {
   using namespace py::literals;
 
-  py::class_<Network> network(module, "Network", py::module_local());
-  for (const auto& [name, counter] : {std::pair{"steps", &Counters::steps},
-                                      {"epochs", &Counters::epochs},
-                                      {"optimizer_steps", &Counters::optimizer_steps}}) {
-    network.def_property(
-        name, [member = counter](const Network& self) { return self.counters.*member; },
-        [member = counter](Network& self, std::uint64_t value) { self.counters.*member = value; });
-  }
-  network.def(py::init(&create), "input_shape"_a, "layers"_a, "precision"_a, "seed"_a)
+  py::class_<Network>(module, "Network", py::module_local())
+      .def(py::init(&create), "inputs"_a, "layers"_a, "calls"_a, "outputs"_a, "precision"_a,
+           "seed"_a)
       .def_property(
           "max_threads", [](const Network& self) { return self.max_threads.load(); },
           [](Network& self, int count) { self.max_threads = count; })
-      .def("tensors", &tensors, "store"_a)
-      .def("weights_changed", &Network::weights_changed)
-      .def(
-          "set_objective",
-          [](Network& self, std::string loss, std::vector<double> parameters, double l2,
-             double scale, bool per_weight, const py::object& custom) {
-            self.set_objective({std::move(loss), std::move(parameters), l2, scale, per_weight,
-                                call_python(custom)});
-          },
-          "loss"_a, "parameters"_a = py::tuple(), "l2"_a = 0.0, "scale"_a = 1.0,
-          "per_weight"_a = false, "custom"_a = py::none())
-      .def(
-          "set_optimizer",
-          [](Network& self, std::string rule, double momentum, double decay, double epsilon,
-             bool nesterov, double weight_decay, bool decay_biases, double clip_norm,
-             double clip_value, bool rate_in_momentum, bool uncorrected_epsilon) {
-            self.set_optimizer({std::move(rule), momentum, decay, epsilon, nesterov, weight_decay,
-                                decay_biases, clip_norm, clip_value, rate_in_momentum,
-                                uncorrected_epsilon});
-          },
-          "rule"_a, "momentum"_a = 0.0, "decay"_a = 0.999, "epsilon"_a = 1e-8, "nesterov"_a = false,
-          "weight_decay"_a = 0.0, "decay_biases"_a = true, "clip_norm"_a = 0.0,
-          "clip_value"_a = 0.0, "rate_in_momentum"_a = false, "uncorrected_epsilon"_a = false)
-      .def("reset_optimizer", &Network::reset_optimizer)
-      .def(
-          "check_finite",
-          [](const Network& self, const py::handle& values) {
-            const Inputs inputs = inputs_of(values);
-            without_gil([&] { self.check_finite(inputs); });
-          },
-          "values"_a)
-      .def("train_epoch", &train_epoch, "data"_a, "batch_size"_a, "rates"_a, "shuffle"_a = true,
-           "rows"_a = py::none(), "seconds"_a = std::numeric_limits<double>::infinity())
-      .def(
-          "compute_gradients",
-          [](Network& self, const Held<Dataset>& data, const Rows& rows, bool training) {
-            const Dataset selected = select(data, rows);
-            Cost cost;
-            without_gil([&] { cost = self.compute_gradients(selected, training); });
-            return py::make_tuple(cost.loss, cost.penalty);
-          },
-          "data"_a, "rows"_a = py::none(), "training"_a = true)
-      .def("trace", &trace, "data"_a, "training"_a = true)
-      .def(
-          "evaluate",
-          [](const Network& self, const Held<Dataset>& data, const Rows& rows) {
-            const Dataset selected = select(data, rows);
-            py::array result = new_outputs(self, selected.size(), {});
-            const Outputs outputs = outputs_of(result);
-            double loss = 0;
-            run(self, selected.size(), [&] { loss = self.evaluate(selected, outputs); });
-            return py::make_tuple(loss, result);
-          },
-          "data"_a, "rows"_a = py::none())
-      .def("penalty", &Network::penalty)
-      .def(
-          "predict",
-          [](const Network& self, const py::handle& inputs, Index layer, bool activated) {
-            return predict(self, inputs_of(inputs), {layer, activated});
-          },
-          "inputs"_a, "layer"_a = -1, "activated"_a = true)
-      .def("try_predict", &try_predict);
+      .def("force_division",
+           [](Network& self, const std::string& name) {
+             self.division = choose<Division>({{"automatic", Division::automatic},
+                                               {"rows", Division::rows},
+                                               {"columns", Division::columns}},
+                                              name);
+           })
+      .def_property_readonly("parts_used",
+                             [](const Network& self) { return self.parts_used.load(); })
+      .def("counters", [](const Network& self) { return fields_of(self.counters()); })
+      .def("state", &state, "with_moments"_a)
+      .def("parameter",
+           [](const Network& self, Index index) {
+             Values values = self.parameter(index);
+             return to_array(std::move(values), self.parameters()[index].shape);
+           })
+      .def("set_state", &set_state)
+      .def("set_weights",
+           [](Network& self, const py::tuple& arrays) {
+             const std::vector<ValuesView> views = views_of(arrays);
+             without_gil([&] { self.set_weights(views); });
+           })
+      .def("reserve", &reserve)
+      .def("check_finite",
+           [](const Network& self, const py::handle& values) {
+             const Input input = input_of(values);
+             without_gil([&] { self.check_finite(input); });
+           })
+      .def("predict", &predict)
+      .def("try_predict", &try_predict)
+      .def("evaluate", &evaluate)
+      .def("train_epoch", &train_epoch)
+      .def("gradients", &gradients)
+      .def("trace", &trace);
 }
 
 }  // namespace brisknet::bindings

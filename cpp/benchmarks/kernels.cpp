@@ -1,9 +1,9 @@
 // The three products of a dense layer, beside Eigen's own.
 #include <cstdint>
 
-#include "kernels/buffer.hpp"
-#include "kernels/product.hpp"
+#include "kernels/product/product.hpp"
 #include "peak.hpp"
+#include "platform/buffer.hpp"
 #include "simd/vec.hpp"  // Eigen, with its warnings silenced
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -36,15 +36,19 @@ void dense_product(benchmark::State& state) {
   const Operand x(rows, inputs);
   const Operand w(inputs, units);
   const Operand z(rows, units);
+  const Buffer<Packing> packing(1);
   for ([[maybe_unused]] auto iteration : state) {
     if constexpr (PlainEigen) {
       if constexpr (Way == forward) z.map().noalias() = x.map() * w.map();
       if constexpr (Way == backward) x.map().noalias() = z.map() * w.map().transpose();
       if constexpr (Way == gradient) w.map().noalias() = x.map().transpose() * z.map();
     } else {
-      if constexpr (Way == forward) product(Strided::rows_of(x.block), {w.block}, z.block);
-      if constexpr (Way == backward) product(Strided::rows_of(z.block), {w.block, true}, x.block);
-      if constexpr (Way == gradient) product(Strided::columns_of(x.block), {z.block}, w.block);
+      if constexpr (Way == forward)
+        product(Strided::rows_of(x.block), {w.block}, z.block, *packing.data());
+      if constexpr (Way == backward)
+        product(Strided::rows_of(z.block), {w.block, true}, x.block, *packing.data());
+      if constexpr (Way == gradient)
+        product(Strided::columns_of(x.block), {z.block}, w.block, *packing.data());
     }
     benchmark::ClobberMemory();
   }

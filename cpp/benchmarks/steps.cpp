@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "peak.hpp"
-#include "simd/processor.hpp"
+#include "platform/processor.hpp"
 #include "simd/vec.hpp"  // Eigen, with its warnings silenced
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -29,15 +29,15 @@ void engine_step(benchmark::State& state, const Workload& workload) {
   const auto& [widths, batch, steps] = workload;
   const Rows x = Rows::Random(batch * steps, widths.front());
   const Rows y = Rows::Random(batch * steps, widths.back());
-  const Dataset data{Matrix::row_major(std::span(x.data(), x.size()), x.cols()),
-                     Matrix::row_major(std::span(y.data(), y.size()), y.cols())};
+  const Dataset data{{Matrix::row_major(std::span(x.data(), x.size()), x.cols())},
+                     {{Matrix::row_major(std::span(y.data(), y.size()), y.cols())}}};
   std::vector<Layer> layers;
   for (std::size_t i = 1; i < widths.size(); ++i) {
-    layers.push_back({Dense{widths[i]}, i + 1 < widths.size() ? "relu" : "linear"});
+    layers.push_back({"dense", {{"units", widths[i]}}, i + 1 < widths.size() ? "relu" : "linear"});
   }
-  const auto network = Network::create({.channels = widths[0]}, layers);
+  const auto network = Network::create(Graph::stack({widths[0]}, layers));
   network->max_threads = static_cast<int>(state.range(0));
-  const auto epoch = [&] { network->train_epoch(data, {.batch_size = workload.batch}); };
+  const auto epoch = [&] { network->train_epoch(data, {}, {}, {.batch_size = workload.batch}); };
   epoch();
   while (state.KeepRunningBatch(steps)) epoch();
   report_speed(state, workload.multiplications(), network->max_threads);

@@ -32,11 +32,13 @@ int main() {
   set_num_threads(2);
   for (const testing::Case& test : testing::threaded_cases()) {
     const auto network = test.build();
-    network->set_optimizer({.clip_norm = test.name == "wide" ? 1.0 : 0.0});
+    const Optimizer optimizer{.clip_norm = test.name == "wide" ? 1.0 : 0.0};
     const Dataset data = test.data();
-    std::vector<float> outputs(test.rows * network->output_size());
-    const auto train = [&] { network->train_epoch(data, {.batch_size = test.rows / 2 - 1}); };
-    const auto predict = [&] { network->predict(data.inputs, std::span(outputs)); };
+    std::vector<float> outputs(test.rows * testing::output_size(*network));
+    const auto train = [&] {
+      network->train_epoch(data, test.objective, optimizer, {.batch_size = test.rows / 2 - 1});
+    };
+    const auto predict = [&] { network->predict(data.inputs[0], std::span(outputs)); };
 
     checks.expect(allocations_in(train) > 0, test.name + ": the first epoch's set-up is counted");
     checks.expect(allocations_in(train) == 0, test.name + ": a later epoch allocates nothing");
@@ -44,11 +46,11 @@ int main() {
     checks.expect(allocations_in(predict) > 0, test.name + ": the first prediction is counted");
     checks.expect(allocations_in(predict) == 0, test.name + ": a later one allocates nothing");
 
-    // Timing decides which call first gets a second thread, and makes two buffers grow for it.
+    // Timing decides which call first gets a second thread, and makes three buffers grow for it.
     network->max_threads = 2;
     long threaded = 0;
     for (int i = 0; i < 6; ++i) threaded += allocations_in(predict);
-    checks.expect(threaded <= 2, test.name + ": a second thread's room is allocated once");
+    checks.expect(threaded <= 3, test.name + ": a second thread's room is allocated once");
   }
   return checks.exit_code();
 }

@@ -1,5 +1,6 @@
 // Threads change nothing but the time taken. Under ThreadSanitizer this also looks for races.
 // An argument sets the number of random networks.
+#include <atomic>
 #include <stdexcept>
 #include <thread>
 
@@ -10,14 +11,17 @@ using namespace brisknet::testing;
 
 namespace {
 
-std::vector<double> train_and_predict(const Case& test, Precision precision, int threads) {
+std::vector<double> train_and_predict(const Case& test, Precision precision, int threads,
+                                      Division division = Division::automatic) {
   const auto network = test.build(precision);
   network->max_threads = threads;
+  network->division = division;
   const Epoch epoch{.batch_size = test.rows / 2 - 1};
   std::vector<double> losses;
   losses.reserve(2);
-  for (int i = 0; i < 2; ++i) losses.push_back(network->train_epoch(test.data(), epoch).loss);
-  std::vector<double> result = predictions(*network, test.data().inputs);
+  for (int i = 0; i < 2; ++i)
+    losses.push_back(network->train_epoch(test.data(), test.objective, {}, epoch).loss);
+  std::vector<double> result = predictions(*network, test.input());
   result.insert(result.end(), losses.begin(), losses.end());
   return result;
 }
@@ -25,9 +29,11 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
 void check_case(Checks& checks, const Case& test, Precision precision) {
   const std::vector<double> alone = train_and_predict(test, precision, 1);
   const bool thorough = precision == Precision::float32;  // the others differ in their kernels only
-  for (const int threads : thorough ? std::vector{2, 3, 5} : std::vector{3}) {
-    checks.expect(train_and_predict(test, precision, threads) == alone,
-                  test.name + ": the same bits on " + std::to_string(threads) + " threads");
+  for (const int threads : thorough ? std::vector{2, 5} : std::vector{3}) {
+    for (const Division division : {Division::rows, Division::columns}) {
+      checks.expect(train_and_predict(test, precision, threads, division) == alone,
+                    test.name + ": the same bits on " + std::to_string(threads) + " threads");
+    }
   }
   if (!thorough) return;
 
@@ -39,8 +45,8 @@ void check_case(Checks& checks, const Case& test, Precision precision) {
   checks.expect(beside == alone, test.name + ": the other");
 
   const auto network = test.build(precision);
-  std::thread reader([&] { beside = predictions(*network, test.data().inputs); });
-  const std::vector<double> own = predictions(*network, test.data().inputs);
+  std::thread reader([&] { beside = predictions(*network, test.input()); });
+  const std::vector<double> own = predictions(*network, test.input());
   reader.join();
   checks.expect(own == beside, test.name + ": two predictions at once");
 }
@@ -49,49 +55,82 @@ void check_case(Checks& checks, const Case& test, Precision precision) {
 Case random_case(unsigned seed) {
   std::mt19937 generator(seed);
   const auto up_to = [&](Index most) { return static_cast<Index>(generator() % most) + 1; };
-  const auto window = [&](Index size, Index stride) {
-    return Window{{size, size}, {stride, stride}, {size / 2, size / 2, size / 2, size / 2}};
+  const auto pool = [&](const char* name) {
+    return Layer{name, {{"size", up_to(3)}, {"stride", 2}, {"padding", "same"}}};
   };
   const Shape input{4 * up_to(4), up_to(16), up_to(2) == 1 ? up_to(4) : up_to(20)};
   std::vector<Layer> layers;
   for (Index i = up_to(4); i > 0; --i) {
-    const Operation choices[] = {Convolution{up_to(20), window(3, 1)},
-                                 Convolution{up_to(8), window(up_to(5), up_to(2))},
-                                 MaxPool{window(up_to(3), 2)},
-                                 AveragePool{window(up_to(3), 2)},
-                                 RandomShift{{1, 2}},
-                                 Rescale{0.5},
-                                 Scale{},
-                                 Dropout{0.2},
-                                 BatchNorm{}};
-    layers.push_back({choices[generator() % std::size(choices)]});
+    const Layer choices[] = {same_convolution(up_to(20), 3),
+                             {"conv_2d",
+                              {{"filters", up_to(8)},
+                               {"kernel_size", up_to(5)},
+                               {"stride", up_to(2)},
+                               {"padding", "same"}}},
+                             pool("max_pool_2d"),
+                             pool("avg_pool_2d"),
+                             {"random_shift", {{"pixels", Shape{1, 2}}}},
+                             {"rescale", {{"scale", 0.5}}},
+                             {"scale"},
+                             {"dropout", {{"rate", 0.2}}},
+                             {"batch_norm"}};
+    layers.push_back(choices[generator() % std::size(choices)]);
   }
-  layers.insert(layers.end(), {{Convolution{up_to(12), window(3, 1)}, "relu"},
-                               {Flatten{}},
-                               {Dense{up_to(70)}, "tanh"},
-                               {BatchNorm{}},
-                               {Dense{2}}});
-  return {"random " + std::to_string(seed), input, layers, 2 * (20 + up_to(20)) - 2};
+  layers.insert(layers.end(), {same_convolution(up_to(12), 3, "relu"),
+                               {"flatten"},
+                               dense(up_to(70), "tanh"),
+                               {"batch_norm"},
+                               dense(2)});
+  return {"random " + std::to_string(seed), Graph::stack(input, layers), 2 * (20 + up_to(20)) - 2};
 }
 
-void check_overlap_is_refused(Checks& checks) {
-  const Case test{"overlap", {1, 1, 4}, {{Dense{2}}}, 8};
+void check_calls_from_a_loss(Checks& checks) {
+  const Case test{"overlap", Graph::stack({4}, {dense(2)}), 8};
   const auto network = test.build();
-  bool refused = false;
-  network->set_objective({.loss = "custom", .custom = [&](auto, auto, auto) {
-                            try {
-                              predictions(*network, test.data().inputs);
-                            } catch (const std::runtime_error&) {
-                              refused = true;
-                            }
-                            return 0.0;
-                          }});
-  network->train_epoch(test.data(), {});
-  checks.expect(refused, "predicting in the middle of an epoch is refused");
+  const std::vector<double> before = predictions(*network, test.input());
+  int refused = 0;
+  const auto loss = [&](const Matrix&, std::span<const std::int64_t>, Output gradient) {
+    std::ranges::fill(std::get<std::span<float>>(gradient), 1.0F);
+    checks.expect(predictions(*network, test.input()) == before,
+                  "in mid-epoch, predictions use the weights from before it");
+    try {
+      set_weights(*network, weights_of(*network));
+    } catch (const Busy&) {
+      ++refused;
+    }
+    return 0.0;
+  };
+  network->train_epoch(test.data(), {{{.name = "custom", .custom = loss}}}, {}, {.batch_size = 4});
+  checks.expect(refused == 2, "a change in the middle of a step is refused");
+  checks.expect(predictions(*network, test.input()) != before, "the epoch's weights are published");
+}
+
+void check_readers_see_whole_weights(Checks& checks) {
+  const Case test{"whole", Graph::stack({30}, {dense(40), {"batch_norm"}, dense(2)}), 20};
+  const auto network = test.build();
+  std::vector<std::vector<double>> weights, outputs;
+  for (int version = 0; version < 2; ++version) {
+    network->train_epoch(test.data(), test.objective, {}, {});
+    weights.push_back(weights_of(*network));
+    outputs.push_back(predictions(*network, test.input()));
+  }
+  std::atomic<int> reads = 0, torn = 0;
+  constexpr int enough = 400;
+  const auto read = [&] {
+    for (; reads < enough; ++reads) {
+      torn += std::ranges::count(outputs, predictions(*network, test.input())) == 0 ? 1 : 0;
+      torn += std::ranges::count(weights, weights_of(*network)) == 0 ? 1 : 0;
+    }
+  };
+  std::thread first(read), second(read);
+  for (int i = 0; reads < enough; ++i) set_weights(*network, weights[i % 2]);
+  first.join();
+  second.join();
+  checks.expect(torn == 0, "readers see all old or all new weights");
 }
 
 void check_poll_stops_an_epoch(Checks& checks) {
-  const Case test{"poll", {1, 1, 64}, {{Dense{200}, "tanh"}, {Dense{2}}}, 256};
+  const Case test{"poll", Graph::stack({64}, {dense(200, "tanh"), dense(2)}), 256};
   const std::vector<std::int64_t> rows(Index{1} << 21, 7);  // far more than a poll's interval
   for (const bool shuffle : {false, true}) {
     const auto network = test.build();
@@ -101,13 +140,14 @@ void check_poll_stops_an_epoch(Checks& checks) {
     data.rows = rows;
     bool stopped = false;
     try {
-      network->train_epoch(data, {.batch_size = 256, .shuffle = shuffle});
+      network->train_epoch(data, test.objective, {}, {.batch_size = 256, .shuffle = shuffle});
     } catch (const std::range_error&) {
       stopped = true;
     }
-    checks.expect(stopped && network->counters.epochs == 0, "a poll that throws ends the epoch");
+    checks.expect(stopped && network->counters().epochs == 0, "a poll that throws ends the epoch");
     network->poll = {};
-    checks.expect(std::isfinite(network->train_epoch(test.data(), {}).loss), "training goes on");
+    checks.expect(std::isfinite(network->train_epoch(test.data(), test.objective, {}, {}).loss),
+                  "training goes on");
   }
 }
 
@@ -122,10 +162,12 @@ int main(int argc, char** argv) {
   for (unsigned seed = 0; seed < random_cases; ++seed) {
     const Case test = random_case(seed);
     const Precision precision = precisions()[seed % precisions().size()];
-    checks.expect(train_and_predict(test, precision, 3) == train_and_predict(test, precision, 1),
+    checks.expect(train_and_predict(test, precision, 3, Division::rows) ==
+                      train_and_predict(test, precision, 1),
                   test.name + ": the same bits on 3 threads");
   }
-  check_overlap_is_refused(checks);
+  check_calls_from_a_loss(checks);
+  check_readers_see_whole_weights(checks);
   check_poll_stops_an_epoch(checks);
   return checks.exit_code();
 }

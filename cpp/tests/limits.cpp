@@ -1,5 +1,5 @@
 // The limits of a container, read from copies of the files that Linux shows inside one.
-#include "system/limits.hpp"
+#include "platform/limits.hpp"
 
 #include <unistd.h>
 

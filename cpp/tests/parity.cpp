@@ -23,89 +23,88 @@ void check_activations(Checks& checks) {
       {"softplus", [](double z) { return std::log1p(std::exp(z)); }},
   };
   for (const auto& [name, formula] : formulas) {
-    const Case test{name, {1, 1, 19}, {{Identity{}, name}}, 11};
+    const Case test{name, Graph::stack({19}, {{"activation", {}, name}}), 11};
     std::vector<double> expected = test.inputs;
     std::ranges::transform(expected, expected.begin(), formula);
-    checks.expect_close(predictions(*test.build(Precision::float64), test.data().inputs), expected,
-                        1e-14, name + " against its formula");
+    checks.expect_close(predictions(*test.build(Precision::float64), test.input()), expected, 1e-14,
+                        name + " against its formula");
   }
 }
 
-/// A dense layer is checked as the convolution whose window is the whole input.
-void check_against_loops(Checks& checks, const Case& test, Index filters, const Window& window) {
+/// A dense layer is checked as a convolution of size 1. `padding` is top, bottom, left and right.
+void check_against_loops(Checks& checks, const Case& test, Index filters, const Shape& size,
+                         const Shape& stride, const Shape& padding) {
   const auto network = test.build(Precision::float64);
-  const std::vector<double> weights = values_of(*network, Store::weights);
-  const auto [height, width, channels] = test.input;
-  const auto [size, stride, padding] = window;
+  const std::vector<double> weights = weights_of(*network);
+  Shape image = test.graph.inputs[0];
+  image.insert(image.begin(), 3 - image.size(), 1);
+  const Index height = image[0], width = image[1], channels = image[2];
   const auto convolve = [&](Index row, Index top, Index left, Index filter) {
     double total = weights[std::ssize(weights) - filters + filter];  // the bias
-    for (Index tap = 0; tap < window.size.height * window.size.width * test.input.channels; ++tap) {
-      const Index y = top + tap / test.input.channels / window.size.width;
-      const Index x = left + tap / test.input.channels % window.size.width;
-      if (y < 0 || y >= test.input.height || x < 0 || x >= test.input.width) continue;
-      const Index pixel = (row * test.input.height + y) * test.input.width + x;
-      total += test.inputs[pixel * test.input.channels + tap % test.input.channels] *
+    for (Index tap = 0; tap < size[0] * size[1] * channels; ++tap) {
+      const Index y = top + tap / channels / size[1];
+      const Index x = left + tap / channels % size[1];
+      if (y < 0 || y >= height || x < 0 || x >= width) continue;
+      total += test.inputs[((row * height + y) * width + x) * channels + tap % channels] *
                weights[tap * filters + filter];
     }
     return total;
   };
   std::vector<double> expected;
   for (Index row = 0; row < test.rows; ++row) {
-    for (Index y = -padding.top; y + size.height <= height + padding.bottom; y += stride.height) {
-      for (Index x = -padding.left; x + size.width <= width + padding.right; x += stride.width) {
+    for (Index y = -padding[0]; y + size[0] <= height + padding[1]; y += stride[0]) {
+      for (Index x = -padding[2]; x + size[1] <= width + padding[3]; x += stride[1]) {
         for (Index f = 0; f < filters; ++f) expected.push_back(convolve(row, y, x, f));
       }
     }
   }
-  checks.expect_close(predictions(*network, test.data().inputs), expected, 1e-13,
+  checks.expect_close(predictions(*network, test.input()), expected, 1e-13,
                       test.name + " against plain loops");
 }
 
 void check_gradients(Checks& checks, const Case& test) {
   const Dataset data = test.data();
   const auto exact = test.build(Precision::float64);
-  exact->compute_gradients(data);
-  const std::vector<double> gradients = values_of(*exact, Store::gradients);
+  const std::vector<double> gradients = joined(exact->gradients(data, test.objective).parameters);
+  checks.expect_close(joined(exact->trace(data, test.objective).parameters), gradients, 1e-12,
+                      test.name + ": gradients with nothing fused");
 
-  const auto single = test.build();
-  single->compute_gradients(data);
-  checks.expect_close(values_of(*single, Store::gradients), gradients, 2e-5,
-                      test.name + ": float32 gradients");
-  checks.expect_close(predictions(*single, data.inputs), predictions(*exact, data.inputs), 2e-5,
-                      test.name + ": float32 outputs");
-
-  if (build_info().bfloat16) {  // loosely, since a rounded value may land beyond a kink
-    const auto rounding = test.build(Precision::bfloat16);
-    rounding->compute_gradients(data);
-    checks.expect_close(values_of(*rounding, Store::gradients), gradients, 0.15,
-                        test.name + ": bfloat16 gradients");
-    checks.expect_close(predictions(*rounding, data.inputs), predictions(*exact, data.inputs), 0.05,
-                        test.name + ": bfloat16 outputs");
-  }
+  const auto compare = [&](Precision precision, const std::string& name, double gradient_tolerance,
+                           double output_tolerance) {
+    const auto narrow = test.build(precision);
+    checks.expect_close(joined(narrow->gradients(data, test.objective).parameters), gradients,
+                        gradient_tolerance, test.name + name + " gradients");
+    checks.expect_close(predictions(*narrow, test.input()), predictions(*exact, test.input()),
+                        output_tolerance, test.name + name + " outputs");
+  };
+  compare(Precision::float32, ": float32", 2e-5, 2e-5);
+  // Loosely, since a rounded value may land beyond a kink.
+  if (build_info().bfloat16) compare(Precision::bfloat16, ": bfloat16", 0.15, 0.05);
 
   // The slope along one random direction checks every gradient at once.
+  const std::vector<double> start = weights_of(*exact);
   const std::vector<double> direction = random_values(std::ssize(gradients), 2);
-  const auto cost_after_moving = [&](double distance) {
-    auto step = direction.begin();
-    for_each_value(*exact, Store::weights, [&](auto& value) { value += distance * *step++; });
-    const Cost cost = exact->compute_gradients(data);
+  const auto cost_at = [&](double distance) {
+    std::vector<double> moved = start;
+    for (std::size_t i = 0; i < moved.size(); ++i) moved[i] += distance * direction[i];
+    set_weights(*exact, moved);
+    const Cost cost = exact->gradients(data, test.objective).cost;
     return cost.loss + cost.penalty;
   };
   constexpr double h = 1e-8;
-  const double above = cost_after_moving(h);
-  const double below = cost_after_moving(-2 * h);
   checks.expect_close(
       {std::inner_product(gradients.begin(), gradients.end(), direction.begin(), 0.0)},
-      {(above - below) / (2 * h)}, 2e-5, test.name + ": finite differences");
+      {(cost_at(h) - cost_at(-h)) / (2 * h)}, 2e-5, test.name + ": finite differences");
 }
 
 void check_trajectory(Checks& checks, const std::string& rule) {
-  const Case test{rule, {1, 1, 7}, {{Dense{21}, "tanh"}, {Dense{2}}}, 50};
+  const Case test{rule, Graph::stack({7}, {dense(21, "tanh"), dense(2)}), 50};
   const auto train = [&](Precision precision) {
     const auto network = test.build(precision);
-    network->set_optimizer({.rule = rule, .epsilon = 1e-3});
-    for (int i = 0; i < 5; ++i) network->train_epoch(test.data(), {.batch_size = 16});
-    return values_of(*network, Store::weights);
+    for (int i = 0; i < 5; ++i)
+      network->train_epoch(test.data(), test.objective, {.rule = rule, .epsilon = 1e-3},
+                           {.batch_size = 16});
+    return weights_of(*network);
   };
   checks.expect_close(train(Precision::float32), train(Precision::float64), 2e-5,
                       rule + ": twenty float32 steps");
@@ -113,9 +112,9 @@ void check_trajectory(Checks& checks, const std::string& rule) {
 
 /// The same images, stored channels-first with their bytes swapped, and as sparse rows.
 void check_layouts(Checks& checks) {
-  const Case test{"layouts", {1, 1, 4 * 5 * 3}, {{Dense{19}, "tanh"}, {Dense{2}}}, 9};
+  const Case test{"layouts", Graph::stack({60}, {dense(19, "tanh"), dense(2)}), 9};
   const auto network = test.build(Precision::float64);
-  const std::vector<double> expected = predictions(*network, test.data().inputs);
+  const std::vector<double> expected = predictions(*network, test.input());
 
   std::vector<double> moved(test.inputs.size());
   std::vector<std::int32_t> columns(moved.size());
@@ -134,13 +133,12 @@ void check_layouts(Checks& checks) {
   std::vector<std::int32_t> starts(test.rows + 1);
   std::ranges::generate(starts, [start = -60]() mutable { return start += 60; });
   Dataset sparse = test.data();
-  sparse.inputs = SparseMatrix{SparseMatrix::Pattern<std::int32_t>{starts, columns},
-                               Matrix::row_major(test.inputs, std::ssize(test.inputs)), 60};
-  checks.expect_close(predictions(*network, sparse.inputs), expected, 1e-13, "sparse outputs");
-  network->compute_gradients(test.data());
-  const std::vector<double> gradients = values_of(*network, Store::gradients);
-  network->compute_gradients(sparse);
-  checks.expect_close(values_of(*network, Store::gradients), gradients, 1e-13, "sparse gradients");
+  sparse.inputs[0] = SparseMatrix{SparseMatrix::Pattern<std::int32_t>{starts, columns},
+                                  Matrix::row_major(test.inputs, std::ssize(test.inputs)), 60};
+  checks.expect_close(predictions(*network, sparse.inputs[0]), expected, 1e-13, "sparse outputs");
+  checks.expect_close(joined(network->gradients(sparse, test.objective).parameters),
+                      joined(network->gradients(test.data(), test.objective).parameters), 1e-13,
+                      "sparse gradients");
 }
 
 }  // namespace
@@ -151,38 +149,42 @@ int main() {
   check_layouts(checks);
   for (const Index units : {1, 2, 3, 5, 8, 10, 17, 33, 47, 70, 100}) {
     for (const Index rows : {1, 2, 7, 13, 30}) {
-      const Case test{"dense " + std::to_string(units) + " on " + std::to_string(rows),
-                      {1, 1, 10 * rows + 1},
-                      {{Dense{units}}},
-                      rows};
-      check_against_loops(checks, test, units, {});
+      const std::string name = "dense " + std::to_string(units) + " on " + std::to_string(rows);
+      const Shape input{10 * rows + 1};
+      check_against_loops(checks, {name, Graph::stack(input, {dense(units)}), rows}, units, {1, 1},
+                          {1, 1}, {0, 0, 0, 0});
       check_gradients(checks,
-                      {test.name, test.input, {{Dense{units}, "tanh"}, {Dense{units}}}, rows});
+                      {name, Graph::stack(input, {dense(units, "tanh"), dense(units)}), rows});
     }
   }
-  for (const Window& window :
-       {same_3x3, Window{{2, 5}, {2, 3}, {0, 2, 1, 1}}, Window{{1, 1}, {3, 2}}}) {
+  const std::vector<std::vector<Shape>> windows{{{3, 3}, {1, 1}, {1, 1, 1, 1}},
+                                                {{2, 5}, {2, 3}, {0, 1, 2, 1}},
+                                                {{1, 1}, {3, 2}, {0, 0, 0, 0}}};
+  for (const std::vector<Shape>& window : windows) {
     for (const Index filters : {1, 6, 19}) {
-      const Layer layer{Convolution{filters, window}, "linear"};
+      const Layer layer = convolution(filters, window[0], window[1], window[2]);
+      const Layer pool{"avg_pool_2d", {{"size", 3}, {"stride", 1}, {"padding", "same"}}};
       const std::string name =
-          std::to_string(filters) + " filters of width " + std::to_string(window.size.width);
-      check_against_loops(checks, {name, {7, 8, 9}, {layer}, 3}, filters, window);
+          std::to_string(filters) + " filters of width " + std::to_string(window[0][1]);
+      check_against_loops(checks, {name, Graph::stack({7, 8, 9}, {layer}), 3}, filters, window[0],
+                          window[1], window[2]);
       check_gradients(
           checks,
           {name,
-           {8, 11, 2},
-           {{Convolution{10, same_3x3}, "tanh"}, layer, {AveragePool{same_3x3}}, {Dense{2}}},
+           Graph::stack({8, 11, 2},
+                        {same_convolution(10, 3, "tanh"), layer, pool, {"flatten"}, dense(2)}),
            5});
     }
   }
   for (const std::string& name : activation_names()) {
-    check_gradients(checks, {name, {1, 1, 6}, {{Dense{11}, name}, {Dense{2}, name}}, 9});
+    check_gradients(checks, {name, Graph::stack({6}, {dense(11, name), dense(2, name)}), 9});
   }
   const std::map<std::string, std::string> last_activations{
       {"poisson", "exp"}, {"cross_entropy", "softmax"}, {"binary_cross_entropy", "sigmoid"}};
   for (const std::string& name : loss_names()) {
     const std::string last = last_activations.contains(name) ? last_activations.at(name) : "linear";
-    check_gradients(checks, {name, {1, 1, 6}, {{Dense{11}, "tanh"}, {Dense{3}, last}}, 21, name});
+    check_gradients(checks,
+                    {name, Graph::stack({6}, {dense(11, "tanh"), dense(3, last)}), 21, name});
   }
   for (const Case& test : threaded_cases()) check_gradients(checks, test);
   for (const std::string& rule : optimizer_names()) check_trajectory(checks, rule);

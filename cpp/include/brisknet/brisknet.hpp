@@ -2,7 +2,8 @@
 #pragma once
 
 #include "brisknet/data.hpp"
-#include "brisknet/layers.hpp"
+#include "brisknet/errors.hpp"
+#include "brisknet/graph.hpp"
 #include "brisknet/network.hpp"
 #include "brisknet/threads.hpp"
 #include "brisknet/training.hpp"

@@ -8,6 +8,7 @@
 #include <span>
 #include <type_traits>
 #include <variant>
+#include <vector>
 
 namespace brisknet {
 
@@ -68,27 +69,36 @@ struct SparseMatrix {
   Index columns = 0;
 
   [[nodiscard]] Index rows() const;
-  /// Throws std::invalid_argument if an index is out of range. Other calls trust the indices.
+  /// Throws std::invalid_argument if an index is out of range.
   void validate() const;
 };
 
-/// Images are flattened in (height, width, channels) order.
-using Inputs = std::variant<Matrix, SparseMatrix>;
+/// The rows of one input. Images are flattened in (height, width, channels) order.
+using Input = std::variant<Matrix, SparseMatrix>;
 
-Index row_count(const Inputs& inputs);
-Index column_count(const Inputs& inputs);
+Index row_count(const Input& input);
+Index column_count(const Input& input);
 
-struct Dataset {
-  Inputs inputs;
-  Matrix targets;
-  bool class_indices = false;  ///< `targets` is one column of classes, not a value per output
-  std::span<const double> weights{};                    ///< one per row; empty means all 1
-  std::optional<std::span<const std::int64_t>> rows{};  ///< the rows to use, in order
-
-  [[nodiscard]] Index size() const { return rows ? std::ssize(*rows) : row_count(inputs); }
+/// What one loss compares an output with.
+struct Target {
+  Matrix values;
+  bool class_indices = false;         ///< one class for each softmax, not a value for each output
+  std::span<const double> weights{};  ///< one per row; empty means all 1
 };
 
-/// Contiguous rows for results, in the network's storage type.
-using Outputs = std::variant<std::span<float>, std::span<double>>;
+struct Dataset {
+  std::vector<Input> inputs;                            ///< one for each input of the graph
+  std::vector<Target> targets;                          ///< one for each loss
+  std::optional<std::span<const std::int64_t>> rows{};  ///< the rows to use, in order
+
+  [[nodiscard]] Index size() const { return rows ? std::ssize(*rows) : row_count(inputs.at(0)); }
+};
+
+/// Room for contiguous rows of results, in the network's storage type.
+using Output = std::variant<std::span<float>, std::span<double>>;
+
+/// An array's values in row-major order, and a view of such values.
+using Values = std::variant<std::vector<float>, std::vector<double>>;
+using ValuesView = std::variant<std::span<const float>, std::span<const double>>;
 
 }  // namespace brisknet

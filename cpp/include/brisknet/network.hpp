@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <stdexcept>
+#include <span>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "brisknet/data.hpp"
-#include "brisknet/layers.hpp"
+#include "brisknet/errors.hpp"
+#include "brisknet/graph.hpp"
 #include "brisknet/training.hpp"
 
 namespace brisknet {
@@ -18,87 +18,111 @@ namespace brisknet {
 enum class Precision : std::uint8_t {
   float32,
   float64,
-  bfloat16,  ///< float32 with the operands of products rounded; plain float32 unless BuildInfo has
-             ///< it
+  /// float32 with the operands of products rounded, or plain float32 unless BuildInfo has it.
+  bfloat16,
 };
 
-/// Buffers that each hold one value per parameter.
-enum class Store : std::uint8_t { weights, gradients, first_moment, second_moment };
-
-/// A live, writable view of one parameter tensor, valid for as long as its network.
-struct Tensor {
-  void* data;
-  Element element;
-  std::vector<Index> shape;
-  std::vector<Index> strides;  ///< in bytes
-};
-
-/// Where a forward pass stops.
+/// A value to read: a call's a, or its z if not `activated`.
 struct Tap {
-  Index layer = -1;       ///< negative counts from the end
-  bool activated = true;  ///< the layer's a, or else its z
+  ValueId value;
+  bool activated = true;
   bool operator==(const Tap&) const = default;
 };
 
-/// Every intermediate value of one forward and backward pass, as contiguous rows.
-struct Trace {
-  using Values = std::variant<std::vector<float>, std::vector<double>>;
+/// All that training changes, as it stood between two steps. Each list has an array for each
+/// parameter, layer by layer. The moments are empty until the optimizer has taken a step.
+template <typename Array>
+struct StateOf {
+  std::vector<Array> weights;
+  std::vector<Array> first_moments{};
+  std::vector<Array> second_moments{};
+  Counters counters{};
+};
+using State = StateOf<Values>;
+using StateView = StateOf<ValuesView>;
+
+struct Gradients {
   Cost cost;
-  std::vector<Values> z, a, delta;
-  Values input_gradient;
+  std::vector<Values> parameters;  ///< zeros for statistics
 };
 
-/// An input that is NaN or infinite in the network's precision.
-struct NonFiniteInput : std::invalid_argument {
-  NonFiniteInput(Index bad_row, Index bad_column);
-  Index row;
-  Index column;
+/// Every intermediate value of one forward and backward pass, as contiguous rows.
+struct Trace : Gradients {
+  std::vector<Values> z, a, delta;  ///< of each call
+  std::vector<Values> inputs;       ///< the gradient of each input
 };
 
-/// A feed-forward network with its weights and its optimizer's state.
+/// How threads divide the work of a call. Every way gives the same bits.
+enum class Division : std::uint8_t {
+  automatic,  ///< by the shapes and by timing, on as many threads as pay
+  rows,
+  columns,  ///< of each layer that allows it
+};
+
+/// A network with its weights and its optimizer's state.
 ///
-/// Any number of threads may call the const methods at once. A call that overlaps a non-const one
-/// throws std::runtime_error, except that training waits for predictions under way. Bad arguments
-/// throw std::invalid_argument and change nothing.
+/// The const methods only read. Any thread may call them at any time, and they never wait for more
+/// than one update of the weights. While an epoch is under way, predictions use the weights from
+/// before it. The other methods take ownership: one thread at a time may call them, and they throw
+/// Busy if another keeps it for long. Bad arguments throw std::invalid_argument and change nothing.
 class Network {
  public:
-  static std::unique_ptr<Network> create(Shape input, std::vector<Layer> layers,
-                                         Precision precision = Precision::float32,
+  static std::unique_ptr<Network> create(Graph graph, Precision precision = Precision::float32,
                                          std::uint64_t seed = 0);
   virtual ~Network() = default;
 
+  [[nodiscard]] virtual const Graph& graph() const = 0;
+  [[nodiscard]] virtual const Shape& shape(ValueId value) const = 0;
+  [[nodiscard]] virtual const std::vector<ParameterInfo>& parameters() const = 0;
+  /// The type of the weights and the outputs.
   [[nodiscard]] virtual Element element() const = 0;
-  [[nodiscard]] virtual Index output_size(Tap tap = {}) const = 0;
   /// Roughly the multiplications that one row's prediction takes.
   [[nodiscard]] virtual Index work_per_row() const = 0;
 
-  /// Each layer's tensors in order; a convolution's weights are (height * width * in) x out.
-  virtual std::vector<Tensor> tensors(Store store) = 0;
-  /// Call after writing through `tensors`: convolutions and batch norm cache derived values.
-  virtual void weights_changed() = 0;
-
-  virtual void set_objective(Objective objective) = 0;
-  /// Keeps the moments, so that settings can follow a schedule.
-  virtual void set_optimizer(Optimizer optimizer) = 0;
-  virtual void reset_optimizer() = 0;
-
-  /// Shuffles, then takes one step per batch. Throws Divergence. Use `check_finite` on new data.
-  virtual Cost train_epoch(const Dataset& data, const Epoch& epoch) = 0;
-  /// Fills Store::gradients from one batch and changes nothing else.
-  virtual Cost compute_gradients(const Dataset& data, bool training = true) = 0;
-  /// As `compute_gradients`, keeping everything computed on the way.
-  virtual Trace trace(const Dataset& data, bool training = true) = 0;
-
-  /// Throws NonFiniteInput.
-  virtual void predict(const Inputs& inputs, Outputs outputs, Tap tap = {}) const = 0;
-  /// Predicts, and returns the loss without the penalty (0 for a custom loss).
-  [[nodiscard]] virtual double evaluate(const Dataset& data, Outputs outputs) const = 0;
-  [[nodiscard]] virtual double penalty() const = 0;
+  /// Writes the graph's outputs, or else the `taps`. Throws NonFiniteInput.
+  virtual void predict(std::span<const Input> inputs, std::span<const Output> outputs,
+                       std::span<const Tap> taps = {}) const = 0;
+  void predict(const Input& input, const Output& output) const {
+    predict({&input, 1}, {&output, 1});
+  }
+  /// Predicts, and returns each loss (0 for a custom one) and then the penalty.
+  [[nodiscard]] virtual std::vector<double> evaluate(const Dataset& data,
+                                                     const Objective& objective,
+                                                     std::span<const Output> outputs,
+                                                     std::span<const Tap> taps = {}) const = 0;
   /// Throws NonFiniteInput for the first value that is not finite in this network's precision.
-  virtual void check_finite(const Inputs& values) const = 0;
+  virtual void check_finite(const Input& values) const = 0;
 
-  Counters counters;
+  /// Copies the last whole step, even from the middle of an epoch.
+  [[nodiscard]] virtual State state(bool with_moments = true) const = 0;
+  [[nodiscard]] virtual Values parameter(Index index) const = 0;
+  [[nodiscard]] virtual Counters counters() const = 0;
+
+  /// Replaces all the weights at once. An empty array keeps its parameter as it is.
+  virtual void set_weights(std::span<const ValuesView> weights) = 0;
+  /// Replaces everything at once. Moments that are left out become zero.
+  virtual void set_state(const StateView& state) = 0;
+
+  /// Shuffles, then takes one step per batch. An exception keeps the steps taken, except for
+  /// Divergence. The values in `data` are not checked: use `check_finite` on new data.
+  virtual Cost train_epoch(const Dataset& data, const Objective& objective,
+                           const Optimizer& optimizer, const Epoch& epoch) = 0;
+  /// The gradients of one batch. It changes nothing, but uses the memory of training.
+  virtual Gradients gradients(const Dataset& data, const Objective& objective,
+                              bool training = true) = 0;
+  /// As `gradients`, with everything that is computed on the way.
+  virtual Trace trace(const Dataset& data, const Objective& objective, bool training = true) = 0;
+
+  /// Runs `function` as the owner, so that no other thread changes the network between its calls.
+  /// While another thread is the owner, `pause` is called between tries.
+  virtual void reserve(const std::function<void()>& function,
+                       const std::function<void()>& pause = {}) = 0;
+
   std::atomic<int> max_threads = 0;  ///< 0 leaves it to `set_num_threads`
+  /// Anything but `automatic` also forces the use of `max_threads`, which is meant for tests.
+  std::atomic<Division> division = Division::automatic;
+  /// Under a forced division, into how many parts the last call did divide the rows or columns.
+  mutable std::atomic<int> parts_used = 0;
   /// Runs on the calling thread several times a second during long calls. Throw to stop the call.
   std::function<void()> poll;
 };

@@ -4,30 +4,39 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
 #include "brisknet/data.hpp"
+#include "brisknet/graph.hpp"
 
 namespace brisknet {
 
 /// Given a batch's outputs and their rows in the data set, writes the gradient of the loss with
 /// respect to the outputs into contiguous rows, and returns the loss.
 using CustomLoss = std::function<double(const Matrix& outputs, std::span<const std::int64_t> rows,
-                                        Outputs gradient)>;
+                                        Output gradient)>;
 
-/// scale * sum(weight * loss) / rows + l2 / 2 * sum(W^2)
-struct Objective {
-  std::string loss = "mse";
+/// weight * sum(row's weight * row's loss) / rows
+struct Loss {
+  std::string name = "mse";
   /// Huber's delta, the quantile or the label smoothing: one value, or one per output.
   std::vector<double> parameters{};
+  double weight = 1;
+  /// The value that it reads. By default the n-th loss reads the n-th output.
+  std::optional<ValueId> value{};
+  CustomLoss custom{};  ///< gives all but `weight`, when the name is "custom"
+};
+
+/// The sum of the losses + l2 / 2 * sum(W^2)
+struct Objective {
+  std::vector<Loss> losses{Loss{}};
   double l2 = 0;
-  double scale = 1;
   /// Divide both terms by the batch's total weight and neither by its rows, as scikit-learn does.
+  /// That is the weight in the first loss.
   bool per_weight = false;
-  CustomLoss custom{};  ///< replaces the whole first term when `loss` is "custom"
 };
 
 /// The formulas are PyTorch's, unless one of the last two options selects scikit-learn's.
@@ -51,6 +60,9 @@ struct Epoch {
   std::span<const double> rates{};  ///< one per step; replaces `rate` unless empty
   bool shuffle = true;
   double seconds = std::numeric_limits<double>::infinity();  ///< no step starts after this
+  /// Go on with an epoch that was cut short, on the same data, and do not begin a new one. Then
+  /// `rates` are those of the steps that remain.
+  bool resume = false;
 };
 
 /// The two terms of the objective, averaged over `rows` rows.
@@ -63,13 +75,9 @@ struct Cost {
 /// With the seed, the whole state of the random numbers and of the bias corrections.
 struct Counters {
   std::uint64_t steps = 0;
-  std::uint64_t epochs = 0;
-  std::uint64_t optimizer_steps = 0;
-};
-
-/// An epoch met a non-finite value. Its weights were restored and the optimizer's state cleared.
-struct Divergence : std::runtime_error {
-  using std::runtime_error::runtime_error;
+  std::uint64_t epochs = 0;           ///< that have ended
+  std::uint64_t optimizer_steps = 0;  ///< since the optimizer's state was cleared
+  std::uint64_t epoch_steps = 0;      ///< of an epoch that is under way or was cut short
 };
 
 std::vector<std::string> loss_names();

@@ -49,7 +49,7 @@ BRISKNET_INLINE Tangent exponential(Vec z) {
 }
 
 template <auto Function>
-void element_wise(Block values, Real* slopes, Real parameter, Real* /*scratch*/) {
+void element_wise(Block values, Real* slopes, Real parameter) {
   const auto at = [=](Vec z) __attribute__((always_inline)) {
     if constexpr (std::is_invocable_v<decltype(Function), Vec>) {
       return Function(z);
@@ -71,57 +71,68 @@ void element_wise(Block values, Real* slopes, Real parameter, Real* /*scratch*/)
   }
 }
 
-void unchanged(Block /*values*/, Real* /*slopes*/, Real /*parameter*/, Real* /*scratch*/) {}
-
-void softmax(Block values, Real* /*slopes*/, Real /*parameter*/, Real* scratch) {
-  const Index classes = values.columns;
-  for_each_row_group(values.rows, [&](Index first, Index rows) {
-    transpose(values.middle_rows(first, rows), scratch, lanes);
-    const Vec inverse = 1 / exponentiate(scratch, classes, largest(scratch, classes));
-    for (Index i = 0; i < classes; ++i) {
-      store(scratch + i * lanes, load(scratch + i * lanes) * inverse);
-    }
-    transpose({scratch, classes, rows, lanes}, values.row(first), values.stride);
-  });
-}
+void unchanged(Block /*values*/, Real* /*slopes*/, Real /*parameter*/) {}
 
 constexpr Activation activation_table[] = {
-    {"linear", "glorot_uniform", Gate::open, unchanged},
-    {"relu", "he_uniform", Gate::positive, element_wise<relu>},
-    {"leaky_relu", "he_uniform", Gate::slopes, element_wise<leaky_relu>},
-    {"tanh", "glorot_uniform", Gate::slopes, element_wise<hyperbolic_tangent>},
-    {"sigmoid", "glorot_uniform", Gate::slopes, element_wise<logistic>},
-    {"softmax", "glorot_uniform", Gate::softmax, softmax},
-    {"elu", "he_uniform", Gate::slopes, element_wise<elu>},
-    {"selu", "lecun_normal", Gate::slopes, element_wise<selu>},
-    {"gelu", "he_uniform", Gate::slopes, element_wise<gelu>},
-    {"silu", "he_uniform", Gate::slopes, element_wise<silu>},
-    {"mish", "he_uniform", Gate::slopes, element_wise<mish>},
-    {"softplus", "he_uniform", Gate::slopes, element_wise<softplus>},
-    {"exp", "glorot_uniform", Gate::slopes, element_wise<exponential>},
+    {"linear", "glorot_uniform", Derivative::identity, unchanged},
+    {"relu", "he_uniform", Derivative::relu, element_wise<relu>},
+    {"leaky_relu", "he_uniform", Derivative::slopes, element_wise<leaky_relu>},
+    {"tanh", "glorot_uniform", Derivative::slopes, element_wise<hyperbolic_tangent>},
+    {"sigmoid", "glorot_uniform", Derivative::slopes, element_wise<logistic>},
+    {"softmax", "glorot_uniform", Derivative::identity, nullptr},
+    {"elu", "he_uniform", Derivative::slopes, element_wise<elu>},
+    {"selu", "lecun_normal", Derivative::slopes, element_wise<selu>},
+    {"gelu", "he_uniform", Derivative::slopes, element_wise<gelu>},
+    {"silu", "he_uniform", Derivative::slopes, element_wise<silu>},
+    {"mish", "he_uniform", Derivative::slopes, element_wise<mish>},
+    {"softplus", "he_uniform", Derivative::slopes, element_wise<softplus>},
+    {"exp", "glorot_uniform", Derivative::slopes, element_wise<exponential>},
 };
 
 }  // namespace
 
 std::span<const Activation> activations() { return activation_table; }
 
-void apply_gate(Gate gate, Block gradient) {
-  if (gate.kind == Gate::open) return;
-  for (Index r = 0; r < gradient.rows; ++r) {
-    Real* const row = gradient.row(r);
-    const Real* const values = gate.values + r * gradient.stride;
-    const auto scaled = [=](Index c) { return load(row + c) * load(values + c); };
-    const auto replace = [=](auto with) {
-      for (Index c = 0; c < gradient.columns; c += lanes) store(row + c, with(c));
-    };
-    if (gate.kind == Gate::positive) {
-      replace([=](Index c) { return only(load(values + c) > 0, load(row + c)); });
-    } else if (gate.kind == Gate::slopes) {
-      replace(scaled);
-    } else {
-      const Vec expected = sum(sum_vectors(gradient.columns, scaled));
-      replace([=](Index c) { return load(values + c) * (load(row + c) - expected); });
+void softmax_forward(ConstBlock from, Block to, Real* scratch) {
+  const Index classes = from.columns;
+  for_each_row_group(from.rows, [&](Index first, Index rows) {
+    transpose(from.middle_rows(first, rows), scratch, lanes);
+    const Vec inverse = 1 / exponentiate(scratch, classes, largest(scratch, classes));
+    for (Index i = 0; i < classes; ++i) {
+      store(scratch + i * lanes, load(scratch + i * lanes) * inverse);
     }
+    transpose({scratch, classes, rows, lanes}, to.row(first), to.stride);
+  });
+}
+
+void softmax_backward(ConstBlock outputs, ConstBlock delta, Block to) {
+  for (Index r = 0; r < delta.rows; ++r) {
+    const Real* const a = outputs.row(r);
+    const Real* const incoming = delta.row(r);
+    const Vec expected =
+        sum(sum_vectors(delta.columns, [=](Index c) { return load(incoming + c) * load(a + c); }));
+    for (Index c = 0; c < delta.columns; c += lanes) {
+      store(to.row(r) + c, load(a + c) * (load(incoming + c) - expected));
+    }
+  }
+}
+
+void apply_derivative(Derivative derivative, ConstBlock first, ConstBlock second, Block to) {
+  const auto write = [=](auto scaled) {
+    for_each_vector(to, [=](Index r, Index c) {
+      const Index at = r * to.stride + c;
+      const Vec delta = load(first.data + at);
+      store(to.data + at,
+            scaled(second.data == nullptr ? delta : delta + load(second.data + at), at));
+    });
+  };
+  const Real* const values = derivative.values;
+  if (derivative.kind == Derivative::relu) {
+    write([=](Vec delta, Index at) { return only(load(values + at) > 0, delta); });
+  } else if (derivative.kind == Derivative::slopes) {
+    write([=](Vec delta, Index at) { return delta * load(values + at); });
+  } else {
+    write([](Vec delta, Index /*at*/) { return delta; });
   }
 }
 

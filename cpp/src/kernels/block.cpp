@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/summation.hpp"
 #include "kernels/reduce.hpp"
 #include "simd/vec.hpp"
 
@@ -77,8 +78,7 @@ void sum_rows(const ConstBlock& block, Real* sums, bool accumulate) {
   for (Index c = 0; c < block.columns; c += lanes) {
     if (!accumulate) store(sums + c, 0);
   }
-  // Short runs of rows stay in the first-level cache while their columns are visited.
-  constexpr Index run = 16;
+  constexpr Index run = summation::rows_per_column_sum;
   for (Index first = 0; first < block.rows; first += run) {
     const ConstBlock rows = block.middle_rows(first, std::min(run, block.rows - first));
     for (Index c = 0; c < block.columns; c += lanes) {
@@ -96,6 +96,12 @@ void sum_blocks(ConstBlock first, Index count, Index step, Block to) {
     Vec total = load(partial);
     for (Index i = 1; i < count; ++i) total += load(partial + i * step);
     store(to.row(r) + c, total);
+  });
+}
+
+void add(ConstBlock first, ConstBlock second, Block to) {
+  for_each_vector(first, [=](Index r, Index c) {
+    store(to.row(r) + c, load(first.row(r) + c) + load(second.row(r) + c));
   });
 }
 
@@ -117,6 +123,12 @@ bool all_finite(ConstBlock block) {
     poison += sum_vectors(block.columns, [row](Index c) { return load(row + c) * 0; });
   }
   return sum(poison) == 0;
+}
+
+void scale_columns(ConstBlock from, const Real* factors, Block to) {
+  for_each_vector(from, [=](Index r, Index c) {
+    store(to.row(r) + c, load(from.row(r) + c) * load(factors + c));
+  });
 }
 
 void rescale(ConstBlock from, Real scale, Real offset, Block to) {

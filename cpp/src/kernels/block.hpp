@@ -7,13 +7,7 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
-constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
-constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
 constexpr Index padded(Index columns) { return round_up(columns, lanes); }
-/// The size of equal parts of `total` that are at most `limit`, which `step` must divide.
-constexpr Index even_part(Index total, Index limit, Index step) {
-  return total <= limit ? total : round_up(ceil_div(total, ceil_div(total, limit)), step);
-}
 
 /// A row stride for `columns` values. Multiples of 512 bytes get one more cache line, or a walk
 /// down a column would land in only a few cache sets.
@@ -69,9 +63,12 @@ void transpose(const ConstBlock& block, Real* to, Index to_stride);
 void sum_rows(const ConstBlock& block, Real* sums, bool accumulate);
 /// to = the sum of `count` blocks like `first`, each `step` values after the one before.
 void sum_blocks(ConstBlock first, Index count, Index step, Block to);
+void add(ConstBlock first, ConstBlock second, Block to);
 double sum_of_squares(ConstBlock block);
 bool all_finite(ConstBlock block);
 
+/// to = from * factors, per column.
+void scale_columns(ConstBlock from, const Real* factors, Block to);
 /// to = from * scale + offset.
 void rescale(ConstBlock from, Real scale, Real offset, Block to);
 

@@ -13,7 +13,10 @@ namespace {
 /// Any byte but zero is true, as for NumPy. Pillow's one-bit pictures hold 255.
 struct Truth {
   std::uint8_t byte;
-  explicit operator Real() const { return byte == 0 ? 0 : 1; }
+  template <typename Number>
+  explicit operator Number() const {
+    return byte == 0 ? 0 : 1;
+  }
 };
 
 /// Calls `visit` with a value of the C++ type that `element` describes.
@@ -43,19 +46,19 @@ void with_type(Element element, Visit visit) {
   }
 }
 
-template <typename Source>
-BRISKNET_INLINE Real read(const std::byte* from) {
+template <typename Source, typename Result = Real>
+BRISKNET_INLINE Result read(const std::byte* from) {
   Source value;
   std::memcpy(static_cast<void*>(&value), from, sizeof value);  // the data may be unaligned
-  return static_cast<Real>(value);
+  return static_cast<Result>(value);
 }
 
-template <typename Source>
-BRISKNET_INLINE Real read(const std::byte* from, bool swapped) {
-  if (!swapped) return read<Source>(from);
+template <typename Source, typename Result = Real>
+BRISKNET_INLINE Result read(const std::byte* from, bool swapped) {
+  if (!swapped) return read<Source, Result>(from);
   std::byte bytes[sizeof(Source)];
   std::reverse_copy(from, from + sizeof(Source), bytes);
-  return read<Source>(bytes);
+  return read<Source, Result>(bytes);
 }
 
 /// Converts adjacent values a vector at a time; the last vector overlaps the one before.
@@ -149,6 +152,13 @@ bool is_plain(const Matrix& matrix) {
   return !matrix.element.swapped && matrix.jumps[0].every == 0;
 }
 
+/// The distance in bytes from a row's start to one of its columns.
+Index column_offset(const Matrix& matrix, Index column) {
+  Index offset = column * matrix.column_stride;
+  for (const auto [every, bytes] : matrix.jumps) offset += every == 0 ? 0 : column / every * bytes;
+  return offset;
+}
+
 /// Takes any byte order and any jumps, one value at a time.
 template <typename Source>
 void gather_slowly(const Matrix& from, Selection rows, Index first, Index count, Block to) {
@@ -157,8 +167,7 @@ void gather_slowly(const Matrix& from, Selection rows, Index first, Index count,
     Real* out = to.row(r);
     for (Index c = first; c < first + count;) {
       const auto* at = static_cast<const std::byte*>(from.data);
-      Index offset = rows[r] * from.row_stride + c * from.column_stride;
-      for (const auto [every, bytes] : from.jumps) offset += every == 0 ? 0 : c / every * bytes;
+      Index offset = rows[r] * from.row_stride + column_offset(from, c);
       for (const Index end = std::min((c / run + 1) * run, first + count); c < end; ++c) {
         *out++ = read<Source>(at + offset, from.element.swapped);
         offset += from.column_stride;
@@ -176,23 +185,48 @@ void gather(const Matrix& from, Selection rows, Index first_column, Block to) {
   });
 }
 
+void gather_centred(const Matrix& from, Selection rows, Index column, double mean, Real* to,
+                    Index stride) {
+  const auto* const values = static_cast<const std::byte*>(from.data) + column_offset(from, column);
+  with_type(from.element, [&]<typename Source>(Source) {
+    for (Index r = 0; r < rows.count; ++r) {
+      const auto value =
+          read<Source, double>(values + rows[r] * from.row_stride, from.element.swapped);
+      to[r * stride] = static_cast<Real>(value - mean);
+    }
+  });
+}
+
 template <typename Source, typename Pattern>
 Index SparseReader::refill_from(const Pattern& pattern) {
   const auto* const values = static_cast<const std::byte*>(from_.values.data);
   const Index step = from_.values.column_stride;
   const bool swapped = from_.values.element.swapped;
+  const Index stored = std::min(std::ssize(pattern.columns), from_.values.columns);
+  const auto columns = static_cast<std::size_t>(from_.columns);
   Index runs = 0;
   Index filled = starts_[0] = 0;
-  while (row_ < rows_.count && runs < most_runs && filled < most_entries) {
-    const Index later = pattern.row_starts[rows_[std::min(row_ + 4, rows_.count - 1)]];
+  while (row_ < rows_.count && runs < most_runs && filled < Packing::most_entries) {
+    const Index later = std::clamp<Index>(
+        pattern.row_starts[rows_[std::min(row_ + 4, rows_.count - 1)]], 0, stored);
     __builtin_prefetch(pattern.columns.data() + later);
     __builtin_prefetch(values + later * step);
 
-    const Index begin = pattern.row_starts[rows_[row_]] + read_of_row_;
-    const Index left = pattern.row_starts[rows_[row_] + 1] - begin;
-    const Index count = std::min(left, most_entries - filled);
+    const Index start = pattern.row_starts[rows_[row_]];
+    const Index end = pattern.row_starts[rows_[row_] + 1];
+    const bool in_range =
+        start >= 0 && start <= end && end <= stored && read_of_row_ <= end - start;
+    valid_ &= in_range;
+    const Index begin = in_range ? start + read_of_row_ : 0;
+    const Index left = in_range ? end - begin : 0;
+    const Index count = std::min(left, Packing::most_entries - filled);
     for (Index i = begin; i < begin + count; ++i) {
-      entries_[filled++] = {pattern.columns[i], read<Source>(values + i * step, swapped)};
+      const Index column = pattern.columns[i];
+      if (static_cast<std::size_t>(column) >= columns) {
+        valid_ = false;
+        continue;
+      }
+      entries_[filled++] = {column, read<Source>(values + i * step, swapped)};
     }
     starts_[++runs] = filled;
     read_of_row_ = count == left ? 0 : read_of_row_ + count;

@@ -6,7 +6,7 @@
 
 #include "brisknet/data.hpp"
 #include "kernels/block.hpp"
-#include "kernels/product.hpp"
+#include "kernels/scratch.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 
@@ -28,10 +28,21 @@ struct Selection {
 /// Reads the columns from `first_column` on, as many as `to` has.
 void gather(const Matrix& from, Selection rows, Index first_column, Block to);
 
+/// Reads one column, less `mean`, to `to[row * stride]`. The difference is taken in double.
+void gather_centred(const Matrix& from, Selection rows, Index column, double mean, Real* to,
+                    Index stride);
+
 /// Reads the entries of sparse rows, a bounded number at a time.
+///
+/// The caller's code may overwrite the indices at any time, so each is checked as it is read, and
+/// what is out of range is left out.
 class SparseReader {
  public:
-  SparseReader(const SparseMatrix& from, Selection rows) : from_(from), rows_(rows) {}
+  SparseReader(const SparseMatrix& from, Selection rows, Packing& packing)
+      : from_(from), rows_(rows), entries_(packing.entries) {}
+
+  /// Whether every index read so far was in range.
+  [[nodiscard]] bool valid() const { return valid_; }
 
   /// Calls `visit(place among the rows, entries)` in order. A long row comes in several runs.
   template <typename Visit>
@@ -46,7 +57,6 @@ class SparseReader {
   }
 
  private:
-  static constexpr Index most_entries = 512;
   static constexpr Index most_runs = 64;
 
   /// Returns the number of runs read.
@@ -58,7 +68,8 @@ class SparseReader {
   Selection rows_;
   Index row_ = 0;
   Index read_of_row_ = 0;
-  Entry entries_[most_entries];
+  bool valid_ = true;
+  Entry* entries_;
   Index starts_[most_runs + 1];
 };
 

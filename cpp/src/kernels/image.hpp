@@ -2,10 +2,41 @@
 
 #include <type_traits>
 
-#include "brisknet/layers.hpp"
 #include "kernels/block.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
+
+/// One example. A row of features is 1 x 1 x features, and a signal 1 x length x channels.
+struct ImageShape {
+  Index height = 1;
+  Index width = 1;
+  Index channels = 1;
+
+  [[nodiscard]] Index pixels() const { return height * width; }
+  [[nodiscard]] Index size() const { return pixels() * channels; }
+  bool operator==(const ImageShape&) const = default;
+};
+
+struct Extent {
+  Index height = 1;
+  Index width = 1;
+  bool operator==(const Extent&) const = default;
+};
+
+struct Padding {
+  Index top = 0;
+  Index left = 0;
+  Index bottom = 0;
+  Index right = 0;
+  bool operator==(const Padding&) const = default;
+};
+
+/// A rectangle that slides over an image.
+struct Window {
+  Extent size{};
+  Extent stride{};
+  Padding padding{};
+};
 
 /// The first of some images of one size, with channels last.
 template <typename Value>

@@ -99,7 +99,7 @@ void cross_entropy(const LossGroup& group) {
   }
 }
 
-constexpr Loss loss_table[] = {
+constexpr LossFunction loss_table[] = {
     {"mse", "", true, 0, per_output<squared>},
     {"mae", "", true, 0, per_output<absolute>},
     {"huber", "", true, 1, per_output<huber>},
@@ -112,9 +112,9 @@ constexpr Loss loss_table[] = {
 
 }  // namespace
 
-std::span<const Loss> losses() { return loss_table; }
+std::span<const LossFunction> loss_functions() { return loss_table; }
 
-double apply_loss(const Loss& loss, const LossTerms& terms, Block delta, Real* scratch) {
+double apply_loss(const LossFunction& loss, const LossTerms& terms, Block delta, Real* scratch) {
   const Index count = terms.outputs.columns;
   Real* const outputs = scratch;
   Real* const targets = outputs + count * lanes;
@@ -131,6 +131,10 @@ double apply_loss(const Loss& loss, const LossTerms& terms, Block delta, Real* s
     }
     const Vec weight =
         terms.weights == nullptr ? Vec(factor) : load(terms.weights + first) * factor;
+    // A row of no weight adds nothing, even where its loss would overflow.
+    for (Index i = 0; terms.weights != nullptr && i < 2 * count; ++i) {
+      store(outputs + i * lanes, only(weight > 0, load(outputs + i * lanes)));  // and the targets
+    }
     loss.apply({outputs, targets, terms.parameters, count, weight, row_losses});
     total += sum(only(first_lanes(rows), load(row_losses) * weight));
     if (delta.data != nullptr) {

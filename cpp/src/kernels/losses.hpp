@@ -9,7 +9,7 @@ namespace brisknet::BRISKNET_VARIANT {
 
 struct LossGroup;
 
-struct Loss {
+struct LossFunction {
   std::string_view name;
   /// The last activation, for a loss that takes it over and starts from z. Otherwise empty.
   std::string_view absorbs;
@@ -18,7 +18,7 @@ struct Loss {
   void (*apply)(const LossGroup& group);
 };
 
-std::span<const Loss> losses();
+std::span<const LossFunction> loss_functions();
 
 struct LossTerms {
   ConstBlock outputs;
@@ -31,6 +31,6 @@ struct LossTerms {
 
 /// Returns the weighted sum of the rows' losses, and writes its derivative with respect to the
 /// outputs to `delta` unless that is null. `scratch` holds 2 * lanes * (outputs + 1) values.
-double apply_loss(const Loss& loss, const LossTerms& terms, Block delta, Real* scratch);
+double apply_loss(const LossFunction& loss, const LossTerms& terms, Block delta, Real* scratch);
 
 }  // namespace brisknet::BRISKNET_VARIANT

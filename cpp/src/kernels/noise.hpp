@@ -1,9 +1,9 @@
 // The kernels of dropout and augmentation. Each is its own adjoint, or nearly.
 #pragma once
 
+#include "base/random.hpp"
 #include "kernels/block.hpp"
 #include "kernels/image.hpp"
-#include "kernels/random.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 

@@ -45,8 +45,8 @@ BRISKNET_INLINE void gain_gradients(ConstBlock delta, GainGradients to, Normaliz
   });
 }
 
-BRISKNET_INLINE Vec row_normalized(ConstBlock input, const Real* statistics, Index r, Index c) {
-  return (load(input.row(r) + c) - statistics[2 * r]) * statistics[2 * r + 1];
+BRISKNET_INLINE Vec row_normalized(ConstBlock input, ConstBlock statistics, Index r, Index c) {
+  return (load(input.row(r) + c) - statistics.row(r)[0]) * statistics.row(r)[1];
 }
 
 template <typename Term>
@@ -97,13 +97,6 @@ void affine(ConstBlock from, const Real* shift, const Real* scale, const Real* b
   });
 }
 
-void divide(ConstBlock from, const Real* shift, const Real* divisor, Block to) {
-  for_each_vector(from, [=](Index r, Index c) {
-    const Vec centred = load(from.row(r) + c) - (shift == nullptr ? Vec(0) : load(shift + c));
-    store(to.row(r) + c, centred / load(divisor + c));
-  });
-}
-
 void batch_norm_gradients(ConstBlock input, ConstBlock delta, const Real* mean,
                           const Real* inverse_deviation, GainGradients to) {
   gain_gradients(delta, to, [=](Index r, Index c) {
@@ -121,7 +114,7 @@ void batch_norm_backward(ConstBlock input, ConstBlock delta, const Real* mean, c
 }
 
 void layer_norm_forward(ConstBlock input, const Real* gain, const Real* bias, Real epsilon,
-                        Block to, Real* statistics) {
+                        Block to, Block statistics) {
   for (Index r = 0; r < input.rows; ++r) {
     const Real* const row = input.row(r);
     const Real mean = row_mean(input.columns, [=](Index c) { return load(row + c); });
@@ -129,29 +122,32 @@ void layer_norm_forward(ConstBlock input, const Real* gain, const Real* bias, Re
       const Vec deviation = load(row + c) - mean;
       return deviation * deviation;
     });
-    statistics[2 * r] = mean;
-    statistics[2 * r + 1] = 1 / std::sqrt(variance + epsilon);
+    const Real inverse_deviation = 1 / std::sqrt(variance + epsilon);
+    if (statistics.data != nullptr) {
+      statistics.row(r)[0] = mean;
+      statistics.row(r)[1] = inverse_deviation;
+    }
     for (Index c = 0; c < input.columns; c += lanes) {
       store(to.row(r) + c,
-            fma(row_normalized(input, statistics, r, c), load(gain + c), load(bias + c)));
+            fma((load(row + c) - mean) * inverse_deviation, load(gain + c), load(bias + c)));
     }
   }
 }
 
-void layer_norm_gradients(ConstBlock input, ConstBlock delta, const Real* statistics,
+void layer_norm_gradients(ConstBlock input, ConstBlock delta, ConstBlock statistics,
                           GainGradients to) {
   gain_gradients(delta, to,
                  [=](Index r, Index c) { return row_normalized(input, statistics, r, c); });
 }
 
-void layer_norm_backward(ConstBlock input, ConstBlock delta, const Real* statistics,
+void layer_norm_backward(ConstBlock input, ConstBlock delta, ConstBlock statistics,
                          const Real* gain, Block to) {
   for (Index r = 0; r < input.rows; ++r) {
     const auto normalized = [=](Index c) { return row_normalized(input, statistics, r, c); };
     const auto incoming = [=](Index c) { return load(delta.row(r) + c) * load(gain + c); };
     const Vec offset = row_mean(input.columns, incoming);
     const Vec tilt = row_mean(input.columns, [=](Index c) { return incoming(c) * normalized(c); });
-    const Vec inverse_deviation = statistics[2 * r + 1];
+    const Vec inverse_deviation = statistics.row(r)[1];
     for (Index c = 0; c < input.columns; c += lanes) {
       store(to.row(r) + c, (incoming(c) - fma(normalized(c), tilt, offset)) * inverse_deviation);
     }

@@ -19,8 +19,6 @@ void merge_moments(Moments moments, Index count, Moments added, Index added_coun
 
 /// to = (from - shift) * scale + bias, per column.
 void affine(ConstBlock from, const Real* shift, const Real* scale, const Real* bias, Block to);
-/// to = (from - shift) / divisor, per column. `shift` may be null.
-void divide(ConstBlock from, const Real* shift, const Real* divisor, Block to);
 
 /// The gradients of a normalisation's gain and bias, which are sums over rows.
 struct GainGradients {
@@ -35,12 +33,12 @@ void batch_norm_gradients(ConstBlock input, ConstBlock delta, const Real* mean,
 void batch_norm_backward(ConstBlock input, ConstBlock delta, const Real* mean, const Real* offset,
                          const Real* tilt, const Real* scale, Block to);
 
-/// `statistics` receives each row's mean and inverse deviation.
+/// `statistics` receives each row's mean and inverse deviation, unless it is null.
 void layer_norm_forward(ConstBlock input, const Real* gain, const Real* bias, Real epsilon,
-                        Block to, Real* statistics);
-void layer_norm_gradients(ConstBlock input, ConstBlock delta, const Real* statistics,
+                        Block to, Block statistics);
+void layer_norm_gradients(ConstBlock input, ConstBlock delta, ConstBlock statistics,
                           GainGradients to);
-void layer_norm_backward(ConstBlock input, ConstBlock delta, const Real* statistics,
+void layer_norm_backward(ConstBlock input, ConstBlock delta, ConstBlock statistics,
                          const Real* gain, Block to);
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -1,7 +1,6 @@
 // Pooling over `count` images whose pixels are padded to whole vectors.
 #pragma once
 
-#include "brisknet/layers.hpp"
 #include "kernels/image.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {

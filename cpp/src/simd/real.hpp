@@ -2,7 +2,7 @@
 // namespace BRISKNET_VARIANT, so it is written for a plain `Real` and needs no templates.
 #pragma once
 
-#include "brisknet/data.hpp"
+#include "base/index.hpp"
 #include "simd/target.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {

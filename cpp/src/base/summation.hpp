@@ -1,0 +1,42 @@
+// The constants that decide the order of sums, and so the bits of results. They meet shapes alone,
+// never a thread count or a timing. Changing one changes seeded runs, which CHANGELOG.md must say.
+// Work is counted in multiplications.
+#pragma once
+
+#include "base/index.hpp"
+
+namespace brisknet::summation {
+
+// A batch is cut into slices, whose partial sums are added in order.
+
+/// Each slice adds a partial gradient that has to be stored and summed.
+inline constexpr Index most_slices = 16;
+/// A smaller slice would not repay handing it to a thread.
+inline constexpr double least_work_per_slice = 100'000;
+/// Fewer rows waste the register tile. An image or a sequence brings many lines in each row.
+inline constexpr Index least_flat_rows_per_slice = 16;
+inline constexpr Index least_spatial_rows_per_slice = 8;
+
+// A thread carries a microbatch of rows through the whole graph at a time.
+
+/// Few rows keep a small network's activations in the first-level cache.
+inline constexpr Index small_microbatch = 96;
+/// A larger network's weights come from further away, and many rows must share each trip.
+inline constexpr Index large_microbatch = 288;
+/// The most parameters of a small network. Training also holds gradients and moments.
+inline constexpr Index small_network_in_training = 8192;
+inline constexpr Index small_network_in_prediction = 196'608;
+/// A microbatch's activations should stay within a share of the last-level cache.
+inline constexpr Index microbatch_bytes = Index{8} << 20;
+
+/// Parameters are updated, and their squares summed, in shards of about this many values.
+inline constexpr Index shard_values = 768;
+
+/// A dense layer with this many inputs, and at most so many rows, splits its depth into parts.
+inline constexpr Index least_inputs_to_split = 256;
+inline constexpr Index most_rows_to_split = 128;
+
+/// Sums down a column take this many rows at a time, which stay in the first-level cache.
+inline constexpr Index rows_per_column_sum = 16;
+
+}  // namespace brisknet::summation

@@ -1,0 +1,62 @@
+// The constants that decide only speed: no result depends on any of them. Work is counted in
+// multiplications, of which a core does about 50,000 in a microsecond.
+#pragma once
+
+#include "base/index.hpp"
+
+namespace brisknet::tuning {
+
+/// What it costs to read a row in and to write it out, however little is done with it.
+inline constexpr Index work_to_move_a_row = 256;
+/// What the optimizer's step costs for each weight.
+inline constexpr double work_to_update_a_weight = 20;
+
+/// Less work than this takes no longer than handing it to a spinning thread.
+inline constexpr double least_work_per_thread = 100'000;
+/// A training step hands over work several times, so it needs more.
+inline constexpr double least_step_work_per_thread = 250'000;
+/// About a hundred microseconds, which repay the waking of a sleeping thread.
+inline constexpr double work_worth_a_wake = 5e6;
+/// Threads claim this much of a prediction at a time, so that claiming costs nothing.
+inline constexpr Index work_per_claim = 1'000'000;
+/// Copying or scanning fewer values than this is left to one thread.
+inline constexpr Index least_values_to_copy_in_parallel = 100'000;
+inline constexpr Index least_values_to_scan_per_thread = 500'000;
+
+// Threads that divide the rows each read all the weights, which few rows do not repay. Then they
+// divide the columns of each large layer instead.
+
+inline constexpr Index least_work_to_divide_columns = 200'000;
+/// A few rows take about as long as this many, since reading the weights is what takes the time.
+inline constexpr Index rows_for_free = 4;
+/// Below so many rows for each thread, dividing the columns is the first choice.
+inline constexpr Index few_training_rows_per_thread = 48;
+inline constexpr Index few_prediction_rows_per_thread = 32;
+/// Above this batch size, dividing the columns is not even tried.
+inline constexpr Index most_rows_to_divide_columns = 288;
+
+/// The gradient of a matrix is computed for so many values at a time, to be used from the cache.
+inline constexpr Index gradient_block_values = 4096;
+
+/// The clock is read after this much work, to see whether a poll is due.
+inline constexpr double work_between_clock_reads = 1e7;
+/// Per vector lane, about 50 ms of products. An update cannot be interrupted, so one that would
+/// take longer stores its gradients first.
+inline constexpr double longest_update_per_lane = 5e8;
+
+// The blocking of products. In bfloat16 a pair of values counts as one in depth.
+
+/// A strip of the right operand this deep stays in or near the first-level cache.
+inline constexpr Index depth_block = 256;
+/// A column of the left operand this tall, at that depth, stays in the second.
+inline constexpr Index row_block_bytes = 1152;
+/// The right operand is read in place. With rows this long, a shallower strip must stay in the
+/// first-level cache, and if few rows reuse it, it is best streamed a few rows at a time.
+inline constexpr Index long_row_bytes = 2048;
+inline constexpr Index few_product_rows = 24;
+inline constexpr Index long_depth_block = 128;
+inline constexpr Index streaming_depth_block = 32;
+/// A strip of one cache line fetches too little at each stride this long to hide the wait.
+inline constexpr Index far_stride_bytes = 768;
+
+}  // namespace brisknet::tuning

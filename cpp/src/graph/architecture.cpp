@@ -1,0 +1,85 @@
+#include "graph/architecture.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "base/named.hpp"
+#include "platform/buffer.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+[[noreturn]] void refuse_call(const Graph& graph, const Call& call, Shapes shapes,
+                              const std::string& cause) {
+  std::string message =
+      "layer " + std::to_string(call.layer) + " (" + graph.layers[call.layer].operation + ") got";
+  for (const Shape& shape : shapes) message.append(" ").append(describe(shape)).append(",");
+  throw ShapeError(message + " but " + cause);
+}
+
+}  // namespace
+
+Architecture::Architecture(Graph described) : graph(std::move(described)), shapes_(graph.inputs) {
+  require(!graph.inputs.empty() && !graph.outputs.empty(),
+          "a network needs an input and an output");
+  std::ranges::for_each(graph.inputs, require_size);
+
+  std::vector<std::optional<std::vector<Parameter>>> owned(graph.layers.size());
+  for (const Call& call : graph.calls) {
+    require(call.layer >= 0 && call.layer < std::ssize(graph.layers), "a call names no layer");
+    const Layer& layer = graph.layers[call.layer];
+    ResolvedCall resolved{&find_named(schemas(), layer.operation, "operation"),
+                          {layer.attributes},
+                          &find_named(activations(), layer.activation, "activation")};
+    std::vector<Shape> inputs(call.inputs.size());
+    std::ranges::transform(call.inputs, inputs.begin(),
+                           [this](ValueId value) { return shape(value); });
+    Inferred inferred;
+    try {
+      inferred = apply_shape_rule(*resolved.schema, resolved.arguments, inputs);
+    } catch (const ShapeError& error) {
+      refuse_call(graph, call, inputs, error.what());
+    }
+    const std::vector<Parameter>& shared =
+        owned[call.layer] ? *owned[call.layer] : owned[call.layer].emplace(inferred.parameters);
+    if (!std::ranges::equal(shared, inferred.parameters, {}, &Parameter::shape,
+                            &Parameter::shape)) {
+      refuse_call(graph, call, inputs,
+                  "its weights have the shapes of an earlier call. Use another layer.");
+    }
+    shapes_.push_back(inferred.output);
+    calls.push_back(std::move(resolved));
+  }
+  for (const ValueId value : graph.outputs) static_cast<void>(shape(value));
+
+  for (Index layer = 0; layer < std::ssize(owned); ++layer) {
+    require(owned[layer].has_value(), "a layer of the graph is never called");
+    for (Parameter& parameter : *owned[layer]) {  // NOLINT(bugprone-unchecked-optional-access)
+      Buffer<Real>::check_fits(parameter.count());
+      parameter.layer = layer;
+      parameter.offset = std::exchange(weights_size, weights_size + parameter.size());
+      parameters.push_back(std::move(parameter));
+    }
+    first_parameters_.push_back(std::ssize(parameters));
+  }
+  Buffer<Real>::check_fits(weights_size);
+}
+
+const Shape& Architecture::shape(ValueId value) const {
+  require(value >= 0 && value < std::ssize(shapes_), "a value is used that has not been made");
+  return shapes_[value];
+}
+
+std::span<const Parameter> Architecture::parameters_of(Index layer) const {
+  return {parameters.begin() + first_parameters_[layer],
+          parameters.begin() + first_parameters_[layer + 1]};
+}
+
+ParameterInfo describe(const Parameter& parameter) {
+  return {parameter.name, parameter.shape, !parameter.learns(),
+          parameter.precise ? Element::of<double>() : Element::of<Real>()};
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

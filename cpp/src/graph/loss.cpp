@@ -1,0 +1,221 @@
+#include "graph/loss.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+#include "base/named.hpp"
+#include "kernels/losses.hpp"
+#include "platform/buffer.hpp"
+#include "platform/processor.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+bool is_custom(const Loss& loss) { return loss.name == "custom"; }
+
+/// Cross-entropy has a term for each softmax. The other losses take an example as a whole.
+bool acts_on_last_axis(const Loss& loss) { return loss.name == "cross_entropy"; }
+
+ValueId value_of(const Architecture& architecture, std::span<const Loss> losses, Index index) {
+  if (const std::optional<ValueId>& value = losses[index].value) return *value;
+  require(index < std::ssize(architecture.graph.outputs), "there are more losses than outputs");
+  return architecture.graph.outputs[index];
+}
+
+/// The form of a loss that suits the activation before it. A linear one gives logits.
+const LossFunction& function_of(const Architecture& architecture, const Loss& loss, ValueId value) {
+  static_cast<void>(architecture.shape(value));
+  const Index call = architecture.producer(value);
+  const std::string_view activation =
+      call == absent ? "linear" : architecture.calls[call].activation->name;
+  for (const LossFunction& function : loss_functions()) {
+    const bool suits =
+        function.absorbs.empty() || function.absorbs == activation || activation == "linear";
+    if (function.name == loss.name && suits) return function;
+  }
+  const std::string wanted(find_named(loss_functions(), loss.name, "loss").absorbs);
+  throw std::invalid_argument("the loss '" + loss.name + "' must follow the activation '" + wanted +
+                              "', not '" + std::string(activation) + "'");
+}
+
+double& slice_total(const Batch& batch, Index slice, Index loss) {
+  return batch.losses[slice * batch.losses_per_slice + loss];
+}
+
+class LossNode final : public Node {
+ public:
+  LossNode(const LossFunction& function, const Loss& loss, Index index, const Layout& layout,
+           bool has_backward)
+      : Node(layout),
+        function_(function),
+        index_(index),
+        has_backward_(has_backward),
+        target_stride_(padded(layout.shape.size())),
+        // Few enough for their targets to stay in the first-level cache.
+        rows_at_once_(layout.lines() > 1 ? 1 : round_up(ceil_div(4096, target_stride_), lanes)),
+        parameters_(loss.parameters.begin(), loss.parameters.end()) {
+    require(parameters_.size() <= 1 || std::ssize(parameters_) == layout.width(),
+            "a loss takes one parameter, or one per output");
+    const double fallback =
+        loss.parameters.empty() ? function.default_parameter : loss.parameters[0];
+    parameters_.resize(layout.width(), static_cast<Real>(fallback));
+    scratch_size =
+        rows_at_once_ * target_stride_ + padded(rows_at_once_) + 2 * lanes * (layout.width() + 1);
+    work_per_row = 0;
+  }
+
+  [[nodiscard]] Tasks tasks() const override {
+    if (has_backward_) return {.backward = {task<&LossNode::backward>(this)}};
+    return {.forward = {task<&LossNode::forward>(this)}};
+  }
+
+  void forward(const Work& work) const override { backward(work); }  // with no place for the delta
+
+  void backward(const Work& work) const override {
+    work.for_each_slice([&](const SliceWork& slice) {
+      double& total = slice_total(work.batch, slice.index, index_);
+      if (!slice.accumulates()) total = 0;
+      for (Index first = 0; first < slice.rows; first += rows_at_once_) {
+        total += apply(slice.middle_rows(first, std::min(rows_at_once_, slice.rows - first)));
+      }
+    });
+  }
+
+ private:
+  [[nodiscard]] double apply(const Work& work) const {
+    const Target& target = work.batch.data->targets[index_];
+    const Selection rows = work.selection();
+    Block targets{work.scratch.values, work.rows, target.values.columns,
+                  padded(target.values.columns)};
+    gather(target.values, rows, 0, targets);
+    Real* const weights = work.scratch.values + rows_at_once_ * target_stride_;
+    const Index lines = input().lines();
+    if (lines > 1)
+      targets = {targets.data, lines, targets.columns / lines, targets.columns / lines};
+
+    // Scaled in double, since weights far from 1 may well be beyond float32 until they are divided.
+    double factor = work.batch.objective->losses[index_].weight /
+                    (work.batch.divisor * static_cast<double>(lines));
+    const bool weighs_rows = !target.weights.empty() && lines == 1;
+    for (Index i = 0; weighs_rows && i < work.rows; ++i)
+      weights[i] = static_cast<Real>(target.weights[rows[i]] * factor);
+    if (!target.weights.empty()) factor = weighs_rows ? 1 : factor * target.weights[rows[0]];
+    return apply_loss(function_,
+                      {work.input(), targets, target.class_indices, weighs_rows ? weights : nullptr,
+                       parameters_.data(), factor},
+                      work.input_delta(), weights + padded(rows_at_once_));
+  }
+
+  const LossFunction& function_;
+  Index index_;
+  bool has_backward_;
+  Index target_stride_;
+  Index rows_at_once_;
+  std::vector<Real> parameters_;  // per output
+};
+
+/// Hands the whole batch to the caller's function. Without a backward pass it adds nothing.
+class CustomLossNode final : public Node {
+ public:
+  CustomLossNode(Index index, const Layout& layout) : Node(layout), index_(index) {
+    work_per_row = 0;
+  }
+
+  [[nodiscard]] Tasks tasks() const override {
+    return {.backward = {task<&CustomLossNode::backward>(this, 0, Task::batch)}};
+  }
+
+  void forward(const Work& /*work*/) const override {}
+
+  void backward(const Work& work) const override {
+    const Loss& loss = work.batch.objective->losses[index_];
+    const ConstBlock outputs = work.input();
+    gradient_.reserve(outputs.rows * outputs.columns);
+    rows_.reserve(work.rows);
+    for (Index i = 0; i < work.rows; ++i) rows_.data()[i] = work.batch.rows[i];
+    for (Index slice = 1; slice < work.batch.slices(); ++slice)
+      slice_total(work.batch, slice, index_) = 0;
+    {
+      constexpr Index bytes = sizeof(Real);
+      const Subnormals mode(Subnormals::keep);
+      slice_total(work.batch, 0, index_) =
+          loss.weight * loss.custom({outputs.data, Element::of<Real>(), work.rows, outputs.columns,
+                                     outputs.stride * bytes, bytes},
+                                    std::span(rows_.data(), work.rows),
+                                    std::span(gradient_.data(), outputs.rows * outputs.columns));
+    }
+    const Block delta = work.input_delta();
+    if (delta.data == nullptr) return;
+    copy_from_packed(gradient_.data(), delta);
+    if (loss.weight != 1) rescale(delta, static_cast<Real>(loss.weight), 0, delta);
+  }
+
+ private:
+  Index index_;
+  mutable Buffer<Real> gradient_;  // only training uses them
+  mutable Buffer<std::int64_t> rows_;
+};
+
+}  // namespace
+
+Tap loss_tap(const Architecture& architecture, std::span<const Loss> losses, Index index) {
+  const ValueId value = value_of(architecture, losses, index);
+  return {value, is_custom(losses[index]) ||
+                     function_of(architecture, losses[index], value).absorbs.empty()};
+}
+
+NodePointer make_loss(const Architecture& architecture, std::span<const Loss> losses, Index index,
+                      const Layout& given, bool has_backward) {
+  const Loss& loss = losses[index];
+  if (is_custom(loss)) return std::make_unique<CustomLossNode>(index, given.with_one_line());
+  return std::make_unique<LossNode>(
+      function_of(architecture, loss, value_of(architecture, losses, index)), loss, index,
+      acts_on_last_axis(loss) ? given.with_channel_columns() : given.with_one_line(), has_backward);
+}
+
+void check_targets(const Architecture& architecture, const Objective& objective,
+                   const Dataset& data) {
+  const Index rows = row_count(data.inputs[0]);
+  require(objective.l2 >= 0 && std::isfinite(objective.l2), "l2 must be finite and at least 0");
+  require(!objective.losses.empty() && data.targets.size() == objective.losses.size(),
+          "there must be a loss, and a target for each");
+  require(data.size() > 0, "the data has no rows");
+  if (data.rows) {
+    require(std::ranges::all_of(*data.rows, [rows](Index row) { return row >= 0 && row < rows; }),
+            "a selected row is out of range");
+  }
+  for (Index i = 0; i < std::ssize(objective.losses); ++i) {
+    const Loss& loss = objective.losses[i];
+    require(loss.weight >= 0 && std::isfinite(loss.weight),
+            "a loss's weight must be finite and at least 0");
+    require(!is_custom(loss) || loss.custom, "the loss 'custom' needs a function");
+    if (is_custom(loss)) continue;
+    const ImageShape output =
+        as_image(architecture.shape(value_of(architecture, objective.losses, i)));
+    const Index classes = acts_on_last_axis(loss) ? output.pixels() : 1;
+    const Target& target = data.targets[i];
+    require(target.weights.empty() || std::ssize(target.weights) == rows,
+            "there must be one weight per row");
+    require(target.values.rows == rows, "inputs and targets must have the same number of rows");
+    require(target.values.columns == (target.class_indices ? classes : output.size()),
+            "targets must be one class index for each softmax, or one value per output");
+  }
+}
+
+double loss_divisor(const Objective& objective, const Dataset& data, Selection rows) {
+  const std::span<const double> weights = data.targets[0].weights;
+  if (!objective.per_weight || weights.empty()) return static_cast<double>(rows.count);
+  double total = 0;
+  for (Index i = 0; i < rows.count; ++i) total += weights[rows[i]];
+  return total > 0 ? total : INFINITY;  // rows without weight add nothing, not even a penalty
+}
+
+double total_loss(const Batch& batch, Index index) {
+  double total = 0;
+  for (Index slice = 0; slice < batch.slices(); ++slice) total += slice_total(batch, slice, index);
+  return total;
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,235 @@
+// Time runs through the instructions, back through them, and ends with the update of the weights.
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <queue>
+#include <utility>
+
+#include "graph/program.hpp"
+#include "platform/memory.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// Hands out arrays, learns when each is used, and then gives them their places.
+class Allocator {
+ public:
+  using Id = Index;
+
+  /// Arrays must be asked for in the order of time.
+  Id allocate(const Layout& layout, Index time) {
+    lives_.push_back({layout, time, time});
+    return std::ssize(lives_) - 1;
+  }
+
+  /// Keeps an array until `time`, and makes `reference` point at it in the end.
+  void use(Id id, Index time, Array& reference) {
+    if (id == absent) return;
+    lives_[id].last = std::max(lives_[id].last, time);
+    references_.emplace_back(id, &reference);
+  }
+
+  /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
+  /// with rows of one size may follow each other in a slot: then each row keeps to its own memory.
+  Index place(Index rows, bool equal_sizes_only) {
+    std::vector<Index> slot_sizes;
+    std::vector<Index> slot_of;
+    std::multimap<Index, Index> free_slots;                                  // by size
+    std::priority_queue<Ending, std::vector<Ending>, std::greater<>> taken;  // by last use
+    for (const Life& life : lives_) {
+      for (; !taken.empty() && taken.top().first < life.first; taken.pop()) {
+        free_slots.emplace(slot_sizes[taken.top().second], taken.top().second);
+      }
+      const Index size = life.layout.example_size();
+      auto found = free_slots.lower_bound(size);
+      if (equal_sizes_only && found != free_slots.end() && found->first != size)
+        found = free_slots.end();
+      if (!equal_sizes_only && found == free_slots.end() && !free_slots.empty())
+        --found;  // it grows
+      const Index slot = found == free_slots.end() ? std::ssize(slot_sizes) : found->second;
+      if (found == free_slots.end()) {
+        slot_sizes.push_back(size);
+      } else {
+        slot_sizes[slot] = std::max(slot_sizes[slot], size);
+        free_slots.erase(found);
+      }
+      slot_of.push_back(slot);
+      taken.emplace(life.last, slot);
+    }
+
+    std::vector<Index> offsets{0};
+    for (const Index size : slot_sizes) {
+      Memory::check_fits(static_cast<double>(rows) * static_cast<double>(size) * sizeof(Real));
+      // One line more, so that equal-sized arrays do not start in the same cache set.
+      offsets.push_back(offsets.back() + round_up(rows * size, per_cache_line) + per_cache_line);
+    }
+    for (const auto& [id, reference] : references_) {
+      const Layout& layout = lives_[id].layout;
+      *reference = {offsets[slot_of[id]], layout.lines(), layout.width(), layout.stride()};
+    }
+    return offsets.back();
+  }
+
+ private:
+  struct Life {
+    Layout layout;
+    Index first;
+    Index last;
+  };
+  using Ending = std::pair<Index, Index>;  // a time and a slot
+
+  std::vector<Life> lives_;
+  std::vector<std::pair<Id, Array*>> references_;
+};
+
+class Planner {
+ public:
+  explicit Planner(Program& program)
+      : program_(program),
+        end_(2 * std::ssize(program.instructions)),
+        flows_(program.values.size()) {}
+
+  void run() {
+    const Index count = std::ssize(program_.instructions);
+    for (Index i = 0; i < count; ++i) plan_forward(program_.instructions[i], i);
+    for (Index i = count - 1; i >= 0; --i) {
+      if (program_.instructions[i].runs_backward)
+        plan_backward(program_.instructions[i], end_ - 1 - i);
+    }
+    for (std::size_t i = 0; program_.purpose == Purpose::trace && i < flows_.size(); ++i) {
+      arrays_.use(flows_[i].values, end_, program_.values[i].values);
+      arrays_.use(flows_[i].delta, end_, program_.values[i].delta);
+    }
+    program_.arrays_size = program_.holds_batch ? arrays_.place(program_.batch_rows, true)
+                                                : arrays_.place(program_.microbatch_rows, false);
+  }
+
+ private:
+  /// What one reader of a value adds to its delta.
+  struct Term {
+    Allocator::Id array;
+    bool exclusive;  ///< no other value's delta is made of it, so it may be overwritten
+  };
+
+  /// What is known so far of one value.
+  struct Flow {
+    Allocator::Id values = absent;
+    Allocator::Id slopes = absent;
+    Allocator::Id delta = absent;
+    Derivative::Kind derivative = Derivative::identity;  ///< that is still to be applied
+    Index backward_readers = 0;
+    std::vector<Term> terms;
+
+    [[nodiscard]] Allocator::Id factors() const {
+      return derivative == Derivative::relu ? values : slopes;
+    }
+  };
+
+  /// When the backward pass, or the update after it, last looks at a node's arrays.
+  [[nodiscard]] Index last_use(const Node& node, Index backward_time) const {
+    const auto sliced = [](const ParameterUse& use) {
+      return use.summation == ParameterUse::by_slices;
+    };
+    return node.learns && !std::ranges::all_of(node.parameters, sliced) ? end_ : backward_time;
+  }
+
+  void plan_forward(Instruction& instruction, Index time) {
+    const Node& node = *instruction.node;
+    Binding& binding = instruction.binding;
+    const bool backward = instruction.runs_backward;
+    const Index later = last_use(node, end_ - 1 - time);
+    binding.inputs.resize(instruction.inputs.size());
+    binding.saved.resize(node.saved.size());
+    for (std::size_t i = 0; i < binding.inputs.size(); ++i) {
+      Flow& input = flows_[instruction.inputs[i]];
+      arrays_.use(input.values, backward && node.needs.inputs ? later : time,
+                  binding.inputs[i].values);
+      input.backward_readers += backward ? 1 : 0;
+    }
+    for (std::size_t i = 0; backward && i < node.saved.size(); ++i) {
+      arrays_.use(arrays_.allocate(node.saved[i], time), later, binding.saved[i]);
+    }
+    if (instruction.output == absent) return;
+    Flow& output = flows_[instruction.output];
+    output.values = arrays_.allocate(node.output, time);
+    arrays_.use(output.values, backward && node.needs.output ? later : time, binding.output.values);
+    if (!backward) return;
+    output.derivative = node.activation->derivative;
+    if (output.derivative == Derivative::slopes)
+      output.slopes = arrays_.allocate(node.output, time);
+    arrays_.use(output.slopes, time, binding.slopes);
+  }
+
+  void plan_backward(Instruction& instruction, Index time) {
+    const Node& node = *instruction.node;
+    Binding& binding = instruction.binding;
+    const Allocator::Id delta =
+        instruction.output == absent ? absent : plan_delta(instruction, time);
+    if (instruction.output != absent && delta == absent)
+      instruction.runs_backward = false;  // an input that no loss depends on
+    arrays_.use(delta, last_use(node, time), binding.output.delta);
+
+    for (std::size_t i = 0; i < instruction.inputs.size(); ++i) {
+      const Value& value = program_.values[instruction.inputs[i]];
+      Flow& input = flows_[instruction.inputs[i]];
+      if (!value.needs_delta) continue;
+      if (i < 8 && ((node.needs.passes_delta >> i) & 1) != 0) {
+        input.terms.push_back({delta, false});
+        continue;
+      }
+      input.terms.push_back({arrays_.allocate(value.layout, time), true});
+      arrays_.use(input.terms.back().array, time, binding.inputs[i].delta);
+      if (i == 0 && node.needs.applies_input_derivative && input.backward_readers == 1) {
+        arrays_.use(input.factors(), time, binding.input_derivative_values);
+        binding.input_derivative = std::exchange(input.derivative, Derivative::identity);
+      }
+    }
+  }
+
+  /// Decides how the output's delta comes from its terms, and returns its array.
+  Allocator::Id plan_delta(Instruction& instruction, Index time) {
+    Flow& flow = flows_[instruction.output];
+    std::vector<Term>& terms = flow.terms;
+    if (terms.empty()) return absent;
+    if (terms.size() == 1 && flow.derivative == Derivative::identity)
+      return flow.delta = terms[0].array;
+
+    std::ranges::stable_partition(terms, &Term::exclusive);  // the sum may overwrite its first term
+    flow.delta =
+        terms[0].exclusive ? terms[0].array : arrays_.allocate(instruction.node->output, time);
+    instruction.delta_terms.resize(terms.size());
+    for (std::size_t i = 0; i < terms.size(); ++i)
+      arrays_.use(terms[i].array, time, instruction.delta_terms[i]);
+    instruction.derivative = flow.derivative;
+    Binding& binding = instruction.binding;
+    arrays_.use(flow.factors(), time,
+                flow.derivative == Derivative::relu ? binding.output.values : binding.slopes);
+    return flow.delta;
+  }
+
+  Program& program_;
+  Index end_;
+  std::vector<Flow> flows_;
+  Allocator arrays_;
+};
+
+}  // namespace
+
+void plan_memory(Program& program) {
+  Planner(program).run();
+  for (Instruction& instruction : program.instructions) {
+    Node& node = *instruction.node;
+    program.scratch_size = std::max(program.scratch_size, node.scratch_size);
+    instruction.binding.constants = program.constants_size;
+    program.constants_size += node.constants_size;
+    for (ParameterUse& use : node.parameters) {
+      if (!node.learns || !use.parameter->learns() || use.summation != ParameterUse::by_slices)
+        continue;
+      use.partial_offset = program.partials_per_slice;
+      program.partials_per_slice += use.parameter->size();
+    }
+  }
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

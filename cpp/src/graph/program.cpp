@@ -1,0 +1,118 @@
+#include "graph/program.hpp"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "base/summation.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+bool is_sparse(const Input& input) { return std::holds_alternative<SparseMatrix>(input); }
+
+/// A loss's weight and function are read as it runs, so they may change.
+bool compiles_alike(const Loss& a, const Loss& b) {
+  return a.name == b.name && a.parameters == b.parameters && a.value == b.value;
+}
+
+Index choose_microbatch_rows(const Program& program, Index weights_size) {
+  Index total = 0;
+  Index largest = 1;
+  for (const Instruction& instruction : program.instructions) {
+    const Index size = instruction.output == absent ? 0 : instruction.node->output.example_size();
+    total += size;
+    largest = std::max(largest, size);
+  }
+  // Training keeps each value and its delta. Prediction mostly needs one value and the next.
+  const Index row_bytes = 2 * (program.has_backward() ? total : largest) * Index{sizeof(Real)};
+  const Index small = program.has_backward() ? summation::small_network_in_training
+                                             : summation::small_network_in_prediction;
+  const Index wanted =
+      weights_size <= small ? summation::small_microbatch : summation::large_microbatch;
+  const Index rows = std::clamp<Index>(summation::microbatch_bytes / row_bytes, 1, wanted);
+  return program.has_backward() ? std::min(rows, program.batch_rows) : rows;
+}
+
+/// dL/dz = derivative * the sum of the terms that the value's readers have written, in order.
+Task collect_delta(const Instruction& instruction) {
+  const auto collect = [&instruction](const Work& work) {
+    const std::vector<Array>& terms = instruction.delta_terms;
+    const Block to = work.block(work.binding.output.delta);
+    ConstBlock total = work.block(terms[0]);
+    for (std::size_t i = 1; i + 1 < terms.size(); ++i, total = to)
+      add(total, work.block(terms[i]), to);
+    const Array& factors = instruction.derivative == Derivative::relu ? work.binding.output.values
+                                                                      : work.binding.slopes;
+    apply_derivative({instruction.derivative, work.block(factors).data}, total,
+                     terms.size() > 1 ? work.block(terms.back()) : Block{}, to);
+  };
+  return {collect, 4 * instruction.node->output.example_size()};
+}
+
+/// Whether anything reads rows that another thread or an earlier microbatch has written.
+bool needs_whole_batch(const Program& program) {
+  const auto is_meeting = [](const Task& task) { return task.scope == Task::batch; };
+  const auto is_unsliced = [](const ParameterUse& use) {
+    return use.summation != ParameterUse::by_slices;
+  };
+  return program.purpose == Purpose::trace ||
+         std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
+           const Node& node = *instruction.node;
+           const Tasks tasks = node.tasks();
+           return std::ranges::any_of(tasks.forward, is_meeting) ||
+                  (instruction.runs_backward && std::ranges::any_of(tasks.backward, is_meeting)) ||
+                  (node.learns && std::ranges::any_of(node.parameters, is_unsliced));
+         });
+}
+
+void schedule(Program& program) {
+  std::vector<BoundTask> reversed_backward;
+  for (const Instruction& instruction : program.instructions) {
+    const auto append = [&](std::vector<BoundTask>& list, const auto& tasks) {
+      for (const Task& task : tasks) list.push_back({task, &instruction.binding});
+    };
+    Tasks tasks = instruction.node->tasks();
+    append(program.prepare, tasks.prepare);
+    append(program.passes, tasks.forward);
+    append(program.commit, tasks.commit);
+    if (!instruction.runs_backward) continue;
+    std::ranges::reverse(tasks.backward);
+    if (!instruction.delta_terms.empty()) tasks.backward.push_back(collect_delta(instruction));
+    append(reversed_backward, tasks.backward);
+  }
+  program.passes.insert(program.passes.end(), reversed_backward.rbegin(), reversed_backward.rend());
+}
+
+}  // namespace
+
+Program::Program(const Architecture& architecture, const Request& request)
+    : purpose(request.purpose),
+      batch_rows(request.batch_rows),
+      slices(request.slices),
+      training_(request.training),
+      sparse_(architecture.input_count()),
+      results_(request.results.begin(), request.results.end()) {
+  std::transform(request.inputs.begin(), request.inputs.end(), sparse_.begin(), is_sparse);
+  for (const Loss& loss : request.losses)
+    losses_.push_back({.name = loss.name, .parameters = loss.parameters, .value = loss.value});
+
+  lower(architecture, request, *this);
+  if (purpose != Purpose::trace) fuse(*this);
+  for (const Instruction& instruction : instructions)
+    work_per_row += instruction.node->work_per_row;
+  microbatch_rows = choose_microbatch_rows(*this, architecture.weights_size);
+  holds_batch = needs_whole_batch(*this);
+  plan_memory(*this);
+  schedule(*this);
+}
+
+bool Program::suits(const Request& request) const {
+  return purpose == request.purpose && training_ == request.training &&
+         batch_rows == request.batch_rows && std::ranges::equal(results_, request.results) &&
+         std::ranges::equal(losses_, request.losses, compiles_alike) &&
+         std::equal(request.inputs.begin(), request.inputs.end(), sparse_.begin(),
+                    [](const Input& input, bool sparse) { return is_sparse(input) == sparse; });
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

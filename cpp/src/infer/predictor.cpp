@@ -1,0 +1,126 @@
+#include "infer/predictor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+
+#include "graph/loss.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+Predictor::Predictor(std::shared_ptr<const Program> compiled)
+    : program(std::move(compiled)), workspace_(*program) {
+  workspace_.reserve(1);
+}
+
+Index Predictor::slice_rows(Index rows) const {
+  // Few rows stay together, so that threads can share their columns. More make a few slices.
+  const Index slices =
+      rows <= 32 ? 1
+                 : (rows < 192 ? 2 : 4);  // NOLINT(readability-avoid-nested-conditional-operator)
+  return std::min(program->microbatch_rows, ceil_div(rows, slices));
+}
+
+Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threading) const {
+  const Index rows = batch.rows.count;
+  const Choice by_rows{
+      false, rows == 1 ? 0
+                       : static_cast<double>(program->work_per_row + tuning::work_to_move_a_row) *
+                             static_cast<double>(rows)};
+  if (rows > batch.slice_rows) return by_rows;  // columns are divided within one microbatch
+  if (threading.forced()) return {threading.division == Division::columns, 0};
+  if (rows > tuning::few_prediction_rows_per_thread * threading.max_threads) return by_rows;
+
+  Index divisible = 0;
+  for (const Task& task : program->passes)
+    divisible += worth_dividing(task, rows, Division::automatic) ? task.work_per_row : 0;
+  const bool most_is_divisible = 2 * divisible > program->work_per_row;
+  return rows == 1 || most_is_divisible ? Choice{true, static_cast<double>(divisible * rows)}
+                                        : by_rows;
+}
+
+bool Predictor::run(const Prediction& prediction, Threading& threading) {
+  const Index rows = prediction.rows.count;
+  Batch batch{.weights = plan->weights->data(),
+              .constants = plan->constants.data(),
+              .inputs = prediction.inputs,
+              .outputs = prediction.outputs,
+              .rows = prediction.rows,
+              .slice_rows = program->microbatch_rows,
+              .data = prediction.data,
+              .objective = prediction.objective};
+  if (batch.objective != nullptr) {
+    batch.slice_rows = slice_rows(rows);
+    batch.divisor = loss_divisor(*batch.objective, *batch.data, batch.rows);
+    batch.losses_per_slice = std::ssize(batch.objective->losses);
+    losses_.assign(batch.slices() * batch.losses_per_slice, 0);
+    batch.losses = losses_.data();
+  }
+
+  const auto [by_columns, work] = choose(batch, threading);
+  const int useful = threading.forced()
+                         ? threading.max_threads
+                         : static_cast<int>(std::clamp<double>(work / tuning::least_work_per_thread,
+                                                               1, threading.max_threads));
+  // A brief call gains or loses by threads as the cores' placement and load have it, so time it.
+  const bool timed = useful > 1 && work < tuning::work_worth_a_wake && !threading.forced();
+  if (timed && std::exchange(tuned_for_, {rows, useful}) != std::pair(rows, useful)) {
+    tuner_ = Tuner(std::array{Strategy{useful}, Strategy{1}});
+  }
+  Team team(timed ? tuner_.current().threads : useful, timed ? Team::brief : Team::lasting);
+  workspace_.reserve(team.size());
+  Poller poller(threading.poll);
+  const Executor executor{
+      team, poller, {team.size(), by_columns && team.size() > 1}, threading.forced()};
+  threading.parts_used = team.size();
+
+  if (timed) poller.read();
+  if (by_columns || rows == 1) {
+    run_microbatch(batch, executor, {0, rows}, 0);
+  } else {
+    run_by_rows(batch, executor);
+  }
+  if (timed) tuner_.record(poller.read());
+  poller.rethrow();
+  require_valid_indices(batch);
+  for (Index i = 0; i < batch.losses_per_slice; ++i) prediction.costs[i] = total_loss(batch, i);
+  return batch.fault == Fault::none;
+}
+
+void Predictor::run_by_rows(const Batch& batch, const Executor& executor) const {
+  const Index rows = batch.rows.count;
+  const int threads = executor.strategy.threads;
+  const Index microbatches = round_up(ceil_div(rows, program->microbatch_rows), threads);
+  const Index size = batch.objective != nullptr ? batch.slice_rows : ceil_div(rows, microbatches);
+  const Index microbatch_work = size * (program->work_per_row + tuning::work_to_move_a_row);
+  const Index claim =
+      size * std::clamp<Index>(tuning::work_per_claim / microbatch_work, 1, microbatches / threads);
+
+  std::atomic<Index> next = 0;
+  executor.team.run(threads, [&](int thread) {
+    for (Index start = 0; (start = next.fetch_add(claim, std::memory_order_relaxed)) < rows;) {
+      for (Index first = start; first < std::min(start + claim, rows); first += size) {
+        run_microbatch(batch, executor, {first, std::min(size, rows - first)}, thread);
+      }
+      if (executor.poller.stopped() || batch.fault != Fault::none) return;
+    }
+  });
+}
+
+void Predictor::run_microbatch(const Batch& batch, const Executor& executor, Range rows,
+                               int thread) const {
+  const Division division = executor.forced ? Division::columns : Division::automatic;
+  const int parts = executor.strategy.threads;
+  for (const BoundTask& task : program->passes) {
+    if (executor.poller.interrupts(thread, work_of(task, rows.count))) return;
+    if (executor.strategy.by_columns && worth_dividing(task, rows.count, division)) {
+      executor.team.run(parts, [&](int index) {
+        task.run(workspace_.work(*task.binding, batch, rows, Part{index, parts}));
+      });
+    } else {
+      task.run(workspace_.work(*task.binding, batch, rows, thread));
+    }
+  }
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

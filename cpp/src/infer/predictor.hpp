@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <utility>
+
+#include "graph/threading.hpp"
+#include "graph/workspace.hpp"
+#include "infer/plan.hpp"
+#include "parallel/executor.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// What one prediction reads and writes.
+struct Prediction {
+  std::span<const Input> inputs;
+  std::span<const Output> outputs;
+  Selection rows;
+  // To evaluate as well:
+  const Dataset* data = nullptr;
+  const Objective* objective = nullptr;
+  std::span<double> costs{};  ///< receives each loss, then the penalty
+};
+
+/// Takes any number of rows through a plan, a microbatch at a time. It holds a caller's workspace.
+class Predictor {
+ public:
+  explicit Predictor(std::shared_ptr<const Program> compiled);
+
+  [[nodiscard]] Scratch scratch() const { return workspace_.scratch(0); }
+  /// Returns whether all the inputs that it read were finite.
+  bool run(const Prediction& prediction, Threading& threading);
+
+  const std::shared_ptr<const Program> program;
+  std::shared_ptr<const Plan> plan;
+
+ private:
+  /// The way to divide a prediction, and how much work there is to divide.
+  struct Choice {
+    bool by_columns;
+    double work;
+  };
+
+  [[nodiscard]] Choice choose(const Batch& batch, const Threading& threading) const;
+  /// A loss is summed slice by slice, so the size of the slices must not depend on the team.
+  [[nodiscard]] Index slice_rows(Index rows) const;
+  void run_by_rows(const Batch& batch, const Executor& executor) const;
+  void run_microbatch(const Batch& batch, const Executor& executor, Range rows, int thread) const;
+
+  Workspace workspace_;
+  Tuner tuner_;
+  std::pair<Index, int> tuned_for_;  // rows and threads
+  std::vector<double> losses_;
+};
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,165 @@
+// Sums, differences and products of two values, whose shapes are broadcast as in NumPy.
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/reduce.hpp"
+#include "ops/core/schema.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+enum class Arithmetic : std::uint8_t { add, subtract, multiply };
+
+template <Arithmetic Kind>
+BRISKNET_INLINE Vec combine(Vec a, Vec b) {
+  if constexpr (Kind == Arithmetic::add) return a + b;
+  if constexpr (Kind == Arithmetic::subtract) return a - b;
+  return a * b;
+}
+
+/// The delta of the operand `side`. `other` returns the other operand, which only a product reads.
+template <Arithmetic Kind, typename Other>
+BRISKNET_INLINE Vec operand_delta(Index side, Vec delta, Other other) {
+  if constexpr (Kind == Arithmetic::multiply) return delta * other();
+  return Kind == Arithmetic::subtract && side == 1 ? -delta : delta;
+}
+
+/// For operands of one shape.
+template <Arithmetic Kind>
+class ElementWiseNode final : public Node {
+ public:
+  explicit ElementWiseNode(const Site& site)
+      : Node(site.inputs[site.given().per_pixel ? 0 : 1].layout) {
+    inputs.push_back(output);
+    needs.inputs = Kind == Arithmetic::multiply;
+    if (Kind != Arithmetic::multiply) needs.passes_delta = Kind == Arithmetic::add ? 0b11 : 0b01;
+  }
+
+  void forward(const Work& work) const override {
+    for_each_vector(work.output(),
+                    [a = work.input(0), b = work.input(1), z = work.output()](Index r, Index c) {
+                      store(z.row(r) + c, combine<Kind>(load(a.row(r) + c), load(b.row(r) + c)));
+                    });
+  }
+
+  void backward(const Work& work) const override {
+    for (const Index side : {0, 1}) {
+      const Block to = work.input_delta(side);
+      if (to.data == nullptr) continue;
+      for_each_vector(
+          to, [=, delta = work.delta(), other = work.input(1 - side)](Index r, Index c) {
+            store(to.row(r) + c, operand_delta<Kind>(side, load(delta.row(r) + c),
+                                                     [=] { return load(other.row(r) + c); }));
+          });
+    }
+  }
+};
+
+/// For operands of which one or both are repeated along some axes.
+template <Arithmetic Kind>
+class BroadcastNode final : public Node {
+ public:
+  explicit BroadcastNode(const Site& site) {
+    for (const Site::Operand& operand : site.inputs)
+      inputs.push_back(operand.layout.with_channel_columns());
+    output = Layout{site.output}.with_channel_columns();
+    work_per_row = 8 * output.example_size();
+    needs.inputs = Kind == Arithmetic::multiply;
+  }
+
+  void forward(const Work& work) const override {
+    const ConstBlock a = work.input(0), b = work.input(1);
+    const Block z = work.output();
+    for_each_line(work.rows, [&](Index line, const Index(&lines)[2]) {
+      for (Index c = 0; c < z.columns; c += lanes) {
+        store(z.row(line) + c, combine<Kind>(read(a, lines[0], c), read(b, lines[1], c)));
+      }
+    });
+  }
+
+  void backward(const Work& work) const override {
+    const ConstBlock delta = work.delta();
+    for (const Index side : {0, 1}) {
+      const Block to = work.input_delta(side);
+      if (to.data == nullptr) continue;
+      const ConstBlock other = work.input(1 - side);
+      fill(to, 0);
+      for_each_line(work.rows, [&](Index line, const Index(&lines)[2]) {
+        const auto term = [&](Index c) {
+          return operand_delta<Kind>(side, load(delta.row(line) + c),
+                                     [&] { return read(other, lines[1 - side], c); });
+        };
+        Real* const sums = to.row(lines[side]);
+        if (to.columns < delta.columns) {
+          *sums += sum(sum_vectors(delta.columns, term));
+        } else {
+          for (Index c = 0; c < delta.columns; c += lanes)
+            store(sums + c, load(sums + c) + term(c));
+        }
+      });
+    }
+  }
+
+ private:
+  static Vec read(const ConstBlock& operand, Index line, Index column) {
+    return operand.columns == 1 ? Vec(*operand.row(line)) : load(operand.row(line) + column);
+  }
+
+  /// Calls `visit(line of the output, the line of each operand)`.
+  template <typename Visit>
+  void for_each_line(Index examples, Visit visit) const {
+    for (Index i = 0, line = 0; i < examples; ++i) {
+      for (Index y = 0; y < output.shape.height; ++y) {
+        for (Index x = 0; x < output.shape.width; ++x) {
+          const auto line_of = [=](const ImageShape& shape) {
+            return (i * shape.height + std::min(y, shape.height - 1)) * shape.width +
+                   std::min(x, shape.width - 1);
+          };
+          visit(line++, {line_of(inputs[0].shape), line_of(inputs[1].shape)});
+        }
+      }
+    }
+  }
+};
+
+Inferred infer_broadcast(Arguments& arguments, Shapes inputs) {
+  if (arguments.values.contains("residual") && arguments.flag("residual") &&
+      inputs[0] != inputs[1]) {
+    throw ShapeError(
+        "a residual block's layers and its shortcut must give one shape. Pass a shortcut "
+        "that does, such as [Dense(units)] or [Conv2D(filters, 1, stride)].");
+  }
+  const bool first_longer = inputs[0].size() >= inputs[1].size();
+  Shape output = inputs[first_longer ? 0 : 1];
+  const Shape& shorter = inputs[first_longer ? 1 : 0];
+  auto extent = output.end() - std::ssize(shorter);
+  for (const Index other : shorter) {
+    if (other != *extent && std::min(other, *extent) != 1) {
+      throw ShapeError(
+          "the shapes must be equal, or 1, on each axis, counted from the last. Bring them to "
+          "one shape first, as with Dense or a convolution of size 1.");
+    }
+    *extent = std::max(*extent, other);
+    ++extent;
+  }
+  return {output};
+}
+
+template <Arithmetic Kind>
+NodePointer make_arithmetic(const Site& site) {
+  if (site.inputs[0].layout.shape == site.inputs[1].layout.shape)
+    return make<ElementWiseNode<Kind>>(site);
+  return make<BroadcastNode<Kind>>(site);
+}
+
+}  // namespace
+
+Schemas arithmetic_schemas() {
+  return {
+      {"add", {{"residual", false}}, infer_broadcast, make_arithmetic<Arithmetic::add>, 2},
+      {"subtract", {}, infer_broadcast, make_arithmetic<Arithmetic::subtract>, 2},
+      {"multiply", {}, infer_broadcast, make_arithmetic<Arithmetic::multiply>, 2},
+  };
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,150 @@
+#include "kernels/convolution/convolution.hpp"
+
+#include <optional>
+#include <utility>
+
+#include "kernels/convolution/pooled_gradient.hpp"
+#include "kernels/pooling.hpp"
+#include "ops/core/fusion.hpp"
+#include "ops/core/window.hpp"
+#include "platform/buffer.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// With a max-pool absorbed, the full-size images exist only a group at a time, in scratch.
+class ConvolutionNode final : public LinearNode {
+ public:
+  explicit ConvolutionNode(const Site& site)
+      : LinearNode(site,
+                   site.inputs[0].needs_delta ? site.given().with_pixel_lines() : site.given()),
+        shape_{input().shape, input().pixel_stride(), site.output,
+               window_of(site.arguments, "kernel_size"), site.inputs[0].needs_delta},
+        convolved_{site.output, true} {
+    output = convolved_;
+    Buffer<Real>::check_fits(output.example_size());
+    kernel_ = winograd_convolution(shape_);
+    direct_ = !kernel_;
+    if (direct_) kernel_ = direct_convolution(shape_);
+    derived_ = reserve_constants(kernel_->derived_size());
+    scratch_size = kernel_scratch_ = round_up(kernel_->scratch_size(), per_cache_line);
+    work_per_row = std::min<Index>(output.example_size(), INT32_MAX) * shape_.taps();
+    needs.inputs = learns;
+  }
+
+  bool absorb(NodePointer& next) override {
+    if (pool_) return false;
+    const auto* pooling = dynamic_cast<const MaxPooling*>(next.get());
+    if (pooling == nullptr) return LinearNode::absorb(next);
+    if (!has_relu() && !activation->is_linear()) return false;  // only these commute with it
+    pool_ = pooling->window();
+    output = next->output;
+    saved = {output};
+    scratch_size += kernel_->group() * convolved_.example_size();
+    if (learns && direct_ && PooledGradient::pays(shape_, *pool_, output.shape)) {
+      pooled_gradient_.emplace(shape_, *pool_, output.shape);
+      scratch_size = std::max(scratch_size, pooled_gradient_->scratch_size());
+    }
+    return true;
+  }
+
+  [[nodiscard]] Tasks tasks() const override {
+    Tasks tasks{.forward = {task<&ConvolutionNode::forward>(this, work_per_row)},
+                .backward = {task<&ConvolutionNode::backward>(this, work_per_row)}};
+    if (has_folded() || kernel_->derived_size() > 0)
+      tasks.prepare = {task<&ConvolutionNode::prepare>(this)};
+    return tasks;
+  }
+
+  void forward(const Work& work) const override {
+    const bool fused_relu = has_relu() && !pool_;  // after the pool it has fewer values to visit
+    for (Index first = 0; first < work.rows; first += kernel_->group()) {
+      const Work group = work.middle_rows(first, std::min(kernel_->group(), work.rows - first));
+      const Image out = output.image(group.output().data);
+      const Image z = pool_ ? unpooled(work) : out;
+      kernel_->forward(input().image(group.input().data), group.rows, filters(work), fused_relu, z,
+                       work.scratch);
+      if (pool_) max_pool_forward(z, group.rows, *pool_, out, group.saved().data);
+      if (!fused_relu) activate(group);
+    }
+  }
+
+  void backward(const Work& work) const override {
+    work.for_each_slice([&](const SliceWork& slice) {
+      GradientSum sum{{}, slice.accumulates(), true, false};
+      if (learns) {
+        sum.weights = slice.gradient(parameters[0]);
+        add_bias_gradient(slice);
+      }
+      if (pooled_gradient_) {
+        pooled_gradient_->compute(input().image(slice.input().data), delta_of(slice),
+                                  slice.saved().data, slice.rows, std::exchange(sum.weights, {}),
+                                  sum.accumulate, work.scratch.values);
+        if (!shape_.needs_input_delta) return;
+      }
+      for (Index first = 0; first < slice.rows; first += kernel_->group(), sum.first = false) {
+        const Work group = slice.middle_rows(first, std::min(kernel_->group(), slice.rows - first));
+        sum.last = first + group.rows == slice.rows;
+        if (pool_)
+          max_pool_backward(delta_of(group), group.saved().data, group.rows, *pool_,
+                            unpooled(work));
+        kernel_->backward(input().image(group.input().data),
+                          pool_ ? unpooled(work) : delta_of(group), group.rows, filters(work), sum,
+                          input().image(group.input_delta().data), work.scratch);
+      }
+    });
+  }
+
+ private:
+  void prepare(const Work& work) const {
+    fold(work);  // only in prediction, where one thread prepares
+    kernel_->derive(filters(work), work.constants() + derived_, work.part.index, work.part.count);
+  }
+
+  [[nodiscard]] Filters filters(const Work& work) const {
+    return {matrix(work), bias(work), work.constants() + derived_};
+  }
+  [[nodiscard]] ConstImage delta_of(const Work& work) const {
+    return output.image(work.delta().data);
+  }
+  [[nodiscard]] Image unpooled(const Work& work) const {
+    return convolved_.image(work.scratch.values + kernel_scratch_);
+  }
+
+  ConvolutionShape shape_;
+  Layout convolved_;
+  std::unique_ptr<ConvolutionKernel> kernel_;
+  bool direct_;
+  Index kernel_scratch_ = 0;
+  Index derived_;  // the offset of the kernel's constants
+  std::optional<Window> pool_;
+  std::optional<PooledGradient> pooled_gradient_;
+};
+
+template <Index Axes>
+Inferred infer_convolution(Arguments& arguments, Shapes inputs) {
+  const Index filters = arguments.integer("filters");
+  const Shape output = slide_window(arguments, "kernel_size", inputs[0], Axes, filters);
+  Shape shape = arguments.integers("kernel_size", Axes);
+  const Index cells = as_image(shape).size();
+  if (cells * inputs[0].back() > (Index{1} << 26)) {
+    throw ShapeError(
+        "a filter may have at most 2^26 weights. Use a smaller window or fewer channels.");
+  }
+  shape.insert(shape.end(), {inputs[0].back(), filters});
+  return {output,
+          linear_parameters(
+              {.name = "W", .shape = shape, .role = Parameter::weights, .fan_out = cells * filters},
+              arguments)};
+}
+
+}  // namespace
+
+Schemas convolution_schemas() {
+  const std::vector<Schema::Declared> attributes{
+      {"filters"}, {"kernel_size"}, {"stride", 1}, {"padding", "valid"}, {"bias", true}};
+  return {{"conv_1d", attributes, infer_convolution<1>, make<ConvolutionNode>},
+          {"conv_2d", attributes, infer_convolution<2>, make<ConvolutionNode>}};
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,57 @@
+// What a node can offer the one before it, so that `Node::absorb` can take over its work.
+#pragma once
+
+#include "ops/core/node.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// A node that keeps the largest value of each window.
+class MaxPooling {
+ public:
+  virtual ~MaxPooling() = default;
+  [[nodiscard]] virtual const Window& window() const = 0;
+};
+
+/// A node that, outside training, scales and shifts each channel.
+class ChannelAffine {
+ public:
+  virtual ~ChannelAffine() = default;
+  /// Changes a copy of a linear layer's matrix and bias, so that they give this node's result. The
+  /// channels are the matrix's columns, or its rows if `transposed`.
+  virtual void fold(const Real* weights, Block matrix, bool transposed, Real* bias) const = 0;
+};
+
+/// z = f(input) * matrix + bias, where f only rearranges. The bias is optional.
+class LinearNode : public Node {
+ public:
+  /// In prediction, folds a ChannelAffine into a copy of the weights.
+  bool absorb(NodePointer& next) override;
+
+ protected:
+  LinearNode(const Site& site, const Layout& layout);
+
+  [[nodiscard]] ConstBlock matrix(const Work& work) const {
+    return folded_.empty() ? work.weights(parameters[0])
+                           : parameters[0].at(work.constants() + folded_matrix_);
+  }
+  /// Zeros if the layer has none.
+  [[nodiscard]] const Real* bias(const Work& work) const {
+    return folded_.empty() && has_bias() ? work.weights(parameters[1]).data : work.constants();
+  }
+  [[nodiscard]] bool has_folded() const { return !folded_.empty(); }
+  /// The part of `Tasks::prepare` that `matrix` and `bias` need.
+  void fold(const Work& work) const;
+  void add_bias_gradient(const SliceWork& slice) const;
+
+ private:
+  [[nodiscard]] bool has_bias() const { return parameters.size() > 1; }
+
+  bool predicts_;
+  std::vector<NodePointer> folded_;
+  Index folded_matrix_ = absent;
+};
+
+/// The parameters of a linear layer: `matrix`, and a bias if the argument "bias" asks for one.
+std::vector<Parameter> linear_parameters(Parameter matrix, const Arguments& arguments);
+
+}  // namespace brisknet::BRISKNET_VARIANT

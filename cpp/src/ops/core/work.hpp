@@ -1,0 +1,144 @@
+// What a node is handed when it runs: the batch, some of its rows, and their memory.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/random.hpp"
+#include "brisknet/training.hpp"
+#include "kernels/derivative.hpp"
+#include "kernels/gather.hpp"
+#include "kernels/scratch.hpp"
+#include "ops/core/parameter.hpp"
+#include "parallel/part.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// What a node can find wrong with the caller's data. Tasks cannot throw, so they report it.
+enum class Fault : std::uint8_t { none, non_finite_input, bad_sparse_index };
+
+/// What every node sees of one batch.
+///
+/// A batch is cut into slices by its shape alone. Sums over rows are made within each slice, and
+/// the slices' sums are added in order, so it does not matter which thread takes which slice.
+struct Batch {
+  Real* weights = nullptr;    ///< only the tasks of `Tasks::commit` may write to them
+  Real* constants = nullptr;  ///< what nodes derive from the weights or from the whole batch
+  std::span<const Input> inputs{};
+  std::span<const Output> outputs{};
+  Selection rows{};
+  Index slice_rows = 1;
+  Key noise{};
+
+  Real* partials = nullptr;  ///< the gradients of each slice
+  Index partials_per_slice = 0;
+
+  const Dataset* data = nullptr;
+  const Objective* objective = nullptr;
+  double divisor = 1;        ///< of the sum of the rows' losses
+  double* losses = nullptr;  ///< of each slice
+  Index losses_per_slice = 0;
+
+  mutable std::atomic<Fault> fault = Fault::none;
+
+  [[nodiscard]] Index slices() const { return ceil_div(rows.count, slice_rows); }
+};
+
+/// An array in a workspace, with `lines` padded lines for each row of the batch.
+struct Array {
+  Index offset = absent;
+  Index lines = 1;
+  Index columns = 0;
+  Index stride = 0;
+
+  [[nodiscard]] bool exists() const { return offset != absent; }
+};
+
+/// Where the arrays of one node lie. Those that nothing needs do not exist.
+struct Binding {
+  struct Operand {
+    Array values{};
+    Array delta{};
+  };
+  std::vector<Operand> inputs;
+  Operand output;
+  Array slopes;  ///< of the node's activation
+  std::vector<Array> saved;
+  /// The derivative that a node with `applies_input_derivative` has taken over, and its values.
+  Derivative::Kind input_derivative = Derivative::identity;
+  Array input_derivative_values;
+  Index constants = 0;  ///< the offset of the node's own
+};
+
+/// Consecutive rows of a batch at one node.
+struct Work {
+  const Batch& batch;
+  const Binding& binding;
+  Index position;  ///< of the first row in the batch
+  Index rows;
+  Real* memory;      ///< what the arrays' offsets count from
+  Index memory_row;  ///< the first row's place within each array
+  Scratch scratch;
+  Part part{};  ///< of the columns, where threads divide those
+
+  [[nodiscard]] Block block(const Array& array) const {
+    return {
+        array.exists() ? memory + array.offset + memory_row * array.lines * array.stride : nullptr,
+        rows * array.lines, array.columns, array.stride};
+  }
+  [[nodiscard]] Block input(Index index = 0) const { return block(binding.inputs[index].values); }
+  [[nodiscard]] Block output() const { return block(binding.output.values); }
+  /// dL/dz. Other nodes may read it too, so it must be left as it is.
+  [[nodiscard]] ConstBlock delta() const { return block(binding.output.delta); }
+  /// The place for this node's term of dL/d(input). Its data is null if nothing needs it.
+  [[nodiscard]] Block input_delta(Index index = 0) const {
+    return block(binding.inputs[index].delta);
+  }
+  [[nodiscard]] Derivative input_derivative() const {
+    return {binding.input_derivative, block(binding.input_derivative_values).data};
+  }
+  /// One of `Node::saved`. Its data is null if no backward pass follows.
+  [[nodiscard]] Block saved(Index index = 0) const { return block(binding.saved[index]); }
+  [[nodiscard]] Real* constants() const { return batch.constants + binding.constants; }
+  [[nodiscard]] ConstBlock weights(const ParameterUse& use) const { return use.in(batch.weights); }
+
+  /// These rows in the caller's data.
+  [[nodiscard]] Selection selection() const { return batch.rows.middle(position, rows); }
+  /// This part's columns. Parts end on cache lines, so that no two threads write to one.
+  [[nodiscard]] Range columns(Index total) const { return part.of(total, per_cache_line); }
+
+  [[nodiscard]] Work middle_rows(Index first, Index count) const {
+    return {batch, binding, position + first, count, memory, memory_row + first, scratch, part};
+  }
+
+  /// Calls `visit(slice)` with the rows of each slice, which know where their sums go.
+  template <typename Visit>
+  void for_each_slice(Visit visit) const;
+};
+
+/// Rows that lie within one slice.
+struct SliceWork : Work {
+  Index index;
+  Index earlier_rows;  ///< of the slice, which are in its sums already
+
+  [[nodiscard]] bool accumulates() const { return earlier_rows > 0; }
+  [[nodiscard]] Block gradient(const ParameterUse& use) const {
+    return use.at(batch.partials + index * batch.partials_per_slice + use.partial_offset);
+  }
+};
+
+template <typename Visit>
+void Work::for_each_slice(Visit visit) const {
+  Index index = position / batch.slice_rows;
+  Index earlier = position - index * batch.slice_rows;
+  for (Index first = 0; first < rows; ++index, earlier = 0) {
+    const Index count = std::min(rows - first, batch.slice_rows - earlier);
+    visit(SliceWork{middle_rows(first, count), index, earlier});
+    first += count;
+  }
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,257 @@
+// z = (input - mean) / sqrt(variance + epsilon) * gain + bias
+#include "kernels/normalization.hpp"
+
+#include <cmath>
+
+#include "ops/core/fusion.hpp"
+#include "ops/core/schema.hpp"
+#include "platform/buffer.hpp"
+#include "simd/vec.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+class NormalizationNode : public Node {
+ protected:
+  enum : std::uint8_t { gain, bias, running_mean, running_variance };
+
+  explicit NormalizationNode(const Site& site)
+      : Node(site, site.given().with_channel_columns()), epsilon_(site.arguments.real("epsilon")) {
+    work_per_row *= 3;
+  }
+
+  [[nodiscard]] Real* row(const Work& work, Index parameter) const {
+    return parameters[parameter].in(work.batch.weights).data;
+  }
+  [[nodiscard]] GainGradients gradients(const SliceWork& slice) const {
+    return {slice.gradient(parameters[gain]).data, slice.gradient(parameters[bias]).data,
+            slice.accumulates()};
+  }
+
+  double epsilon_;
+};
+
+/// Takes the mean and variance of each channel over the batch, or outside training from the
+/// running statistics.
+class BatchNormNode final : public NormalizationNode, public ChannelAffine {
+ public:
+  explicit BatchNormNode(const Site& site)
+      : NormalizationNode(site),
+        momentum_(site.arguments.real("momentum")),
+        uses_batch_(site.training && !site.frozen),
+        pitch_(round_up(output.width(), per_cache_line)),
+        moments_(uses_batch_ ? 2 * pitch_ * site.slices : 0) {
+    reserve_constants(coefficient_count * pitch_);
+  }
+
+  [[nodiscard]] Tasks tasks() const override {
+    using Self = BatchNormNode;
+    Tasks tasks = Node::tasks();
+    if (!uses_batch_) {
+      tasks.prepare = {task<&Self::use_running_statistics>(this)};
+      return tasks;
+    }
+    tasks.forward.insert(tasks.forward.begin(), {task<&Self::measure_slices>(this, work_per_row),
+                                                 task<&Self::merge_slices>(this, 0, Task::batch)});
+    tasks.backward.insert(tasks.backward.begin(),
+                          {task<&Self::add_gradients>(this, work_per_row),
+                           task<&Self::merge_gradients>(this, 0, Task::batch)});
+    tasks.commit = {task<&Self::update_running_statistics>(this)};
+    return tasks;
+  }
+
+  void forward(const Work& work) const override {
+    affine(work.input(), coefficients(work, mean), coefficients(work, scale), row(work, bias),
+           work.output());
+  }
+
+  void backward(const Work& work) const override {
+    if (learns && !uses_batch_) add_gradients(work);
+    if (work.input_delta().data == nullptr) return;
+    batch_norm_backward(work.input(), work.delta(), coefficients(work, mean),
+                        coefficients(work, offset), coefficients(work, tilt),
+                        coefficients(work, scale), work.input_delta());
+  }
+
+  void fold(const Real* weights, Block matrix, bool transposed, Real* biases) const override {
+    const auto at = [&](Index parameter, Index c) {
+      return parameters[parameter].in(weights).data[c];
+    };
+    for (Index c = 0; c < output.width(); ++c) {
+      const auto factor = static_cast<Real>(inverse_root(at(running_variance, c)) * at(gain, c));
+      biases[c] = static_cast<Real>(static_cast<double>(biases[c] - at(running_mean, c)) * factor +
+                                    at(bias, c));
+      const Index count = transposed ? matrix.columns : matrix.rows;
+      for (Index i = 0; i < count; ++i)
+        (transposed ? matrix.row(c)[i] : matrix.row(i)[c]) *= factor;
+    }
+  }
+
+ private:
+  /// Each has a value for each channel. The last two serve the backward pass.
+  enum Coefficient : std::uint8_t {
+    mean,
+    inverse_deviation,
+    scale,
+    offset,
+    tilt,
+    coefficient_count
+  };
+
+  struct Statistics {
+    double mean;
+    double variance;
+  };
+
+  [[nodiscard]] Real* coefficients(const Work& work, Coefficient kind) const {
+    return work.constants() + kind * pitch_;
+  }
+  [[nodiscard]] Moments moments(Index slice) const {
+    double* const first = moments_.data() + 2 * pitch_ * slice;
+    return {first, first + pitch_};
+  }
+  [[nodiscard]] double inverse_root(double variance) const {
+    return 1 / std::sqrt(variance + epsilon_);
+  }
+  [[nodiscard]] Index values_per_channel(const Work& batch) const { return batch.input().rows; }
+
+  void normalize_with(const Work& work, Index c, Statistics statistics) const {
+    const double inverse = inverse_root(statistics.variance);
+    coefficients(work, mean)[c] = static_cast<Real>(statistics.mean);
+    coefficients(work, inverse_deviation)[c] = static_cast<Real>(inverse);
+    coefficients(work, scale)[c] = static_cast<Real>(inverse * row(work, gain)[c]);
+  }
+
+  void use_running_statistics(const Work& work) const {
+    for (Index c = 0; work.part.index == 0 && c < output.width(); ++c) {
+      normalize_with(work, c, {row(work, running_mean)[c], row(work, running_variance)[c]});
+    }
+  }
+
+  /// The batch's share in a channel's running statistics. The starting values 0 and 1 were not
+  /// measured, so the first batch replaces them.
+  [[nodiscard]] double share(const Work& batch, Index c) const {
+    const bool unmeasured =
+        row(batch, running_mean)[c] == 0 && row(batch, running_variance)[c] == 1;
+    return unmeasured && momentum_ > 0 ? 1 : momentum_;
+  }
+
+  /// A channel's running statistics with this batch taken in.
+  [[nodiscard]] Statistics blended(const Work& batch, Index c) const {
+    const Index count = values_per_channel(batch);
+    const double taken = share(batch, c);
+    const double old_mean = row(batch, running_mean)[c];
+    const double new_mean = moments(0).mean[c];
+    // One value has no variance of its own, so its distance from the running mean stands in.
+    const double variance = count > 1 ? moments(0).squares[c] / static_cast<double>(count - 1)
+                                      : (1 - taken) * (new_mean - old_mean) * (new_mean - old_mean);
+    return {(1 - taken) * old_mean + taken * new_mean,
+            (1 - taken) * row(batch, running_variance)[c] + taken * variance};
+  }
+
+  void measure_slices(const Work& work) const {
+    work.for_each_slice([&](const SliceWork& slice) {
+      accumulate_moments(slice.input(), moments(slice.index), slice.earlier_rows * output.lines());
+    });
+  }
+
+  void merge_slices(const Work& batch) const {
+    const Moments total = moments(0);
+    Index count = 0;
+    batch.for_each_slice([&](const SliceWork& slice) {
+      if (count > 0)
+        merge_moments(total, count, moments(slice.index), slice.input().rows, output.width());
+      count += slice.input().rows;
+    });
+    for (Index c = 0; c < output.width(); ++c) {
+      const Statistics own{total.mean[c], total.squares[c] / static_cast<double>(count)};
+      normalize_with(batch, c, count > 1 ? own : blended(batch, c));
+    }
+  }
+
+  void update_running_statistics(const Work& batch) const {
+    for (Index c = 0; c < output.width(); ++c) {
+      const Statistics statistics = blended(batch, c);
+      row(batch, running_mean)[c] = static_cast<Real>(statistics.mean);
+      row(batch, running_variance)[c] = static_cast<Real>(statistics.variance);
+    }
+  }
+
+  void add_gradients(const Work& work) const {
+    work.for_each_slice([&](const SliceWork& slice) {
+      batch_norm_gradients(slice.input(), slice.delta(), coefficients(work, mean),
+                           coefficients(work, inverse_deviation), gradients(slice));
+    });
+  }
+
+  /// Every value moves the mean and the variance by its share in them. What that adds to its delta
+  /// follows from the gradients of the bias and the gain.
+  void merge_gradients(const Work& batch) const {
+    const Index count = values_per_channel(batch);
+    for (const auto& [parameter, kind] : {std::pair{bias, offset}, std::pair{gain, tilt}}) {
+      const ParameterUse& use = parameters[parameter];
+      sum_blocks(use.at(batch.batch.partials + use.partial_offset), batch.batch.slices(),
+                 batch.batch.partials_per_slice, use.at(coefficients(batch, kind)));
+    }
+    for (Index c = 0; c < output.width(); ++c) {
+      const Real each =
+          count > 1 ? 1 / static_cast<Real>(count) : static_cast<Real>(share(batch, c));
+      coefficients(batch, offset)[c] *= each;
+      coefficients(batch, tilt)[c] *= each * coefficients(batch, inverse_deviation)[c];
+    }
+  }
+
+  double momentum_;
+  bool uses_batch_;
+  Index pitch_;
+  Buffer<double> moments_;  // of each slice, in training
+};
+
+/// Takes the mean and variance of each line.
+class LayerNormNode final : public NormalizationNode {
+ public:
+  explicit LayerNormNode(const Site& site) : NormalizationNode(site) {
+    saved = {Layout{{output.shape.height, output.shape.width, 2}, output.per_pixel}};
+  }
+
+  void forward(const Work& work) const override {
+    layer_norm_forward(work.input(), row(work, gain), row(work, bias), static_cast<Real>(epsilon_),
+                       work.output(), work.saved());
+  }
+
+  void backward(const Work& work) const override {
+    if (learns) {
+      work.for_each_slice([&](const SliceWork& slice) {
+        layer_norm_gradients(slice.input(), slice.delta(), slice.saved(), gradients(slice));
+      });
+    }
+    if (work.input_delta().data == nullptr) return;
+    layer_norm_backward(work.input(), work.delta(), work.saved(), row(work, gain),
+                        work.input_delta());
+  }
+};
+
+Inferred infer_layer_norm(Arguments& arguments, Shapes inputs) {
+  require(arguments.real("epsilon") > 0, "a normalisation's epsilon must be above 0");
+  const Shape channels{inputs[0].back()};
+  return {inputs[0], {{"gain", channels, Parameter::gain, 1}, {"bias", channels, Parameter::bias}}};
+}
+
+Inferred infer_batch_norm(Arguments& arguments, Shapes inputs) {
+  const double momentum = arguments.real("momentum");
+  require(momentum >= 0 && momentum <= 1, "batch norm's momentum must be from 0 to 1");
+  Inferred inferred = infer_layer_norm(arguments, inputs);
+  inferred.parameters.push_back({"mean", {inputs[0].back()}, Parameter::statistic, 0});
+  inferred.parameters.push_back({"variance", {inputs[0].back()}, Parameter::statistic, 1});
+  return inferred;
+}
+
+}  // namespace
+
+Schemas normalization_schemas() {
+  return {
+      {"batch_norm", {{"momentum", 0.1}, {"epsilon", 1e-5}}, infer_batch_norm, make<BatchNormNode>},
+      {"layer_norm", {{"epsilon", 1e-5}}, infer_layer_norm, make<LayerNormNode>}};
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,97 @@
+#include "kernels/pooling.hpp"
+
+#include "ops/core/fusion.hpp"
+#include "ops/core/window.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+class PoolNode : public Node {
+ protected:
+  PoolNode(const Site& site, const Window& window)
+      : Node(site.given().with_pixel_lines()), window_(window) {
+    output = {site.output, true};
+    needs.inputs = false;
+  }
+
+  Window window_;
+};
+
+class MaxPoolNode final : public PoolNode, public MaxPooling {
+ public:
+  explicit MaxPoolNode(const Site& site) : PoolNode(site, window_of(site.arguments, "size")) {
+    saved = {output};  // the place of each maximum in its window
+  }
+
+  [[nodiscard]] const Window& window() const override { return window_; }
+
+  void forward(const Work& work) const override {
+    max_pool_forward(input().image(work.input().data), work.rows, window_,
+                     output.image(work.output().data), work.saved().data);
+  }
+
+  void backward(const Work& work) const override {
+    max_pool_backward(output.image(work.delta().data), work.saved().data, work.rows, window_,
+                      input().image(work.input_delta().data));
+  }
+};
+
+class AveragePoolNode final : public PoolNode {
+ public:
+  explicit AveragePoolNode(const Site& site) : PoolNode(site, window_of(site.arguments, "size")) {}
+  AveragePoolNode(const Site& site, const Window& window) : PoolNode(site, window) {}
+
+  void forward(const Work& work) const override {
+    average_pool_forward(input().image(work.input().data), work.rows, window_,
+                         output.image(work.output().data));
+  }
+
+  void backward(const Work& work) const override {
+    average_pool_backward(output.image(work.delta().data), work.rows, window_,
+                          input().image(work.input_delta().data));
+  }
+};
+
+template <Index Axes>
+Inferred infer_pool(Arguments& arguments, Shapes inputs) {
+  const Shape given_size = arguments.integers("size", Axes);
+  arguments.values.emplace("stride", given_size);
+  const Shape output = slide_window(arguments, "size", inputs[0], Axes, inputs[0].back());
+  const auto [size, stride, padding] = window_of(arguments, "size");
+  if (std::max(padding.top, padding.bottom) >= size.height ||
+      std::max(padding.left, padding.right) >= size.width) {
+    throw ShapeError("a window of " + describe(given_size) +
+                     " could hold nothing but its padding. Pad by less than the window's size.");
+  }
+  if (size.height * size.width > (1 << 24)) {  // places in a window are counted in a float
+    throw ShapeError("a window may have at most 2^24 cells. Pool in several steps.");
+  }
+  return {output};
+}
+
+template <Index Axes>
+Inferred infer_global_pool(Arguments& /*arguments*/, Shapes inputs) {
+  require_spatial_axes(inputs[0], Axes);
+  return {{inputs[0].back()}};
+}
+
+NodePointer make_global_average(const Site& site) {
+  const ImageShape& image = site.given().shape;
+  return std::make_unique<AveragePoolNode>(site, Window{{image.height, image.width}});
+}
+
+}  // namespace
+
+Schemas pooling_schemas() {
+  const std::vector<Schema::Declared> window{{"size", 2}, {"stride"}, {"padding", "valid"}};
+  return {
+      {"max_pool_1d", window, infer_pool<1>, make<MaxPoolNode>},
+      {"max_pool_2d", window, infer_pool<2>, make<MaxPoolNode>},
+      {"avg_pool_1d", window, infer_pool<1>, make<AveragePoolNode>},
+      {"avg_pool_2d", window, infer_pool<2>, make<AveragePoolNode>},
+      {"global_avg_pool_1d", {}, infer_global_pool<1>, make_global_average},
+      {"global_avg_pool_2d", {}, infer_global_pool<2>, make_global_average},
+  };
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,55 @@
+#include "platform/memory.hpp"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cmath>
+#include <cstdlib>
+
+#include "platform/limits.hpp"
+
+namespace brisknet {
+namespace {
+
+std::atomic<std::size_t> bytes_in_use = 0;
+
+/// Walking down the columns of a wide matrix visits a new small page at every row.
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
+    madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+#endif
+}
+
+}  // namespace
+
+OutOfMemory::OutOfMemory(double bytes)
+    : message_(std::make_shared<const std::string>(
+          "the network needs another " +
+          std::to_string(std::llround(std::fmin(bytes / 1e6, 1e18))) +
+          " MB, which is more than this process can have; use smaller layers or batches")) {}
+
+void Memory::check_fits(double bytes) {
+  static const double limit = usable_memory();
+  if (bytes < 0 || static_cast<double>(bytes_in_use) + bytes > limit) throw OutOfMemory(bytes);
+}
+
+Memory::Memory(double bytes) {
+  if (bytes == 0) return;
+  check_fits(bytes);
+  const std::size_t size = static_cast<std::size_t>(bytes) + 128;
+  // calloc leaves large allocations untouched, so what is never used costs nothing.
+  allocation_ = {std::calloc(size, 1), Release{size}};
+  if (!allocation_) throw OutOfMemory(bytes);
+  bytes_in_use += size;
+  prefer_huge_pages(allocation_.get(), size);
+}
+
+void Memory::Release::operator()(void* allocation) const {
+  std::free(allocation);
+  bytes_in_use -= bytes;
+}
+
+}  // namespace brisknet

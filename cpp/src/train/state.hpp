@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "graph/weights.hpp"
+#include "parallel/team.hpp"
+#include "platform/threads.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+/// All that training changes: the weights, the optimizer's moments and the counters.
+///
+/// Weights that have been handed out by `share_weights` never change again. A change goes to a
+/// copy, which takes their place. Only the network's owner changes anything, and only under the
+/// lock, so whoever takes the lock finds a whole step.
+class TrainingState {
+ public:
+  TrainingState(const Architecture& architecture, Key seed);
+
+  // For any thread.
+  [[nodiscard]] State read(bool with_moments) const;
+  [[nodiscard]] Values read_parameter(Index index) const;
+  [[nodiscard]] Counters read_counters() const;
+
+  // For the owner.
+  [[nodiscard]] std::shared_ptr<const Buffer<Real>> share_weights() const { return weights_; }
+  void set_weights(std::span<const ValuesView> arrays);
+  void set_state(const StateView& state);
+
+  /// Moves to a copy of the weights that an epoch may change, and makes room for the moments.
+  void begin_epoch(Team& team);
+  /// Must be held for each change between `begin_epoch` and `share_weights`.
+  [[nodiscard]] std::unique_lock<std::mutex> lock() const {
+    return std::unique_lock<std::mutex>(mutex_);
+  }
+  /// Returns to the state at `begin_epoch`, but with the optimizer's cleared. Needs the lock.
+  void undo_epoch();
+
+  [[nodiscard]] Real* weights() const { return weights_->data(); }
+  [[nodiscard]] Real* first_moments() const { return first_moments_.data(); }
+  [[nodiscard]] Real* second_moments() const { return second_moments_.data(); }
+
+  Counters counters;
+
+ private:
+  using Weights = std::shared_ptr<Buffer<Real>>;
+
+  Weights copy_weights(Team& team);
+
+  const Architecture& architecture_;
+  Weights weights_;
+  Weights previous_;  // its memory serves the next copy, once no prediction is using it
+  // Allocated at first use, so a network that only predicts holds only its weights.
+  Buffer<Real> first_moments_;
+  Buffer<Real> second_moments_;
+  Counters counters_before_epoch_;
+  mutable Mutex mutex_;
+};
+
+}  // namespace brisknet::BRISKNET_VARIANT

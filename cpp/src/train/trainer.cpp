@@ -1,0 +1,226 @@
+#include "train/trainer.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "base/named.hpp"
+#include "graph/loss.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+double l2_of(const Batch& batch) {
+  return batch.objective->per_weight ? batch.objective->l2 / batch.divisor : batch.objective->l2;
+}
+
+double sum_of_losses(const Batch& batch) {
+  double total = 0;
+  for (Index i = 0; i < std::ssize(batch.objective->losses); ++i) total += total_loss(batch, i);
+  return total;
+}
+
+bool statistics_are_finite(const Architecture& architecture, const Real* weights) {
+  return std::ranges::all_of(architecture.parameters, [=](const Parameter& parameter) {
+    return parameter.learns() || all_finite(ParameterUse(parameter).in(weights));
+  });
+}
+
+}  // namespace
+
+Trainer::Trainer(const Architecture& architecture, const Request& request, TrainingState& state,
+                 Key seed)
+    : architecture_(architecture),
+      state_(state),
+      seed_(seed),
+      program_(architecture, request),
+      updater_(architecture, program_),
+      workspace_(program_, updater_.scratch_size()),
+      backpropagation_(program_, workspace_),
+      constants_(program_.constants_size),
+      partials_(program_.partials_per_slice * program_.slices) {}
+
+int Trainer::useful_threads(const Threading& threading) const {
+  if (threading.forced()) return threading.max_threads;
+  // The backward pass takes about twice as long as the forward pass.
+  const double work = updater_.work() + 3 * static_cast<double>(program_.work_per_row) *
+                                            static_cast<double>(program_.batch_rows);
+  return static_cast<int>(
+      std::clamp<double>(work / tuning::least_step_work_per_thread, 1, threading.max_threads));
+}
+
+void Trainer::prepare(const Team& team, const Objective& objective) {
+  workspace_.reserve(team.size());
+  losses_.reserve(losses_per_slice(objective) * program_.slices);
+  if (team.size() == 1 || team.size() == tuned_threads_) return;
+  const bool columns = backpropagation_.can_divide_columns(Division::automatic);
+  std::vector<Strategy> strategies;
+  for (int threads = team.size(); threads > 1; threads /= 2) {
+    const bool few_rows = program_.batch_rows < tuning::few_training_rows_per_thread * threads;
+    strategies.push_back({threads, columns && few_rows});
+    if (columns) strategies.push_back({threads, !few_rows});
+  }
+  strategies.push_back({1});
+  tuner_ = Tuner(strategies);
+  tuned_threads_ = team.size();
+}
+
+Executor Trainer::executor(Team& team, Poller& poller, const Threading& threading) const {
+  if (!threading.forced()) return {team, poller, team.size() == 1 ? Strategy{} : tuner_.current()};
+  const bool columns = threading.division == Division::columns &&
+                       backpropagation_.can_divide_columns(Division::columns);
+  return {team, poller, {team.size(), columns}, true};
+}
+
+Selection Trainer::epoch_order(const Dataset& data, bool shuffle, std::uint64_t epoch,
+                               Poller& poller) {
+  const Selection given = rows_of(data);
+  if (!shuffle) return given;
+  order_.reserve(given.count);
+  std::int64_t* const order = order_.data();
+  const auto poll_at = [&poller](Index i) {  // a hundred million rows take seconds
+    if (i % 65536 != 65535) return;
+    poller.read();
+    poller.rethrow();
+  };
+  for (Index i = 0; i < given.count; poll_at(i++)) order[i] = given[i];
+  const Key key = seed_[Stream::shuffling][epoch];
+  for (Index i = given.count - 1; i > 0; poll_at(i--))
+    std::swap(order[i], order[key[i].below(i + 1)]);
+  return {order, 0, given.count};
+}
+
+Batch Trainer::batch_of(const Dataset& data, const Objective& objective, Selection rows) const {
+  return {.weights = state_.weights(),
+          .constants = constants_.data(),
+          .inputs = data.inputs,
+          .rows = rows,
+          .slice_rows = backpropagation_.slice_rows(),
+          .noise = seed_[Stream::noise][state_.counters.steps],
+          .partials = partials_.data(),
+          .partials_per_slice = program_.partials_per_slice,
+          .data = &data,
+          .objective = &objective,
+          .divisor = loss_divisor(objective, data, rows),
+          .losses = losses_.data(),
+          .losses_per_slice = losses_per_slice(objective)};
+}
+
+Cost Trainer::train_epoch(const Dataset& data, const Objective& objective,
+                          const Optimizer& optimizer, const Epoch& epoch, Threading& threading) {
+  const UpdateRule& rule = find_named(update_rules(), optimizer.rule, "optimizer");
+  Counters& counters = state_.counters;
+  const Index batch_rows = program_.batch_rows;
+  const Index steps = ceil_div(data.size(), batch_rows);
+  const bool resumes = epoch.resume && std::cmp_less(counters.epoch_steps, steps);
+  const Index first_step = resumes ? static_cast<Index>(counters.epoch_steps) : 0;
+  require(epoch.rates.empty() || std::ssize(epoch.rates) >= steps - first_step,
+          "there must be one learning rate per step");
+  const double fixed_squares = objective.l2 == 0 ? 0 : updater_.fixed_squares(state_.weights());
+
+  Team team(useful_threads(threading));
+  prepare(team, objective);
+  state_.begin_epoch(team);
+  if (!resumes && counters.epoch_steps > 0) {
+    const auto locked = state_.lock();
+    ++counters.epochs;
+    counters.epoch_steps = 0;
+  }
+  Poller poller(threading.poll);
+  const Selection order = epoch_order(data, epoch.shuffle, counters.epochs, poller);
+
+  Cost total;
+  double clock = poller.read();
+  for (Index step = first_step; step < steps && (step == first_step || clock < epoch.seconds);
+       ++step) {
+    const Index rows = std::min(batch_rows, order.count - step * batch_rows);
+    const Batch batch = batch_of(data, objective, order.middle(step * batch_rows, rows));
+    const Executor threads = executor(team, poller, threading);
+    const Updater::Job job{batch, workspace_, threads, l2_of(batch)};
+    const double rate = epoch.rates.empty() ? epoch.rate : epoch.rates[step - first_step];
+
+    threading.parts_used = std::max(threading.parts_used, backpropagation_.run(batch, threads));
+    const double loss = sum_of_losses(batch);
+    const UpdateSettings settings =
+        updater_.prepare(job, optimizer, rate, counters.optimizer_steps + 1);
+    const double squares = commit(job, rule, settings, loss, step + 1 == steps);
+
+    total.loss += loss * static_cast<double>(rows);
+    if (job.l2 != 0)
+      total.penalty += job.l2 / 2 * (squares + fixed_squares) * static_cast<double>(rows);
+    total.rows += rows;
+    const double started = std::exchange(clock, poller.read());
+    poller.rethrow();
+    if (rows == batch_rows && team.size() > 1) tuner_.record(clock - started);
+  }
+  const auto rows = static_cast<double>(total.rows);
+  return {total.loss / rows, total.penalty / rows, total.rows};
+}
+
+double Trainer::commit(const Updater::Job& job, const UpdateRule& rule,
+                       const UpdateSettings& settings, double loss, bool ends_epoch) {
+  const auto locked = state_.lock();
+  const double squares = std::isfinite(loss) ? updater_.update(job, rule, settings, state_) : NAN;
+  for (const BoundTask& task : program_.commit)
+    task.run(workspace_.work(*task.binding, job.batch, {0, job.batch.rows.count}, 0));
+  if (std::isnan(squares) || (job.l2 != 0 && std::isinf(squares)) ||
+      (!program_.commit.empty() && !statistics_are_finite(architecture_, state_.weights()))) {
+    state_.undo_epoch();
+    throw Divergence(
+        "training diverged, and the weights from before this epoch were restored; lower the "
+        "learning "
+        "rate, or scale the inputs and targets");
+  }
+  Counters& counters = state_.counters;
+  ++counters.steps;
+  ++counters.optimizer_steps;
+  counters.epoch_steps = ends_epoch ? 0 : counters.epoch_steps + 1;
+  counters.epochs += ends_epoch ? 1 : 0;
+  return squares;
+}
+
+Gradients Trainer::gradients(const Dataset& data, const Objective& objective,
+                             Threading& threading) {
+  Team team(useful_threads(threading));
+  prepare(team, objective);
+  Poller poller(threading.poll);
+  const Executor threads = executor(team, poller, threading);
+  const Batch batch = batch_of(data, objective, rows_of(data));
+
+  poller.read();
+  threading.parts_used = backpropagation_.run(batch, threads);
+  updater_.store_gradients({batch, workspace_, threads, l2_of(batch)}, INFINITY);
+  if (team.size() > 1) tuner_.record(poller.read());
+  poller.rethrow();
+  return {
+      {sum_of_losses(batch), penalty(architecture_, state_.weights(), l2_of(batch)), data.size()},
+      read_arrays(architecture_, updater_.gradients())};
+}
+
+Trace Trainer::trace(const Dataset& data, const Objective& objective, Threading& threading) {
+  Trace result{gradients(data, objective, threading), {}, {}, {}, {}};
+  const Batch batch;
+  const Binding binding;
+  const Work all = workspace_.work(binding, batch, {0, data.size()}, 0);
+  const auto packed = [&](Index value, Array Value::* which) {
+    const Value& traced = program_.values[value];
+    const Index size = data.size() * traced.layout.shape.size();
+    Buffer<Real>::check_fits(size);
+    std::vector<Real> values(size);  // zeros for the delta of a value that no loss depends on
+    if ((traced.*which).exists()) copy_to_packed(all.block(traced.*which), values.data());
+    return values;
+  };
+  for (ValueId value = 0; value < std::ssize(program_.graph_values); ++value) {
+    const auto [z, a] = program_.graph_values[value];
+    if (architecture_.producer(value) == absent) {
+      result.inputs.emplace_back(packed(z, &Value::delta));
+      continue;
+    }
+    result.z.emplace_back(packed(z, &Value::values));
+    result.a.emplace_back(packed(a, &Value::values));
+    result.delta.emplace_back(packed(z, &Value::delta));
+  }
+  return result;
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

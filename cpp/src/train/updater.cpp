@@ -1,0 +1,194 @@
+#include "train/updater.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "base/summation.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+Updater::Updater(const Architecture& architecture, const Program& program)
+    : architecture_(architecture) {
+  std::vector<std::vector<Source>> sources(architecture.parameters.size());
+  for (const Instruction& instruction : program.instructions) {
+    const Node& node = *instruction.node;
+    for (Index i = 0; node.learns && i < std::ssize(node.parameters); ++i) {
+      const Parameter* const parameter = node.parameters[i].parameter;
+      if (parameter->learns())
+        sources[parameter - architecture.parameters.data()].push_back({&instruction, i});
+    }
+  }
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    const Parameter& parameter = architecture.parameters[i];
+    if (sources[i].empty()) {
+      fixed_.push_back(&parameter);
+    } else {
+      learners_.push_back(
+          {ParameterUse(parameter), architecture.graph.layers[parameter.layer], sources[i]});
+      plan(learners_.back(), program);
+    }
+  }
+}
+
+void Updater::plan(Learner& learner, const Program& program) {
+  const ParameterUse& use = learner.use;
+  const Index width = padded(use.columns);
+  Index block_rows = tuning::gradient_block_values / width;
+  double terms = 0;  // in the sum of each value
+  for (const auto [instruction, index] : learner.sources) {
+    const ParameterUse::Summation summation = instruction->node->parameters[index].summation;
+    const bool multiplies =
+        summation != ParameterUse::by_slices && !program.values[instruction->inputs[0]].sparse;
+    const Index depth = program.batch_rows * instruction->node->output.lines();
+    // A product needs many rows to pay for reading the batch's deltas. The longer the batch, the
+    // less it matters whether the result then fits the cache.
+    if (multiplies) block_rows = std::max(block_rows, std::clamp<Index>(depth, 6, row_block / 2));
+    if (multiplies)
+      product_work_ += static_cast<double>(instruction->node->work_per_row) *
+                       static_cast<double>(program.batch_rows);
+    if (summation == ParameterUse::at_once) block_rows = use.rows;
+    terms += static_cast<double>(multiplies ? depth : 2 * program.slices);
+  }
+  learner.shard_rows = ceil_div(summation::shard_values, width);
+  learner.shards = ceil_div(use.rows, learner.shard_rows);
+  learner.block_shards = ceil_div(std::max<Index>(block_rows, 1), learner.shard_rows);
+  learner.first_sum = std::ssize(sums_);
+  learner.work_per_row = static_cast<double>(width) * (terms + tuning::work_to_update_a_weight);
+
+  sums_.resize(sums_.size() + learner.shards);
+  work_ += learner.work_per_row * static_cast<double>(use.rows);
+  const Index largest_block = std::min(learner.block_shards * learner.shard_rows, use.rows);
+  block_size_ =
+      std::max(block_size_, round_up(largest_block * stride_for(use.columns), per_cache_line));
+}
+
+inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Range rows,
+                                    int thread) const {
+  const Batch& batch = job.batch;
+  const auto term = [&](const Source& source, Block room) -> ConstBlock {
+    const Node& node = *source.instruction->node;
+    const ParameterUse& use = node.parameters[source.parameter];
+    if (use.summation != ParameterUse::by_slices) {
+      node.batch_gradient(
+          job.workspace.work(source.instruction->binding, batch, {0, batch.rows.count}, thread),
+          source.parameter, rows.first, room);
+      return room;
+    }
+    const Block partial =
+        use.at(batch.partials + use.partial_offset).middle_rows(rows.first, rows.count);
+    if (batch.rows.count <= batch.slice_rows) return partial;
+    sum_blocks(partial, batch.slices(), batch.partials_per_slice, room);
+    return room;
+  };
+  Real* const scratch = job.workspace.scratch(thread).values;
+  const Block result = learner.use.at(scratch).middle_rows(0, rows.count);
+  ConstBlock total = term(learner.sources[0], result);
+  for (std::size_t i = 1; i < learner.sources.size(); ++i, total = result) {
+    add(total,
+        term(learner.sources[i], learner.use.at(scratch + block_size_).middle_rows(0, rows.count)),
+        result);
+  }
+  return total;
+}
+
+template <typename Use>
+double Updater::for_each_shard(const Job& job, const Real* stored, bool polls, Use use) {
+  const Executor& executor = job.executor;
+  const int parts = executor.parts_for(work_, tuning::least_work_per_thread);
+  // Each thread takes the same part of every matrix, as it does of a dense layer's divided depth.
+  const auto run_part = [&](int thread) {
+    const Part part{thread, parts};
+    for (const Learner& learner : learners_) {
+      const Index step = learner.shard_rows;
+      const Index end = part.end(learner.shards);
+      for (Index shard = part.begin(learner.shards); shard < end;) {
+        const Index stop = shard + even_part(end - shard, learner.block_shards, 1);
+        const Range rows{shard * step, std::min(stop * step, learner.use.rows) - shard * step};
+        if (polls && executor.poller.interrupts(
+                         thread, learner.work_per_row * static_cast<double>(rows.count)))
+          return;
+
+        const ConstBlock block = stored == nullptr
+                                     ? gradient(job, learner, rows, thread)
+                                     : learner.use.in(stored).middle_rows(rows.first, rows.count);
+        for (Index row = 0; shard < stop; ++shard, row += step) {
+          sums_[learner.first_sum + shard] = use(
+              learner, rows.first + row, block.middle_rows(row, std::min(step, rows.count - row)));
+        }
+      }
+    }
+  };
+  executor.team.run(parts, run_part, polls ? &executor.poller : nullptr);
+  executor.poller.rethrow();
+  return std::accumulate(sums_.begin(), sums_.end(), 0.0);
+}
+
+double Updater::store_gradients(const Job& job, double limit) {
+  gradients_.reserve(architecture_.weights_size);
+  return for_each_shard(
+      job, nullptr, true, [&](const Learner& learner, Index row, ConstBlock gradient) {
+        const ParameterUse& use = learner.use;
+        const Block to = use.in(gradients_.data()).middle_rows(row, gradient.rows);
+        const double l2 = use.parameter->role == Parameter::weights ? job.l2 : 0;
+        store_gradient(gradient, use.in(job.batch.weights).middle_rows(row, gradient.rows),
+                       static_cast<Real>(l2), static_cast<Real>(limit), to);
+        return sum_of_squares(to);
+      });
+}
+
+bool Updater::stores_gradients(const Optimizer& optimizer) const {
+  return optimizer.clip_norm > 0 || optimizer.clip_value > 0 ||
+         product_work_ > tuning::longest_update_per_lane * lanes;
+}
+
+UpdateSettings Updater::prepare(const Job& job, const Optimizer& optimizer, double rate,
+                                std::uint64_t step) {
+  UpdateSettings settings{
+      .optimizer = &optimizer,
+      .rate = rate,
+      .first_correction = 1 - std::pow(optimizer.momentum, static_cast<double>(step)),
+      .second_correction = std::sqrt(1 - std::pow(optimizer.decay, static_cast<double>(step))),
+      .gradient_scale = 1,
+      .l2 = job.l2,
+      .weight_decay = optimizer.weight_decay};
+  if (!stores_gradients(optimizer)) return settings;
+  const double norm =
+      std::sqrt(store_gradients(job, optimizer.clip_value > 0 ? optimizer.clip_value : INFINITY));
+  if (optimizer.clip_norm > 0)
+    settings.gradient_scale = std::min(optimizer.clip_norm / (norm + 1e-6), 1.0);
+  settings.l2 = 0;  // it is in the stored gradient
+  return settings;
+}
+
+double Updater::update(const Job& job, const UpdateRule& rule, const UpdateSettings& settings,
+                       const TrainingState& state) {
+  const Optimizer& optimizer = *settings.optimizer;
+  Real* const first_moments = state.first_moments();
+  Real* const second_moments = state.second_moments();
+  const Real* const stored = stores_gradients(optimizer) ? gradients() : nullptr;
+  return for_each_shard(
+      job, stored, false, [&](const Learner& learner, Index row, ConstBlock gradient) {
+        const Parameter::Role role = learner.use.parameter->role;
+        const bool penalised = role == Parameter::weights;
+        UpdateSettings own = settings;
+        own.rate *=
+            role == Parameter::bias ? learner.layer.bias_rate_factor : learner.layer.rate_factor;
+        own.weight_decay *= penalised || optimizer.decay_biases ? learner.layer.decay_factor : 0;
+        if (!penalised) own.l2 = 0;
+
+        const Block weights = learner.use.in(job.batch.weights).middle_rows(row, gradient.rows);
+        const Index offset = weights.data - job.batch.weights;
+        const double squares =
+            rule.apply({gradient, weights, first_moments + offset, second_moments + offset}, own);
+        return penalised || std::isnan(squares) ? squares : 0;
+      });
+}
+
+double Updater::fixed_squares(const Real* weights) const {
+  double total = 0;
+  for (const Parameter* const parameter : fixed_) total += penalised_squares(*parameter, weights);
+  return total;
+}
+
+}  // namespace brisknet::BRISKNET_VARIANT

@@ -1,0 +1,82 @@
+// The second half of a step, with threads dividing the parameters. Each block of a gradient is
+// used while it is still in the cache, and never stored unless it has to be.
+#pragma once
+
+#include <vector>
+
+#include "graph/workspace.hpp"
+#include "kernels/updates.hpp"
+#include "parallel/executor.hpp"
+#include "train/state.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+
+class Updater {
+ public:
+  Updater(const Architecture& architecture, const Program& program);
+
+  [[nodiscard]] Index scratch_size() const { return 2 * block_size_; }
+  /// In multiplications, or their worth.
+  [[nodiscard]] double work() const { return work_; }
+
+  struct Job {
+    const Batch& batch;
+    const Workspace& workspace;
+    const Executor& executor;
+    double l2;
+  };
+
+  /// Does what must come before `update`, and can be interrupted. Returns the settings for it.
+  UpdateSettings prepare(const Job& job, const Optimizer& optimizer, double rate,
+                         std::uint64_t step);
+  /// Changes the weights, and cannot be interrupted. Returns the sum of the penalised squares
+  /// before, or NaN if any weight is now not finite.
+  double update(const Job& job, const UpdateRule& rule, const UpdateSettings& settings,
+                const TrainingState& state);
+
+  /// Only stores the gradients, with values held to `limit`. Returns the sum of their squares.
+  double store_gradients(const Job& job, double limit);
+  [[nodiscard]] const Real* gradients() const { return gradients_.data(); }
+
+  /// The sum of the penalised squares of the weights that `update` leaves alone.
+  [[nodiscard]] double fixed_squares(const Real* weights) const;
+
+ private:
+  /// One node's term of a gradient. A layer that is called several times has several.
+  struct Source {
+    const Instruction* instruction;
+    Index parameter;  // among the node's
+  };
+
+  /// A parameter that learns. Threads take it, and sums are made, in shards of a few rows.
+  struct Learner {
+    ParameterUse use;
+    const Layer& layer;
+    std::vector<Source> sources;
+    Index shard_rows = 0;
+    Index shards = 0;
+    Index block_shards = 0;  // how many shards' gradients are best computed together
+    Index first_sum = 0;
+    double work_per_row = 0;
+  };
+
+  void plan(Learner& learner, const Program& program);
+  [[nodiscard]] bool stores_gradients(const Optimizer& optimizer) const;
+  /// Calls `use(learner, first row, gradient)` for each shard, and returns the sum of the results.
+  /// `stored` holds the gradients, or is null if they are still to be computed.
+  template <typename Use>
+  double for_each_shard(const Job& job, const Real* stored, bool polls, Use use);
+  [[nodiscard]] ConstBlock gradient(const Job& job, const Learner& learner, Range rows,
+                                    int thread) const;
+
+  const Architecture& architecture_;
+  std::vector<Learner> learners_;
+  std::vector<const Parameter*> fixed_;
+  std::vector<double> sums_;  // of each shard
+  Buffer<Real> gradients_;
+  double work_ = 0;
+  double product_work_ = 0;  // the part of `work_` that grows with the batch
+  Index block_size_ = 0;
+};
+
+}  // namespace brisknet::BRISKNET_VARIANT
