@@ -67,7 +67,7 @@ def test_unused_weights_do_not_decay_into_subnormals():
     net = bk.Network([bk.Dense(8, "relu"), bk.Dense(1)], 8, optimizer=bk.Adam(0.01), l2=1e-3)
     net.fit(np.hstack([X, np.zeros_like(X)]), Y, epochs=300, batch_size=20)
     assert np.abs(net.get_weights()[0][4:]).max() < 1e-30
-    for arrays in net.__getstate__().arrays.values():  # the weights and both moments
+    for arrays in net.__getstate__().snapshot[:3]:  # the weights and both moments
         values = np.abs(np.concatenate([array.ravel() for array in arrays]))
         assert values[values > 0].min() >= np.finfo(np.float32).smallest_normal
 

@@ -79,7 +79,7 @@ def test_a_senseless_pairing_names_the_right_one(last, options, message):
             (8, 8, 1),
             r"layer 1 \(Conv2D\).*\(4, 4, 1\).*\(5, 5\).*smaller window",
         ),
-        ([bk.Conv2D(2, 3), bk.Dense(1)], (8, 8, 1), r"\(Dense\).*\(6, 6, 2\).*\(72,\).*Flatten"),
+        ([bk.Conv2D(2, 3), bk.Dense(3, "softmax")], (8, 8, 1), r"\(6, 6, 3\).*Flatten"),
         ([bk.Conv2D(2, 3, padding="same")], (3, 32, 32), r"\(32, 32, 3\).*\(3, 32, 32\).*moveaxis"),
         ([bk.Conv2D(2, 3)], (1, 8, 12), "channels-first"),
         ([bk.Conv2D(2, 3, padding="same")], (4, 64, 48), "channels-first"),
@@ -88,7 +88,7 @@ def test_a_senseless_pairing_names_the_right_one(last, options, message):
         ([bk.Flatten(), bk.MaxPool2D()], (8, 8, 1), "before Flatten"),
         ([bk.Conv1D(2, 3)], (8, 8, 1), "2D layers for images"),
         ([bk.MaxPool1D(2, padding=2)], (8, 1), "nothing but its padding"),
-        ([bk.Conv2D(64, 1)], (2**14, 2**14, 1), "limit"),
+        ([bk.Conv2D(64, 1)], (2**13, 2**13, 1), "limit"),
     ],
 )
 def test_shape_errors_name_the_layer_the_shapes_and_the_remedy(layers, shape, message):
@@ -126,7 +126,7 @@ def test_given_weights_are_copied_in():
     assert_same_weights(bk.Network([layer], 3), expected)
     with pytest.raises(ValueError, match=r"W of layer 0 \(Dense\) must have shape \(4, 2\)"):
         bk.Network([layer], 4)
-    with pytest.raises(ValueError, match=r"are \[W, b\]"):
+    with pytest.raises(ValueError, match=r"has 2: \[W \(3, 2\), b \(2,\)\]"):
         bk.Network([bk.Dense(2, weights=[W])], 3)
 
 

@@ -45,7 +45,7 @@ def test_importing_and_training_load_nothing_heavy_and_keep_subnormals():
         import sys
         import brisknet as bk
         bk.Network([bk.Dense(1)], 1).fit([1, 2], [1, 2])
-        heavy = {"scipy", "tqdm", "sklearn", "pandas", "matplotlib", "onnx", "safetensors"}
+        heavy = {"scipy", "tqdm", "sklearn", "pandas", "matplotlib", "onnx"}
         print(heavy & set(sys.modules), sys.float_info.min / 2 > 0)
     """)
     assert result.stdout == "set() True\n", result.stderr

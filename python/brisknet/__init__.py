@@ -2,7 +2,8 @@
 
 from brisknet import callbacks, metrics, schedules
 from brisknet._base._native import build_info, get_num_threads, set_num_threads
-from brisknet._engine._model import DivergenceError
+from brisknet._base._version import VERSION
+from brisknet._engine._errors import DivergenceError
 from brisknet.callbacks import Callback, Checkpoint, EarlyStopping, History, ReduceOnPlateau, Run
 from brisknet.inspection import GradientReport, Trace, check_gradients
 from brisknet.layers import (
@@ -19,6 +20,7 @@ from brisknet.layers import (
     Flatten,
     GlobalAvgPool1D,
     GlobalAvgPool2D,
+    Input,
     Layer,
     LayerNorm,
     LeakyReLU,
@@ -29,15 +31,19 @@ from brisknet.layers import (
     RandomFlip,
     RandomShift,
     Rescale,
+    Reshape,
+    Residual,
     Scale,
     Standardize,
+    Value,
+    concatenate,
 )
 from brisknet.loading import from_torch, load
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile
 from brisknet.network import Network
 from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 __all__ = [
     "LBFGS",
@@ -66,6 +72,7 @@ __all__ = [
     "GradientReport",
     "History",
     "Huber",
+    "Input",
     "Layer",
     "LayerNorm",
     "LeakyReLU",
@@ -80,13 +87,17 @@ __all__ = [
     "RandomShift",
     "ReduceOnPlateau",
     "Rescale",
+    "Reshape",
+    "Residual",
     "Run",
     "Scale",
     "Standardize",
     "Trace",
+    "Value",
     "build_info",
     "callbacks",
     "check_gradients",
+    "concatenate",
     "from_torch",
     "get_num_threads",
     "load",

@@ -9,6 +9,7 @@ from brisknet._base import _checks
 from brisknet._base._best import Best
 from brisknet._base._types import Array, PathLike
 from brisknet._engine._state import Bookmark
+from brisknet._io import _atomic, _files
 
 __all__ = [
     "Callback",
@@ -40,7 +41,7 @@ class Trainee(Protocol):
     def set_weights(self, arrays: Sequence[Array]) -> None: ...
     def save(self, path: PathLike) -> None: ...
     def _save_with_score(self, path: PathLike, score: dict[str, Any]) -> None: ...
-    def _saved_score(self, path: PathLike) -> dict[str, Any]: ...
+    def _loss_name(self) -> str: ...
 
 
 class Run:
@@ -112,8 +113,11 @@ class Monitor(Callback):
         self.monitor = monitor
         self.patience = _checks.integer(f"{owner}: patience", patience)
         self.min_delta = _checks.real(f"{owner}: min_delta", min_delta, at_least=0)
-        name = monitor.removeprefix("val_")
-        if mode is None and name != "loss" and name not in metrics.BY_NAME:
+        # A key may begin with "val_" and with an output's name.
+        name = next(
+            (n for n in ("loss", *metrics.BY_NAME) if f"_{monitor}".endswith(f"_{n}")), None
+        )
+        if mode is None and name is None:
             raise ValueError(
                 f"{owner}: {monitor!r} is not a built-in metric, so say whether it should fall or "
                 "rise: mode='min' or mode='max'."
@@ -272,17 +276,13 @@ class Checkpoint(Monitor):
             raise ValueError("Checkpoint: pass every or monitor, not both.")
 
     def on_fit_begin(self, run: Run) -> None:
-        from brisknet._io import _atomic
-
         super().on_fit_begin(run)
         _atomic.check_target("Checkpoint", self.path)
         if self.keeps_best:
             self._measure = f"{self.monitor}/{self.mode}/{run._fingerprint(self.monitor)}"
-            if self.monitor.removeprefix("val_") == "loss":
-                loss = run.network.loss
-                name = getattr(loss, "__name__", type(loss).__name__) if callable(loss) else loss
-                self._measure += f"/{name}"
-            saved = run.network._saved_score(self.path)
+            if self.monitor.endswith("loss"):
+                self._measure += f"/{run.network._loss_name()}"
+            saved = _files.saved_score(self.path)
             if saved and (saved == self._written or saved["measure"] == self._measure):
                 self._best.cost = saved["cost"]
 

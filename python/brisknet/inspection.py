@@ -1,20 +1,18 @@
 """Looking inside: one pass forward and backward, and a check of its gradients."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from brisknet._base import _checks
-from brisknet._base._types import Array, Data, Shape
-from brisknet._data import _arrays
-from brisknet._engine._architecture import format_table
+from brisknet._base._types import Data, Shape
 from brisknet._engine._model import Model
 from brisknet._engine._state import State
-
-if TYPE_CHECKING:
-    from brisknet.network import Network
+from brisknet._engine._summary import format_table
+from brisknet._engine._trace import Trace, dense_batch
+from brisknet.network import Network
 
 __all__ = ["GradientCheck", "GradientReport", "Trace", "check_gradients"]
 
@@ -22,43 +20,6 @@ __all__ = ["GradientCheck", "GradientReport", "Trace", "check_gradients"]
 _STEPS = (1e-5, 1e-7, 1e-3, 1e-9)
 _NUDGE = 1e-3
 _ROUNDING = 8 * float(np.finfo(np.float64).eps)
-
-
-class Trace(NamedTuple):
-    """All that one forward and one backward pass compute.
-
-    Attributes:
-        loss: The loss, with the penalty.
-        z: Each layer's output before its activation, as (rows, *output shape).
-        a: Each layer's output.
-        delta: Each layer's dLoss/dZ, including the 1 / rows of the mean.
-        gradients: dLoss/d(array) for each array of `get_weights`; zeros for statistics.
-        input_gradient: dLoss/dX, as (rows, *input_shape).
-    """
-
-    loss: float
-    z: list[Array]
-    a: list[Array]
-    delta: list[Array]
-    gradients: list[Array]
-    input_gradient: Array
-
-
-def _dense(X: Data) -> Data:
-    """A trace's input gradient is as large as the dense input anyway."""
-    return X.toarray() if _arrays.is_sparse(X) else X
-
-
-def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -> Trace:
-    training = _checks.flag("trace: training", training)
-    examples = model.batch("trace", _dense(X), y, sample_weight)
-    dataset = model.dataset(model.feed(examples))
-    loss, penalty, *per_layer, input_gradient = model.engine.trace(dataset, training)
-    shapes = [(examples.size, *shape) for shape in model.architecture.shapes[1:]]
-    z, a, delta = (list(map(np.reshape, arrays, shapes)) for arrays in per_layer)
-    gradients = model.read("gradients") + [np.zeros_like(array) for array in model.target_scale]
-    input_gradient = input_gradient.reshape(examples.size, *model.config.input_shape)
-    return Trace(loss + penalty, z, a, delta, gradients, input_gradient)
 
 
 class GradientCheck(NamedTuple):
@@ -127,17 +88,17 @@ def _compare(
 
 def _nudged_float64_copy(state: State, random: "np.random.Generator") -> Model:
     """Zero biases often put a ReLU exactly on its kink, where the loss has no slope to check."""
-    model = Model.from_state(state._replace(config=replace(state.config, precision="float64")))
-    weights = model.get_weights()
+    model = Model.from_state(state, precision="float64")
+    weights = model.engine.get_weights()
     for tensor, array in zip(model.architecture.tensors, weights, strict=True):
         if tensor.is_parameter:
             array += _NUDGE * (np.abs(array).mean() or 1) * random.uniform(-1, 1, array.shape)
-    model.put_weights(weights)
+    model.engine.put_weights(weights)
     return model
 
 
 def check_gradients(
-    net: "Network",
+    net: Network,
     X: Data,
     y: Data,
     sample_weight: Data = None,
@@ -156,43 +117,43 @@ def check_gradients(
         samples: How many entries of each array to check, the one of largest gradient included.
         tolerance: The largest relative error that passes.
     """
-    from brisknet.network import Network  # which imports this module
-
     if not isinstance(net, Network):
         raise TypeError(f"check_gradients: net must be a Network, not {type(net).__name__}.")
     samples = _checks.integer("check_gradients: samples", samples)
     tolerance = _checks.real("check_gradients: tolerance", tolerance, above=0)
     random = np.random.default_rng(net.seed)
     model = _nudged_float64_copy(net.__getstate__(), random)
-    engine = model.engine
-    examples = model.batch("check_gradients", _dense(X), y, sample_weight)
-    dataset = model.dataset(model.feed(examples))
-    loss = abs(sum(engine.trace(dataset)[:2]))
+    engine, objective, architecture = model.engine, model.objective, model.architecture
+    feed = engine.feed(objective, dense_batch("check_gradients", model, X, y, sample_weight))
+    loss, gradients, *_ = engine.trace(objective, feed.examples, True)
     # A cross-entropy near 0 is a difference of terms near 1, and carries their rounding.
-    noise = _ROUNDING * (max(loss, 1) if model.objective.is_classifier else loss)
-    gradients = [view.copy() for view in engine.tensors("gradients")]
+    is_classifier = any(own.is_classifier for own in objective.losses)
+    noise = _ROUNDING * max(abs(loss), is_classifier)
+    weights = engine.get_weights()
 
-    def compare(view: Array, gradient: Array, entry: int) -> tuple[float, float, float]:
-        value, slope = view.flat[entry], float(gradient.flat[entry])
+    def compare(position: int, entry: int) -> tuple[float, float, float]:
+        gradient = gradients[position]
 
         def loss_at(offset: float) -> float:
-            view.flat[entry] = value + offset
-            engine.weights_changed()
-            moved = sum(engine.compute_gradients(dataset))
-            view.flat[entry] = value
-            return moved
+            moved = weights[position].copy()
+            moved.flat[entry] += offset
+            engine.put_weights({position: moved})
+            return engine.gradients(objective, feed, training=True)[0]
 
-        return _compare(loss_at, noise, slope, float(np.abs(gradient).max()), tolerance)
+        slope, scale = float(gradient.flat[entry]), float(np.abs(gradient).max())
+        return _compare(loss_at, noise, slope, scale, tolerance)
 
     checks = []
-    arrays = zip(model.architecture.tensors, engine.tensors("weights"), gradients, strict=False)
-    for tensor, view, gradient in arrays:
+    for position, (tensor, gradient) in enumerate(
+        zip(architecture.tensors, gradients, strict=True)
+    ):
         if tensor.is_parameter:
-            entries = random.choice(view.size, min(samples, view.size), replace=False)
+            entries = random.choice(gradient.size, min(samples, gradient.size), replace=False)
             if (largest := np.abs(gradient).argmax()) not in entries:
                 entries[0] = largest
-            worst = max(compare(view, gradient, entry) for entry in entries)
-            label = model.architecture.describe(tensor.layer).removeprefix("layer ")
+            worst = max(compare(position, entry) for entry in entries)
+            engine.put_weights({position: weights[position]})
+            label = architecture.labels[tensor.layer].removeprefix("layer ")
             checks.append(GradientCheck(label, tensor.name, tensor.shape, len(entries), *worst))
     if not checks:
         raise ValueError("check_gradients: the network has no parameters to check.")

@@ -1,15 +1,29 @@
 """Models from outside. PyTorch is slow to import, so it waits for the first call."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 from brisknet._base._types import PathLike
-
-# Not left to the first save: a signal handler that saves could find it half imported.
+from brisknet._engine._state import State
 from brisknet._io import _files
 from brisknet.network import Network
 
 __all__ = ["from_torch", "load"]
+
+# A kind's name in a file, and the module and class that stand for it. Only the name is stable.
+_KINDS = {
+    "network": ("brisknet.network", "Network"),
+    "tabular_classifier": ("brisknet.tabular", "TabularClassifier"),
+    "tabular_regressor": ("brisknet.tabular", "TabularRegressor"),
+}
+
+
+def _build(kind: str, contents: _files.Contents[State]) -> Any:
+    networks = list(map(Network._from_state, contents.networks))
+    module, name = _KINDS[kind]
+    model_class = getattr(importlib.import_module(module), name)
+    return model_class._from_contents(_files.Contents(networks, *contents[1:]))
 
 
 def load(path: PathLike) -> Any:
@@ -18,7 +32,7 @@ def load(path: PathLike) -> Any:
     Raises:
         ValueError: The file is truncated, altered, of another kind, or from a newer release.
     """
-    return _files.load(path)
+    return _files.load(path, _KINDS, _build)
 
 
 def from_torch(sequential: Any, input_shape: int | Sequence[int], **options: Any) -> Network:

@@ -1,42 +1,43 @@
 """The network: layers, a loss and an optimizer around one native engine."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self, TypeVar, overload
 
 import numpy as np
 
-from brisknet import inspection, metrics
+from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike, Shape
-from brisknet._engine._guard import Guard
-from brisknet._engine._model import DivergenceError, Model
+from brisknet._engine import _codes, _scoring, _slices, _stacks, _trace, _weights
+from brisknet._engine._errors import DivergenceError
+from brisknet._engine._model import Model
 from brisknet._engine._state import Config, State, Unsaved
+from brisknet._engine._summary import Summary, layer_table
 from brisknet._fit import _training
 from brisknet._fit._training_data import TrainingData
+from brisknet._io import _files
 from brisknet.callbacks import CallbackLike, History
-from brisknet.layers._base import Layer, TrainableLayer
+from brisknet.layers import Input, Layer, Value, _graph
+from brisknet.layers._base import LayerLike, call
+from brisknet.layers._weighted import TrainableLayer
 from brisknet.losses import LossLike
 from brisknet.metrics import MetricsLike
 from brisknet.optimizers import GradientDescent, Optimizer
 from brisknet.schedules import Rate
 
-if TYPE_CHECKING:
-    from brisknet._io._files import Contents
-
 __all__ = ["Network"]
 
-
-class Summary(str):
-    """Text that shows as it is at a prompt and in a notebook."""
-
-    def __repr__(self) -> str:
-        return str(self)
+T = TypeVar("T")
+_SWAPPED: Any = object()
 
 
 class Network:
-    """A feed-forward network that minimises mean(row weight * loss) + l2 / 2 * sum(W**2).
+    """A network that minimises mean(row weight * loss) + l2 / 2 * sum(W**2).
+
+    The constructor takes a list of layers, and `from_graph` any graph of them. A network can stand
+    for a layer in either, and a slice such as `net[:2]` is a network. Both copy the weights.
 
     Rows are examples, and channels come last. Data may be an array of any real dtype and layout,
     a nested list, a data frame, a CPU tensor or, before a `Dense` layer, a SciPy sparse matrix.
@@ -54,11 +55,12 @@ class Network:
             None draws one.
         scale_targets: Standardise the targets at the first `fit`. Predictions and metrics come in
             the original units, and losses in the scaled ones.
+        name: The network's name as a layer of another.
     """
 
     def __init__(
         self,
-        layers: Sequence[Layer],
+        layers: Sequence[LayerLike],
         input_shape: int | Sequence[int],
         loss: LossLike | None = None,
         optimizer: Optimizer | str = "adam",
@@ -66,20 +68,68 @@ class Network:
         precision: str = "float32",
         seed: int | None = 0,
         scale_targets: bool = False,
+        *,
+        name: str | None = None,
     ) -> None:
-        settings: Any = (layers, input_shape, loss, optimizer, l2, precision, seed, scale_targets)
-        model = Model(Config(*settings))
-        for index, layer in enumerate(layers):
-            if isinstance(layer, TrainableLayer) and layer.weights is not None:
-                model.set_layer_weights("Network", index, layer.weights)
-        self._guard = Guard()
-        self._adopt(model)
+        graph = _stacks.stack(layers, input_shape)
+        self._build(graph, loss, None, optimizer, l2, precision, seed, scale_targets, name)
 
-    def _adopt(self, model: Model) -> None:
+    @classmethod
+    def from_graph(
+        cls,
+        inputs: Input | Sequence[Input] | Mapping[str, Input],
+        outputs: Value | Sequence[Value] | Mapping[str, Value],
+        loss: LossLike | Mapping[str, LossLike] | None = None,
+        optimizer: Optimizer | str = "adam",
+        l2: float = 0.0,
+        precision: str = "float32",
+        seed: int | None = 0,
+        scale_targets: bool = False,
+        *,
+        loss_weights: Mapping[str, float] | None = None,
+        name: str | None = None,
+    ) -> Self:
+        """Return the network that leads from some `Input`s to the values that layers made of them.
+
+        It minimises sum(loss weight * each output's loss) + l2 / 2 * sum(W**2).
+
+        Args:
+            inputs: One, or a list. With several, X is a dict by their names.
+            outputs: One value, or a dict of them. With a dict, y and the results are dicts too.
+            loss: One for all outputs, or a dict that leaves the others to their activations.
+            scale_targets: As for `Network`, for each output that is neither bounded nor a class.
+            loss_weights: A factor on the losses of some outputs. The others count once.
+            optimizer, l2, precision, seed, name: As for `Network`.
+        """
+        network, graph = cls.__new__(cls), _graph.trace(inputs, outputs)
+        network._build(
+            graph, loss, loss_weights, optimizer, l2, precision, seed, scale_targets, name
+        )
+        return network
+
+    def _build(self, graph: _graph.Graph, *settings: Any) -> None:
+        model = Model(Config(graph, *settings))
+        _codes.code_columns(model.architecture)
+        if given := _weights.starting_weights(model.architecture, graph, model.engine.dtype):
+            model.engine.put_weights(given)
         self._model = model
-        # `predict` takes about a microsecond, so what it needs is one look-up away.
-        self._engine = model.engine
-        self._example_shape = model.config.input_shape
+
+    @classmethod
+    def _from_state(cls, state: State) -> Self:
+        network = cls.__new__(cls)
+        network.__setstate__(state)
+        return network
+
+    def _as_owner(self, operation: str, function: Callable[[Model], T]) -> T:
+        """Call a function while no other thread may change the network."""
+        result: T = _SWAPPED
+        while result is _SWAPPED:  # by the thread that this one has waited for
+            model = self._model
+            result = model.engine.reserve(
+                operation,
+                lambda: function(model) if model is self._model else _SWAPPED,  # noqa: B023
+            )
+        return result
 
     # Training
 
@@ -95,7 +145,7 @@ class Network:
         progress: bool | None = None,
         *,
         validation_fraction: float | None = None,
-        class_weight: Mapping[int, float] | Literal["balanced"] | None = None,
+        class_weight: Mapping[Any, Any] | Literal["balanced"] | None = None,
         metrics: MetricsLike = (),
         callbacks: CallbackLike | Sequence[CallbackLike] = (),
         time_limit: float | None = None,
@@ -103,13 +153,15 @@ class Network:
         """Train on from the present weights, and return each epoch's losses and metrics.
 
         Args:
-            X: (rows, *input_shape). Or, without `y`, chunks of (X, y) or (X, y, sample_weight):
-                an iterable that can be read many times, or a function that returns an iterator.
-            y: (rows, outputs), or (rows,) for one output or for class indices.
+            X: (rows, *input_shape), or a dict of those by input. Or, without `y`, chunks of (X, y)
+                or (X, y, sample_weight): an iterable that can be read many times, or a function
+                that returns an iterator.
+            y: (rows, outputs), or (rows,) for one output or for class indices; or a dict of
+                those by output.
             epochs: Passes over the data. The default is 10, and for `LBFGS` up to 1,000.
             batch_size: Rows per step; None for all.
             shuffle: Draw a new order of the rows, within each chunk, for each epoch.
-            sample_weight: A factor on each row's loss.
+            sample_weight: A factor on each row's loss, or a dict of those by output.
             validation_data: (X, y) or (X, y, sample_weight), scored after each epoch.
             progress: Show a bar. By default, only long fits in a terminal or notebook do.
             validation_fraction: Hold out this share of the rows instead, stratified for classes.
@@ -123,169 +175,234 @@ class Network:
             DivergenceError: The loss became NaN or infinite. The weights go back to before that
                 epoch, or chunk, and the optimizer starts afresh.
         """
-        with self._guard("fit", in_callback=False):
-            self._require_functions("fit", "loss", "learning_rate")
-            model = self._model
-            epochs = _training.check_epochs(model, epochs)
-            data = TrainingData(
-                model,
-                X,
-                y,
-                sample_weight,
-                class_weight,
-                validation_data,
-                validation_fraction,
-                epochs,
+
+        def train(model: Model) -> History:
+            self._require_functions("fit", trains=True)
+            count = _training.check_epochs(model, epochs)
+            weights, validation = (
+                (sample_weight, class_weight),
+                (validation_data, validation_fraction),
             )
-            trainer = _training.Trainer(
-                self, data, epochs, batch_size, shuffle, metrics, callbacks, time_limit, progress
-            )
-            try:
-                self._guard.is_fitting = True
-                return trainer.run()
-            finally:
-                self._guard.is_fitting = False
+            data = TrainingData(model, X, y, *weights, *validation, count)
+            options = batch_size, shuffle, metrics, callbacks, time_limit, progress
+            return _training.Trainer(self, data, count, *options).run()
+
+        return self._as_owner("fit", train)
 
     def train_on_batch(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Take one step on these rows, and return their loss from before it."""
-        with self._guard("train_on_batch", in_callback=False):
-            self._require_functions("train_on_batch", "loss", "learning_rate")
-            return _training.train_on_batch(self._model, X, y, sample_weight)
+        self._require_functions("train_on_batch", trains=True)
+        return self._as_owner(
+            "train_on_batch", lambda model: _training.train_on_batch(model, X, y, sample_weight)
+        )
 
-    def _require_functions(self, operation: str, *attributes: str) -> None:
-        for attribute in attributes:
-            if type(value := getattr(self, attribute)) is Unsaved:
-                value.refuse(operation, attribute)
+    def _require_functions(self, operation: str, *, trains: bool = False) -> None:
+        for loss in self._model.objective.losses:
+            if type(loss.function) is Unsaved:
+                loss.function.refuse(operation, "loss")
+        if trains and type(rate := self._model.learning_rate) is Unsaved:
+            rate.refuse(operation, "learning_rate")
 
     # Prediction
 
-    def predict(self, X: Data) -> Array:
-        """Return the last layer's output as (rows, outputs). Many threads may call it at once."""
-        model = self._model
-        writes = model.writes_ended
-        try:
-            outputs = self._engine.try_predict(X, self._example_shape)
-        except model.core.NonFiniteError as error:
-            raise model.non_finite_error("predict: X", X, error) from None
-        if outputs is None:
-            outputs = model.forward("predict", X)
-        if model.target_scale:
-            model.unscale(outputs)
-        if model.writes_begun != writes:  # tested here too, since a call would show in the time
-            model.require_no_write("predict", writes)
-        return outputs
+    def predict(self, X: Data) -> Any:
+        """Return the output as (rows, *its shape), or a dict of the outputs by name.
 
-    def predict_classes(self, X: Data) -> Array:
-        """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5."""
-        objective = self._model.objective
-        if (
-            objective.outputs == 1
-            and objective.activation != "sigmoid"
-            and not objective.reads_logits
-        ):
+        Any number of threads may call it at once, also while another trains the network.
+        """
+        model = self._model
+        if model.plain_shape is not None:
+            try:
+                outputs = model.try_predict(X, model.plain_shape)
+            except model.engine.core.NonFiniteError as error:
+                raise model.reader.non_finite_error("predict: X", X, error) from None
+            if outputs is not None:
+                return outputs
+        return model.by_output(model.forward("predict", X, model.engine.outputs))
+
+    def predict_classes(self, X: Data) -> Any:
+        """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5.
+
+        Of several outputs, it returns a dict of those that are classifiers.
+        """
+        model = self._model
+        losses = [loss for loss in model.objective.losses if loss.names_classes]
+        if len(model.objective.losses) == 1 and model.objective.losses[0].outputs > 1:
+            losses = list(model.objective.losses)
+        if not losses:
             raise ValueError(
-                f"predict_classes: one {objective.activation!r} output names no class. Use "
-                "predict, end the network with 'sigmoid', or use loss='binary_cross_entropy'."
+                f"predict_classes: one {model.objective.losses[0].activation!r} output names no "
+                "class. Use predict, end the network with 'sigmoid', or use "
+                "loss='binary_cross_entropy'."
             )
-        outputs = self.predict(X)
-        if not math.isfinite(outputs.item(outputs.argmax())):  # argmax stops at the first NaN
-            row = int(np.isfinite(outputs.max(axis=1)).argmin())
-            raise DivergenceError.in_outputs("predict_classes", row)
-        return metrics.classes_of(
-            objective.probabilities(outputs) if objective.outputs == 1 else outputs
-        )
+        predicted, classes = self.predict(X), {}
+        for loss in losses:
+            outputs = predicted[loss.output.name] if model.objective.is_keyed else predicted
+            if not math.isfinite(outputs.item(outputs.argmax())):  # argmax stops at the first NaN
+                row = int(np.isfinite(outputs.reshape(len(outputs), -1).max(axis=1)).argmin())
+                raise DivergenceError.in_outputs("predict_classes", row)
+            flat = outputs.reshape(-1, outputs.shape[-1])
+            found = metrics.classes_of(loss.probabilities(flat) if flat.shape[1] == 1 else flat)
+            classes[loss.output.name] = found.reshape(outputs.shape[:-1])
+        return classes if model.objective.is_keyed else classes.popitem()[1]
 
     def evaluate(
         self, X: Data, y: Data, sample_weight: Data = None, *, metrics: MetricsLike = ()
     ) -> dict[str, float]:
-        """Return the "loss" with its penalty, a classifier's "accuracy", and any `metrics`."""
-        self._require_functions("evaluate", "loss")
+        """Return the "loss" with its penalty, a classifier's "accuracy", and any `metrics`.
+
+        With several outputs, each one's weighted loss and metrics come under keys that begin with
+        its name, such as "price_loss", and `metrics` may be a dict by output.
+        """
+        self._require_functions("evaluate")
         model = self._model
-        chosen = _training.choose_metrics("evaluate", model, metrics, sample_weight is not None)
-        examples = model.batch("evaluate", X, y, sample_weight, scan=False)
-        writes = model.writes_ended
+        engine, objective = model.engine, model.objective
+        chosen = _scoring.choose_metrics("evaluate", objective, metrics, sample_weight is not None)
+        feed = engine.feed(
+            objective, model.reader.batch("evaluate", X, y, sample_weight, scan=False)
+        )
         try:
-            scores = model.evaluate("evaluate", model.feed(examples), chosen)
-        except model.core.NonFiniteError as error:
-            raise model.non_finite_error("evaluate: X", X, error) from None
-        model.require_no_write("evaluate", writes)
-        return scores
+            return _scoring.evaluate("evaluate", engine, objective, feed, chosen)
+        except engine.core.NonFiniteError as error:
+            raise model.reader.non_finite_error("evaluate: X", X, error) from None
 
     # Looking inside
 
-    def features(self, X: Data, layer: int = -2, *, activated: bool = True) -> Array:
-        """Return a layer's A, or its Z if not `activated`, as (rows, *that layer's shape)."""
-        architecture = self._model.architecture
-        layer = architecture.index("features", layer)
-        activated = _checks.flag("features: activated", activated)
-        values = self._model.forward("features", X, layer, activated)
-        return values.reshape(len(values), *architecture.shapes[layer + 1])
+    def features(self, X: Data, layer: int | str = -2, *, activated: bool = True) -> Array:
+        """Return a layer's A, or its Z if not `activated`, as (rows, *that layer's shape).
 
-    def logits(self, X: Data) -> Array:
-        """Return the last layer's Z, before its activation, as (rows, outputs)."""
-        return self._model.forward("logits", X, activated=False)
+        `layer` is an index in `layers`, or a name.
+        """
+        model = self._model
+        tap = (
+            model.architecture.value_of("features", layer),
+            _checks.flag("features: activated", activated),
+        )
+        return model.forward("features", X, [tap])[0]
+
+    def logits(self, X: Data) -> Any:
+        """Return the last layer's Z, before its activation, shaped as the result of `predict`."""
+        model = self._model
+        taps = [(output.raw, False) for output in model.architecture.outputs]
+        return model.by_output(model.forward("logits", X, taps))
 
     def trace(
         self, X: Data, y: Data, sample_weight: Data = None, *, training: bool = True
-    ) -> inspection.Trace:
+    ) -> _trace.Trace:
         """Run one batch forward and backward, as the next training step would, and change nothing.
 
         With `training=False`, dropout, augmentation and batch statistics are off, as in `predict`.
         """
-        with self._guard("trace"):
-            self._require_functions("trace", "loss")
-            return inspection.trace(self._model, X, y, sample_weight, training)
+        self._require_functions("trace")
+        training = _checks.flag("trace: training", training)
+        return _trace.trace(self._model, X, y, sample_weight, training)
 
     def summary(self) -> str:
         """Return a table of the layers, their output shapes and their numbers of weights."""
-        loss = getattr(self.loss, "__name__", self.loss)
         return Summary(
-            f"{self._model.architecture.table()}\n"
-            f"Loss {loss}, l2 {self.l2:g}, {self.optimizer}, {self.precision}"
+            f"{layer_table(self._model.architecture)}\n"
+            f"Loss {self._loss_name()}, l2 {self.l2:g}, {self.optimizer}, {self.precision}"
         )
 
+    def _loss_name(self) -> str:
+        return " + ".join(map(str, self._model.objective.losses))
+
     def __repr__(self) -> str:
-        return f"Network({list(self.layers)}, input_shape={self.input_shape}, loss={self.loss!r})"
+        graph = self._model.config.graph
+        if graph.is_stack:
+            return (
+                f"Network({list(graph.layers)}, input_shape={self.input_shape}, loss={self.loss!r})"
+            )
+        inputs = {port.name: port.shape for port in graph.inputs}
+        outputs = {output.name: output.shape for output in self._model.architecture.outputs}
+        return f"<Network of {len(graph.layers)} layers from {inputs} to {outputs}>"
+
+    # Parts
+
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
+    @overload
+    def __getitem__(self, key: int) -> Layer: ...
+    def __getitem__(self, key: slice | int) -> Self | Layer:
+        """Return some consecutive layers of a stack as a network, or one as `layers` has it."""
+        if isinstance(key, slice):
+            return self._from_state(_slices.sliced(self._model, key))
+        return self.layers[key]
+
+    def __call__(self, *inputs: Any) -> Any:
+        """Use the network as a layer of a graph. Several inputs come as a list or a dict."""
+        return call(self, inputs)
+
+    def _as_layer(self) -> Layer:
+        return _slices.as_layer(self._model)
 
     # Weights
 
-    def get_weights(self) -> list[Array]:
-        """Return copies of each layer's arrays in order, [W1, b1, W2, b2, ...].
+    def get_weights(self, layer: int | str | None = None) -> list[Array]:
+        """Return copies of the arrays of `layers`, in order: [W1, b1, W2, b2, ...].
 
         With `scale_targets`, the targets' mean and deviation come last.
+
+        Args:
+            layer: An index in `layers` or a name, for that layer's arrays alone.
         """
-        with self._guard("get_weights"):
-            return self._model.get_weights()
+        return self._model.engine.get_weights(self._positions("get_weights", layer))
 
-    def set_weights(self, arrays: Sequence[Data]) -> None:
-        """Copy in arrays as `get_weights` lists them. The optimizer's state stays."""
-        with self._guard("set_weights"):
-            self._model.set_weights("set_weights", arrays)
+    def set_weights(self, arrays: Sequence[Data], layer: int | str | None = None) -> None:
+        """Copy in arrays as `get_weights` lists them, all at once. The optimizer's state stays."""
+        model, positions = self._model, self._positions("set_weights", layer)
+        owner = "the network" if layer is None else f"layer {layer!r}"
+        checked = _weights.check_arrays(
+            "set_weights", model.architecture, positions, arrays, model.engine.dtype, owner
+        )
+        model.engine.put_weights(checked)
+        while model is not self._model:  # another thread has swapped it meanwhile
+            model = self._model
+            model.engine.put_weights(checked)
 
-    def freeze(self, *layers: int) -> None:
-        """Stop training the layers at these indices, or all. The optimizer starts afresh."""
+    def _positions(self, operation: str, layer: int | str | None) -> range:
+        architecture = self._model.architecture
+        if layer is None:
+            return range(len(architecture.tensors))
+        return architecture.positions(architecture.member(operation, layer).span)
+
+    def freeze(self, *layers: int | str) -> None:
+        """Stop training these layers, by index or name, or all. The optimizer starts afresh."""
         self._set_trainable("freeze", layers, False)
 
-    def unfreeze(self, *layers: int) -> None:
-        """Train the layers at these indices again, or all. The optimizer starts afresh."""
+    def unfreeze(self, *layers: int | str) -> None:
+        """Train these layers again, by index or name, or all. The optimizer starts afresh."""
         self._set_trainable("unfreeze", layers, True)
 
-    def _set_trainable(self, operation: str, indices: Sequence[int], trainable: bool) -> None:
-        chosen = {self._model.architecture.index(operation, index) for index in indices}
-        layers = list(self.layers)
-        for index in chosen or range(len(layers)):
-            if isinstance(layer := layers[index], TrainableLayer):
-                layers[index] = replace(layer, trainable=trainable)
-        self._rebuild(operation, keep_optimizer_state=False, layers=layers)
+    def _set_trainable(self, operation: str, keys: Sequence[int | str], trainable: bool) -> None:
+        architecture = self._model.architecture
+        chosen = {index for key in keys for index in architecture.member(operation, key).span}
 
-    def _rebuild(self, operation: str, *, keep_optimizer_state: bool, **changes: Any) -> None:
-        with self._guard(operation, in_callback=False):
-            state = self._model.state()
-            if not keep_optimizer_state:
-                state = state.without_optimizer_state()
-            self._adopt(Model.from_state(state._replace(config=replace(state.config, **changes))))
+        def change(model: Model) -> None:
+            graph = model.config.graph
+            layers = (
+                replace(layer, trainable=trainable)
+                if isinstance(layer, TrainableLayer) and (index in chosen or not keys)
+                else layer
+                for index, layer in enumerate(model.architecture.layers)
+            )
+            graph = graph._replace(layers=_graph.with_primitives(graph.layers, layers))
+            self._model = Model.from_state(model.state().without_optimizer_state(), graph=graph)
 
-    # Files, pickle and copy. The libraries behind the files are slow to import, so they wait.
+        self._as_owner(operation, change)
+
+    def _change(self, setting: str, value: Any, *, keeps_optimizer_state: bool = True) -> None:
+        """Swap in a whole new model, so that an interrupt leaves the old one or the new."""
+
+        def change(model: Model) -> None:
+            state = (
+                model.state() if keeps_optimizer_state else model.state().without_optimizer_state()
+            )
+            self._model = Model.from_state(state, **{setting: value})
+
+        self._as_owner(setting, change)
+
+    # Files, pickle and copy
 
     def save(self, path: PathLike, *, optimizer_state: bool = True) -> None:
         """Write a file that `brisknet.load` opens. If that fails, an earlier file stays whole.
@@ -297,55 +414,38 @@ class Network:
             optimizer_state: False makes the file up to three times smaller. Training from it
                 starts the optimizer afresh, where it would otherwise resume to the bit.
         """
-        from brisknet._io import _files
-
-        optimizer_state = _checks.flag("save: optimizer_state", optimizer_state)
-        _files.save(path, "network", _files.Contents([self]), optimizer_state=optimizer_state)
+        state = self._model.state(
+            with_moments=_checks.flag("save: optimizer_state", optimizer_state)
+        )
+        _files.save(
+            path,
+            "network",
+            _files.Contents([state if optimizer_state else state.without_optimizer_state()]),
+        )
 
     def _save_with_score(self, path: PathLike, score: dict[str, Any]) -> None:
-        from brisknet._io import _files
-
-        _files.save(path, "network", _files.Contents([self], {"score": score}))
-
-    def _saved_score(self, path: PathLike) -> dict[str, Any]:
-        """Return the score in a `Checkpoint`'s file, or nothing if there is no such file."""
-        from brisknet._io import _atomic
-        from brisknet._io._files import container
-
-        try:
-            record, _ = container.read(_atomic.as_path("Checkpoint", path))
-            score = record["description"]["score"]
-            return {"measure": str(score["measure"]), "cost": float(score["cost"])}
-        except (FileNotFoundError, *container.MALFORMED):
-            return {}
+        _files.save(path, "network", _files.Contents([self._model.state()], {"score": score}))
 
     @staticmethod
-    def _from_contents(contents: "Contents") -> "Network":
+    def _from_contents(contents: "_files.Contents[Network]") -> "Network":
         (network,) = contents.networks
         return network
 
     def export_onnx(self, path: PathLike) -> None:
-        """Write `predict` as an ONNX model of opset 17, from "input" to "output".
+        """Write `predict` as an ONNX model of opset 17.
 
-        The input is (rows, *input_shape), of float64 for that precision and else of float32.
+        Its inputs and outputs have the network's names, by default "input" and "output", and their
+        shapes with the rows in front. They are float64 for that precision, and else float32.
         """
-        from brisknet._io import _onnx
+        from brisknet._io import _onnx  # slow to import
 
-        state = self._state("export_onnx")
-        x = _onnx.begin(state)
-        x.graph.output("output", _onnx.predict(state, x))
-        x.graph.write(path)
-
-    def _state(self, operation: str) -> State:
-        with self._guard(operation):
-            return self._model.state()
+        _onnx.export(self._model.state(with_moments=False), path)
 
     def __getstate__(self) -> State:
-        return self._state("copy")
+        return self._model.state()
 
     def __setstate__(self, state: State) -> None:
-        self._guard = Guard()
-        self._adopt(Model.from_state(state))
+        self._model = Model.from_state(state)
 
     # Settings
 
@@ -356,7 +456,7 @@ class Network:
 
     @optimizer.setter
     def optimizer(self, optimizer: Optimizer | str) -> None:
-        self._rebuild("optimizer", keep_optimizer_state=False, optimizer=optimizer)
+        self._change("optimizer", optimizer, keeps_optimizer_state=False)
 
     @property
     def learning_rate(self) -> Rate | None:
@@ -365,21 +465,31 @@ class Network:
 
     @learning_rate.setter
     def learning_rate(self, rate: Rate) -> None:
-        with self._guard("learning_rate"):
-            if not isinstance(optimizer := self.optimizer, GradientDescent):
-                raise ValueError("learning_rate: LBFGS has none. Assign another optimizer.")
-            optimizer = replace(optimizer, learning_rate=rate)
-            self._model.config = replace(self._model.config, optimizer=optimizer)
-            self._model.schedule_span = (0, 0)
+        model = self._model
+        if not isinstance(optimizer := model.config.optimizer, GradientDescent):
+            raise ValueError("learning_rate: LBFGS has none. Assign another optimizer.")
+        config = model.config.with_optimizer(replace(optimizer, learning_rate=rate))
+        model.schedule_span, model.config = (0, 0), config
 
     @property
-    def loss(self) -> LossLike:
-        """Assigning one keeps the weights and the optimizer's state."""
-        return self._model.config.loss
+    def loss(self) -> Any:
+        """The loss, or a dict of them. Assigning keeps the weights and the optimizer's state."""
+        return self._model.by_output([loss.setting for loss in self._model.objective.losses])
 
     @loss.setter
-    def loss(self, loss: LossLike) -> None:
-        self._rebuild("loss", keep_optimizer_state=True, loss=loss)
+    def loss(self, loss: LossLike | Mapping[str, LossLike]) -> None:
+        if isinstance(loss, Mapping) and self._model.objective.is_keyed:
+            loss = self.loss | dict(loss)  # the other outputs keep theirs
+        self._change("loss", loss)
+
+    @property
+    def loss_weights(self) -> dict[str, float]:
+        """Each output's factor. Assigning keeps the weights and the optimizer's state."""
+        return {loss.output.name: loss.weight for loss in self._model.objective.losses}
+
+    @loss_weights.setter
+    def loss_weights(self, weights: Mapping[str, float]) -> None:
+        self._change("loss_weights", weights)
 
     @property
     def l2(self) -> float:
@@ -388,20 +498,28 @@ class Network:
 
     @l2.setter
     def l2(self, l2: float) -> None:
-        self._rebuild("l2", keep_optimizer_state=True, l2=l2)
+        self._change("l2", l2)
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return self._model.config.layers
+        """The layers in the order of their first calls, each with a copy of its present weights."""
+        return _slices.layers_of(self._model)
 
     @property
-    def input_shape(self) -> Shape:
-        return self._model.config.input_shape
+    def input_shape(self) -> Any:
+        """One example's shape, or for several inputs a dict of those by name."""
+        shapes = {port.name: port.given_shape for port in self._model.config.graph.inputs}
+        return shapes if len(shapes) > 1 else shapes.popitem()[1]
 
     @property
     def output_shapes(self) -> tuple[Shape, ...]:
-        """Each layer's output shape, without the rows."""
-        return tuple(self._model.architecture.shapes[1:])
+        """The output shape of each call of a layer, without the rows."""
+        architecture = self._model.architecture
+        return tuple(architecture.shapes[value] for value in architecture.results)
+
+    @property
+    def name(self) -> str | None:
+        return self._model.config.name
 
     @property
     def precision(self) -> str:
@@ -418,9 +536,9 @@ class Network:
     @property
     def steps(self) -> int:
         """The gradient-descent steps taken so far."""
-        return self._engine.steps
+        return self._model.engine.counters.steps
 
     @property
     def epochs(self) -> int:
         """The epochs of gradient descent finished so far. A chunk or `train_on_batch` is one."""
-        return self._engine.epochs
+        return self._model.engine.counters.epochs

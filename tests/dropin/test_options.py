@@ -119,9 +119,9 @@ def test_precision_overrides_the_data_and_edits_count(precision):
 def test_the_thread_count_reaches_the_engine_and_changes_no_bit():
     mlp, X, y = ours("multiclass", 600, hidden_layer_sizes=(128, 128), max_iter=2, n_threads=1)
     assert_same_weights(mlp.fit(X, y), clone(mlp).set_params(n_threads=3).fit(X, y), 0)
-    assert mlp._model.max_threads == 1
+    assert mlp._model.native.max_threads == 1
     mlp.set_params(n_threads=2).predict(X)
-    assert mlp._model.max_threads == 2
+    assert mlp._model.native.max_threads == 2
 
 
 def test_lbfgs_does_not_depend_on_the_threads_of_blas():

@@ -53,7 +53,6 @@ def test_one_heavy_row_does_not_hide_the_spread():
     assert deviation(SIGNAL, weights) == pytest.approx(SIGNAL.std())
 
 
-@pytest.mark.xfail(strict=True, reason="the engine casts to float32 before it centres")
 @pytest.mark.parametrize("dtype", [np.int64, np.float64])
 def test_seconds_that_span_a_minute_are_learnt(dtype):
     X, y = SECONDS.astype(dtype), (SECONDS - SECONDS.mean()) / 20

@@ -137,7 +137,6 @@ def logit_model(outputs):
     return randomized([nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, outputs)], torch.float64)
 
 
-@pytest.mark.xfail(reason="the engine takes no cross-entropy after a linear layer", strict=True)
 @pytest.mark.parametrize("name", LABELS)
 def test_a_classifier_that_ends_in_logits_trains_as_in_pytorch(name, tmp_path):
     y, loss, criterion = LABELS[name]

@@ -1,9 +1,10 @@
 """Checks of settings. `what` opens the message, as in "Dense: units"."""
 
+import difflib
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import MISSING, Field, dataclass, field, fields
 from typing import Any, ClassVar, dataclass_transform
 
@@ -56,6 +57,21 @@ def choice(what: str, value: Any, names: Collection[str]) -> str:
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{what} must be one of {', '.join(map(repr, names))}, not {value!r}.")
     return str(value)
+
+
+def by_name(
+    what: str, given: Mapping[Any, Any], names: Sequence[str], *, required: bool = True
+) -> list[Any]:
+    """Return a dict's values in the order of `names`, with None for those that may be absent."""
+    listed = ", ".join(map(repr, names)) or "none"
+    for key in given:
+        if key not in names:
+            close = difflib.get_close_matches(str(key), names, 1)
+            hint = f" Did you mean {close[0]!r}?" if close else " Remove it."
+            raise ValueError(f"{what} has the key {key!r}, but the names are {listed}.{hint}")
+    if required and (missing := [name for name in names if name not in given]):
+        raise ValueError(f"{what} lacks the key {missing[0]!r}. It needs each of {listed}.")
+    return [given.get(name) for name in names]
 
 
 def takes_sample_weight(what: str, function: Any) -> None:

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import threadpoolctl
 
-from brisknet import _cpu
 from brisknet._base import _checks
+from brisknet._base._version import VERSION
 
 __all__ = ["build_info", "core", "get_num_threads", "load", "set_num_threads"]
+
+_cpu: Any = importlib.import_module("brisknet._cpu")
 
 ISAS = ("avx512", "avx2", "baseline", "neon")
 
@@ -28,7 +30,7 @@ def load(isa: str) -> Any:
 
 # Other modules write `_native.core` at the point of use, so that one process can compare builds.
 if TYPE_CHECKING:
-    from brisknet import _core as core
+    from brisknet._base import _core as core
 else:
     core = load(os.environ.get("BRISKNET_ISA") or _cpu.supported_isas()[0])
 
@@ -69,9 +71,7 @@ class _Controller(threadpoolctl.LibController):  # type: ignore[misc]
         self.dynlib.brisknet_set_num_threads(num_threads)
 
     def get_version(self) -> str:
-        from brisknet import __version__
-
-        return __version__
+        return VERSION
 
 
 threadpoolctl.register(_Controller)

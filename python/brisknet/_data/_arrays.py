@@ -281,13 +281,17 @@ def as_csr(what: str, value: Data, shape: Shape, reader: str) -> Data:
 
 def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
     """Return the arguments of the engine's view of a CSR matrix."""
-    data, indices, indptr = map(np.ascontiguousarray, (matrix.data, matrix.indices, matrix.indptr))
-    return data, indices, indptr, matrix.shape[1]
+    is_narrow = matrix.indices.dtype == matrix.indptr.dtype == np.int32
+    indices, indptr = (
+        np.require(array, np.int32 if is_narrow else np.int64, ["C", "A"])
+        for array in (matrix.indices, matrix.indptr)
+    )
+    return np.ascontiguousarray(matrix.data), indices, indptr, matrix.shape[1]
 
 
-def for_many_epochs(rows: Array) -> Array:
+def for_many_epochs(rows: Data) -> Data:
     """Copy once if rows are scattered or byte-swapped, unless they may not fit in memory."""
-    if rows.dtype.isnative and rows[0].flags.c_contiguous:
+    if is_sparse(rows) or (rows.dtype.isnative and rows[0].flags.c_contiguous):
         return rows
     owner: Any = rows
     while isinstance(owner, np.ndarray):

@@ -1,7 +1,8 @@
 """Checked training data: its selection of rows and its class weights."""
 
+import functools
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +14,16 @@ from brisknet._base._types import Array, Data
 _FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 256, 1024
 
 
-class Examples(NamedTuple):
-    """Some rows of the user's data, which is never copied to select them."""
+class Targets(NamedTuple):
+    """One output's targets for some rows of the user's data."""
 
-    inputs: Data  # an array of (rows, ...) or a CSR matrix
-    targets: Array  # (rows,) class indices, or (rows, outputs)
+    values: Array  # (rows,) class indices, or (rows, outputs)
     weights: Array | None
     rows: Array | None = None  # None for all
 
     @property
     def size(self) -> int:
-        return len(self.targets if self.rows is None else self.rows)
+        return len(self.values if self.rows is None else self.rows)
 
     @property
     def selection(self) -> Array | slice:
@@ -33,30 +33,66 @@ class Examples(NamedTuple):
         """Return each row's sample weight times its class's weight."""
         if class_weights is None:
             return self.weights
-        if self.targets.ndim == 1:
-            weights = class_weights[self.targets.astype(np.intp, copy=False)]
+        if self.values.ndim == 1:
+            weights = class_weights[self.values.astype(np.intp, copy=False)]
         else:
-            weights = _class_shares(self.targets) @ class_weights
+            weights = _class_shares(self.values) @ class_weights
         return np.asarray(weights if self.weights is None else weights * self.weights)
-
-    def total_weight(self, class_weights: Array | None = None) -> float:
-        weights = self.loss_weights(class_weights)
-        return self.size if weights is None else float(weights[self.selection].sum())
 
     def class_totals(self, classes: int) -> Array:
         """Return each class's total sample weight."""
-        targets = self.targets[self.selection]
+        targets = self.values[self.selection]
         weights = np.ones(len(targets)) if self.weights is None else self.weights[self.selection]
         if targets.ndim == 1:
             return np.bincount(targets.astype(np.intp, copy=False), weights, classes)
         return np.asarray(weights @ _class_shares(targets))
 
+
+class Examples(NamedTuple):
+    """Some rows of the user's data, which is never copied to select them."""
+
+    inputs: tuple[Data, ...]  # for each input, an array of (rows, ...) or a CSR matrix
+    targets: tuple[Array, ...]  # for each output, as in `Targets`
+    weights: tuple[Array | None, ...]  # for each output
+    rows: Array | None = None  # None for all
+
+    @property
+    def size(self) -> int:
+        return len(self.targets[0] if self.rows is None else self.rows)
+
+    @property
+    def selection(self) -> Array | slice:
+        return slice(None) if self.rows is None else self.rows
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(weights is not None for weights in self.weights)
+
+    def output(self, index: int) -> Targets:
+        return Targets(self.targets[index], self.weights[index], self.rows)
+
+    def row_weights(self) -> Array | None:
+        """Return each row's largest weight in any output, or None if all rows count."""
+        given = [weights for weights in self.weights if weights is not None]
+        return functools.reduce(np.maximum, given) if len(given) == len(self.weights) else None
+
+    def total_weight(self) -> float:
+        weights = self.row_weights()
+        return self.size if weights is None else float(weights[self.selection].sum())
+
+    def with_class_weights(self, class_weights: Sequence[Array | None]) -> "Examples":
+        """Multiply each output's weights by those of its classes."""
+        weights = [self.output(i).loss_weights(own) for i, own in enumerate(class_weights)]
+        return self._replace(weights=tuple(weights)) if weights else self
+
     def fingerprint(self) -> int:
         """Return a checksum of a sample of the targets, which tells one data set from another."""
-        rows = len(self.targets)
-        sample = self.targets[:: -(-rows // _FINGERPRINT_ROWS)]
-        sample = sample.reshape(len(sample), -1)[:, :_FINGERPRINT_COLUMNS]
-        return zlib.crc32(sample.astype(np.float64).tobytes(), rows % 2**32)
+        checksum = (rows := len(self.targets[0])) % 2**32
+        for targets in self.targets:
+            sample = targets[:: -(-rows // _FINGERPRINT_ROWS)]
+            sample = sample.reshape(len(sample), -1)[:, :_FINGERPRINT_COLUMNS]
+            checksum = zlib.crc32(sample.astype(np.float64).tobytes(), checksum)
+        return checksum
 
 
 def without_idle_targets(targets: Array, weights: Array) -> Array:
@@ -83,7 +119,7 @@ def _class_shares(targets: Array) -> Array:
     return np.hstack([1.0 - targets, targets]) if targets.shape[1] == 1 else targets
 
 
-def class_weights(setting: Any, classes: int, parts: Iterable[Examples]) -> Array:
+def class_weights(setting: Any, classes: int, parts: Iterable[Targets]) -> Array:
     """Return one weight per class from `fit`'s `class_weight`."""
     if isinstance(setting, str) and setting == "balanced":
         totals = np.sum([part.class_totals(classes) for part in parts], axis=0)

@@ -9,11 +9,11 @@ import numpy as np
 
 from brisknet import metrics
 from brisknet._base._types import Array
-from brisknet._data._examples import Examples
+from brisknet._data._examples import Examples, Targets
 from brisknet.metrics import Metric
 
 PIECE = 2**21  # outputs in one piece: 16 MB in float64
-_ACCURACIES = (metrics.accuracy, metrics.balanced_accuracy)
+ACCURACIES = (metrics.accuracy, metrics.balanced_accuracy)
 
 
 def pieces(examples: Examples, outputs: int) -> Iterator[Examples]:
@@ -27,13 +27,13 @@ def pieces(examples: Examples, outputs: int) -> Iterator[Examples]:
 
 
 class Tally:
-    """Give `add` each of the `pieces` in order, then read the `scores`.
+    """Give `add` the rows of each of the `pieces` in order, then read the `scores`.
 
     A user's metric, such as the area under a curve, need not be a mean over rows. So it is called
     once, and for it alone the outputs are gathered.
     """
 
-    def __init__(self, chosen: dict[str, Metric], examples: Examples, outputs: int) -> None:
+    def __init__(self, chosen: dict[str, Metric], examples: Targets, outputs: int) -> None:
         self._chosen, self._examples = chosen, examples
         self._outputs: Array | None = None
         self._built_in: list[Metric] = []  # those that are added up, which one piece does not need
@@ -45,11 +45,12 @@ class Tally:
         self._rows = 0
         self._sums: dict[str, Any] = defaultdict(float)
         self._origin: Array | None = None
-        self._counts_hits = any(f in _ACCURACIES for f in self._built_in)
-        self._is_multilabel = self._counts_hits and metrics.is_multilabel(examples.targets)
+        self._counts_hits = any(f in ACCURACIES for f in self._built_in)
+        self._is_multilabel = self._counts_hits and metrics.is_multilabel(examples.values)
 
-    def add(self, piece: Examples, outputs: Array) -> None:
-        if self._gathers and piece is self._examples:
+    def add(self, rows: Array | None, outputs: Array) -> None:
+        piece = self._examples._replace(rows=rows)
+        if self._gathers and rows is self._examples.rows:
             self._outputs = outputs
         elif self._gathers:
             if self._outputs is None:
@@ -61,12 +62,12 @@ class Tally:
         weights = np.ones(piece.size) if piece.weights is None else piece.weights[piece.selection]
         if not weights.any():
             return
-        targets, outputs, kept = metrics._weighed(piece.targets[piece.selection], outputs, weights)
+        targets, outputs, kept = metrics._weighed(piece.values[piece.selection], outputs, weights)
         weights = np.asarray(kept)
         self._sums["weight"] += weights.sum()
         if self._counts_hits:
             self._add_hits(targets, outputs, weights)
-        if any(f not in _ACCURACIES for f in self._built_in):
+        if any(f not in ACCURACIES for f in self._built_in):
             self._add_errors(*metrics._columns(targets, outputs), weights)
 
     def _add_hits(self, targets: Array, outputs: Array, weights: Array) -> None:
@@ -88,7 +89,7 @@ class Tally:
     def scores(self) -> dict[str, float]:
         examples, built_in = self._examples, self._built_in
         if self._gathers:
-            targets, weights = examples.targets[examples.selection], examples.weights
+            targets, weights = examples.values[examples.selection], examples.weights
             options = {} if weights is None else {"sample_weight": weights[examples.selection]}
         return {
             name: self._total(f) if f in built_in else float(f(targets, self._outputs, **options))

@@ -1,161 +1,217 @@
-"""The shapes that flow through a list of layers, and the arrays that the layers own."""
+"""A graph as the engine runs it: composite layers opened up, with every shape and array."""
 
-import functools
+import difflib
 import math
-import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from brisknet._base import _checks, _native
+from brisknet._base import _checks
 from brisknet._base._types import Shape
-from brisknet.layers._base import Layer, ShapeError, TrainableLayer
-from brisknet.layers._window import CHANNELS_FIRST_REMEDY
+from brisknet.layers._base import Layer
+from brisknet.layers._graph import Composite, Graph
+from brisknet.layers._normalization import TargetScale
+from brisknet.layers._weighted import TrainableLayer
 
 
 class Tensor(NamedTuple):
     """One array of `Network.get_weights`."""
 
-    layer: int | None  # None for the scale of the targets
+    layer: int  # among `Architecture.layers`
     name: str
     shape: Shape
     is_parameter: bool  # as opposed to a statistic, which has no gradient
     trainable: bool
+    is_float64: bool  # in every precision
 
 
-def check_layers(layers: Any) -> tuple[Layer, ...]:
-    if not isinstance(layers, (list, tuple)):
-        raise TypeError(f"Network: layers must be a list of layers, not {layers!r}.")
-    if not layers:
-        raise ValueError("Network: layers is empty. Pass at least one, such as Dense(1).")
-    for index, layer in enumerate(layers):
-        if not isinstance(layer, Layer):
-            raise TypeError(
-                f"Network: layer {index} is {layer!r}, not a layer. "
-                'Pass instances such as Dense(8), Flatten() or Activation("relu").'
-            )
-    return tuple(layers)
+class Operation(NamedTuple):
+    """One call of a layer that is not composite. It makes one value."""
+
+    layer: int
+    inputs: tuple[int, ...]
+    attributes: dict[str, Any]  # with windows and padding as lists of numbers
 
 
-def check_input_shape(shape: Any) -> Shape:
-    extents = shape if isinstance(shape, (tuple, list)) else [shape]
-    if not 1 <= len(extents) <= 3:
-        raise ValueError(
-            "Network: input_shape is one example's, without the rows: (features,), "
-            f"(length, channels) or (height, width, channels), not {shape}."
-        )
-    return tuple(_checks.integer("Network: each axis of input_shape", n) for n in extents)
+class Output(NamedTuple):
+    """One output of a network.
+
+    Attributes:
+        value: What `predict` returns.
+        raw: What the loss reads. It differs from `value` by the target scale, if there is one.
+        scale: The layer of that scale.
+    """
+
+    name: str
+    shape: Shape
+    value: int
+    raw: int
+    scale: int | None
 
 
-def _is_channels_first(shape: Shape, layer: Layer) -> bool:
-    """Whether this is plainly a grey, RGB or RGBA picture. Less telling shapes could be meant."""
-    if len(shape) != 3 or shape[0] not in (1, 3, 4) or min(shape[1:]) <= 20:
-        return False
-    size = getattr(layer, "kernel_size", None) or getattr(layer, "size", None)
-    # A window of height 1 over a single row is a signal that is held as an image.
-    return not (shape[0] == 1 and isinstance(size, tuple) and size[0] == 1 < size[1])
+@dataclass
+class Member:
+    """A layer as the user wrote it, at any depth.
+
+    Attributes:
+        parts: The layers that it is made of, if it is composite.
+        span: Its layers among `Architecture.layers`.
+        calls: The inputs and the results of each call.
+    """
+
+    layer: Layer
+    label: str
+    parts: list["Member"]
+    span: range
+    calls: list[tuple[list[int], list[int]]] = field(default_factory=list)
 
 
 class Architecture:
-    """Checks that layers fit together.
+    """Checks that the layers of a graph fit together.
+
+    Values are numbered as the engine numbers them: the inputs, then each operation's result.
 
     Attributes:
-        shapes: Each layer's input shape, then the output's.
+        members: One for each of `graph.layers`.
+        layers, labels: The layers that are not composite, and how messages name them.
+        operations: Their calls.
+        shapes: Each value's.
         tensors: The arrays of `Network.get_weights`, in order.
+        results: The first result of each of `graph.calls`.
     """
 
-    def __init__(self, layers: Sequence[Layer], input_shape: Shape, scale_targets: bool) -> None:
-        self.layers = layers
-        self.shapes = [self._with_channel_axis(input_shape)]
+    def __init__(self, graph: Graph, scaled_outputs: Collection[str] = ()) -> None:
+        self.graph = graph
+        self.layers: list[Layer] = []
+        self.labels: list[str] = []
+        self.operations: list[Operation] = []
+        self.shapes = [port.shape for port in graph.inputs]
+        self.results: list[int] = []
+        self._arrays: dict[int, list[tuple[str, Shape, bool, bool]]] = {}
+        self._named: dict[str, list[Member]] = defaultdict(list)
+
+        self.members = [self._add(layer, layer._label(i)) for i, layer in enumerate(graph.layers)]
+        self._refuse_repeated_names()
+        values = graph.walk(range(len(self.shapes)), self._call_top_level)
+        self.outputs = [
+            self._output(name, value, name in scaled_outputs)
+            for (name, _), value in zip(graph.outputs, values, strict=True)
+        ]
+
         self.tensors: list[Tensor] = []
-        for index, layer in enumerate(layers):
-            shape = self.shapes[-1]
-            try:
-                self.shapes.append(layer.output_shape(shape))
-            except ShapeError as error:
-                raise ValueError(
-                    f"Network: {self.describe(index)} got an input of shape {shape}, but {error}"
-                ) from None
-            trainable = isinstance(layer, TrainableLayer) and layer.trainable
-            for name, extents in layer.parameter_shapes(shape).items():
-                self.tensors.append(Tensor(index, name, extents, True, trainable))
-            for name, extents in layer.statistic_shapes(shape).items():
-                self.tensors.append(Tensor(index, name, extents, False, False))
-        if (largest := max(map(math.prod, self.shapes))) > _checks.LARGEST_SIZE:
-            raise ValueError(
-                f"Network: one example would take {largest:,} values in a layer, and the limit is "
-                f"{_checks.LARGEST_SIZE:,}. Use smaller inputs or fewer filters."
-            )
-        self.outputs = math.prod(self.shapes[-1])
-        if scale_targets:
-            for name in ("mean", "deviation"):
-                self.tensors.append(Tensor(None, name, (self.outputs,), False, False))
-
-    def _with_channel_axis(self, shape: Shape) -> Shape:
-        """Give grey images and plain signals their channel, if the first layer to care needs it."""
+        self._first_tensors = [0]
         for index, layer in enumerate(self.layers):
-            if layer.spatial_axes is None:
-                continue
-            if layer.spatial_axes == 2 and _is_channels_first(shape, layer):
+            learns = isinstance(layer, TrainableLayer) and layer.trainable
+            for name, shape, is_statistic, is_float64 in self._arrays[index]:
+                kind = not is_statistic, learns and not is_statistic, is_float64
+                self.tensors.append(Tensor(index, name, shape, *kind))
+            self._first_tensors.append(len(self.tensors))
+
+    def _add(self, layer: Layer, label: str) -> Member:
+        first, parts = len(self.layers), []
+        if isinstance(layer, Composite):
+            inner = enumerate(layer.graph.layers)
+            parts = [self._add(part, f"{part._label(i)} in {label}") for i, part in inner]
+        else:
+            self.layers.append(layer)
+            self.labels.append(label)
+        member = Member(layer, label, parts, range(first, len(self.layers)))
+        if layer.name is not None:
+            self._named[layer.name].append(member)
+        return member
+
+    def _refuse_repeated_names(self) -> None:
+        seen: dict[str, int] = {}
+        for index, layer in enumerate(self.graph.layers):
+            if layer.name is not None and seen.setdefault(layer.name, index) != index:
                 raise ValueError(
-                    f"Network: {self.describe(index)} takes (height, width, channels), such as "
-                    f"{(*shape[1:], shape[0])}, but input_shape {shape} is channels-first; "
-                    f"{CHANNELS_FIRST_REMEDY}"
+                    f"Network: the layers {seen[layer.name]} and {index} are both named "
+                    f"{layer.name!r}. Give each a name of its own."
                 )
-            return (*shape, 1) if len(shape) == layer.spatial_axes else shape
-        return shape
 
-    def describe(self, layer: int | None) -> str:
-        if layer is None:
-            return "the target scale"
-        return f"layer {layer} ({type(self.layers[layer]).__name__})"
+    def _call_top_level(self, index: int, inputs: list[int]) -> list[int]:
+        results = self._call(self.members[index], inputs)
+        self.results.append(results[0])
+        return results
 
-    def index(self, operation: str, layer: Any) -> int:
-        """Check a user's layer index, which may count from the end."""
-        count = len(self.layers)
-        return _checks.integer(f"{operation}: the layer's index", layer, -count, count - 1) % count
-
-    def build(self, precision: str, seed: int) -> "_native.core.Network":
-        height, width, channels = (1, 1, *self.shapes[0])[-3:]
-        layers = [layer._build(self.shapes[index]) for index, layer in enumerate(self.layers)]
-        if precision == "bfloat16" and not _native.core.bfloat16:
-            _warn_of_missing_bfloat16()
-        try:
-            return _native.core.Network((height, width, channels), layers, precision, seed)
-        except MemoryError:
-            count = sum(math.prod(tensor.shape) for tensor in self.tensors)
-            raise MemoryError(
-                f"Network: {count:,} weights do not fit in memory. Use smaller layers."
-            ) from None
-
-    def table(self) -> str:
-        """List each layer's output shape and number of weights."""
-        counts = [0] * len(self.layers)
-        trainable = 0
-        for tensor in self.tensors:
-            if tensor.layer is not None:
-                counts[tensor.layer] += math.prod(tensor.shape)
-                trainable += math.prod(tensor.shape) * tensor.trainable
-        rows = [("", "Layer", "Output", "Weights"), ("", "Input", str(self.shapes[0]), "")]
-        for index, layer in enumerate(self.layers):
-            rows.append(
-                (str(index), repr(layer), str(self.shapes[index + 1]), f"{counts[index]:,}")
+    def _call(self, member: Member, inputs: list[int]) -> list[int]:
+        layer, what = member.layer, f"Network: {member.label}"
+        if isinstance(layer, Composite):
+            layer._require_inputs(what, len(inputs))
+            results = layer.graph.walk(
+                inputs, lambda i, values: self._call(member.parts[i], values)
             )
-        total = f"{sum(counts):,} weights, {trainable:,} trainable"
-        return f"{format_table(rows, '><<>')}\n{total}"
+        else:
+            index = member.span.start
+            shape, arrays, attributes = layer._signature(what, [self.shapes[i] for i in inputs])
+            if self._arrays.setdefault(index, arrays) != arrays:
+                first = self.shapes[member.calls[0][0][0]]
+                raise ValueError(
+                    f"{what} is called on the shapes {first} and {self.shapes[inputs[0]]}, which "
+                    "cannot share weights. Use a layer of its own for each."
+                )
+            results = [len(self.shapes)]
+            self.operations.append(Operation(index, tuple(inputs), attributes))
+            self.shapes.append(shape)
+        member.calls.append((inputs, results))
+        return results
 
+    def _output(self, name: str, raw: int, is_scaled: bool) -> Output:
+        if not is_scaled:
+            return Output(name, self.shapes[raw], raw, raw, None)
+        label = f"the target scale of {name!r}" if self.graph.is_keyed else "the target scale"
+        scale = self._add(TargetScale(), label)
+        (value,) = self._call(scale, [raw])
+        return Output(name, self.shapes[raw], value, raw, scale.span.start)
 
-def format_table(rows: Sequence[Sequence[str]], alignments: str) -> str:
-    """Lay out text in columns, each aligned by one character of `alignments`: < or >."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    line = "  ".join(f"{{:{side}{width}}}" for side, width in zip(alignments, widths, strict=True))
-    return "\n".join(line.format(*row).rstrip() for row in rows)
+    def producer(self, value: int) -> Operation | None:
+        """Return the operation that makes a value, or None for an input."""
+        index = value - len(self.graph.inputs)
+        return None if index < 0 else self.operations[index]
 
+    def activation_of(self, value: int) -> str:
+        producer = self.producer(value)
+        return "linear" if producer is None else self.layers[producer.layer].activation_name
 
-@functools.cache
-def _warn_of_missing_bfloat16() -> None:
-    warnings.warn(
-        'precision="bfloat16" needs the AVX-512 BF16 instructions, which are not available here, '
-        "so the network computes in float32.",
-        RuntimeWarning,
-        stacklevel=2,
-    )
+    def positions(self, layers: int | range) -> range:
+        """Return where the arrays of one layer, or of consecutive ones, stand in `tensors`."""
+        span = range(layers, layers + 1) if isinstance(layers, int) else layers
+        return range(self._first_tensors[span.start], self._first_tensors[span.stop])
+
+    def member(self, operation: str, key: Any) -> Member:
+        """Find a layer by a user's index, which may count from the end, or by its name."""
+        if not isinstance(key, str):
+            count = len(self.members)
+            what = f"{operation}: the layer's index"
+            return self.members[_checks.integer(what, key, -count, count - 1)]
+        found = self._named.get(key, [])
+        found = [m for m in self.members if m.layer.name == key] or found
+        if len(found) > 1:
+            raise ValueError(
+                f"{operation}: {key!r} names both {found[0].label} and {found[1].label}. Give each "
+                "a name of its own, or use the name or index of a layer around it."
+            )
+        if not found:
+            names = difflib.get_close_matches(key, self._named, 8, 0)
+            remedy = f"The nearest names are {', '.join(map(repr, names))}."
+            raise ValueError(
+                f"{operation}: no layer is named {key!r}. "
+                f"{remedy if names else 'Give one name=, or pass its index.'}"
+            )
+        return found[0]
+
+    def value_of(self, operation: str, key: Any) -> int:
+        """Return the one value that a layer makes."""
+        member = self.member(operation, key)
+        values = [value for _, results in member.calls for value in results]
+        if len(values) > 1:
+            raise ValueError(
+                f"{operation}: {member.label} makes {len(values)} values, so it is not clear which "
+                'is meant. Pass the one that you want through Activation(None, name="..."), and '
+                "use that name."
+            )
+        return values[0]
+
+    def size(self, positions: Sequence[int]) -> int:
+        return sum(math.prod(self.tensors[position].shape) for position in positions)

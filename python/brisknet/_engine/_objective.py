@@ -1,7 +1,9 @@
-"""A loss on a given network: which output layer and which targets go with it."""
+"""The losses of a network: which output layers and which targets go with each."""
 
+import copy
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from brisknet import metrics
 from brisknet._base import _checks, _native
 from brisknet._base._types import Array
 from brisknet._data import _arrays
-from brisknet._engine._architecture import Architecture
+from brisknet._engine._architecture import Architecture, Output
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Loss, LossLike, Quantile
 
 # A native loss without a parameter needs no entry here.
@@ -33,14 +35,16 @@ def default_loss(activation: str) -> str:
     return _CLASSIFIER_LOSSES.get(activation, "mse")
 
 
-def _ends_in_logits(architecture: Architecture) -> bool:
-    """Whether the output is linear, and not probabilities that were pooled or flattened since."""
-    learning = {tensor.layer for tensor in architecture.tensors if tensor.is_parameter}
-    if architecture.layers[-1].activation_name != "linear":
+def _ends_in_logits(architecture: Architecture, value: int) -> bool:
+    """Whether a value is linear, and not probabilities that were pooled or flattened since."""
+    if architecture.activation_of(value) != "linear":
         return False
-    for index, layer in reversed(list(enumerate(architecture.layers))):
-        if layer.activation_name != "linear" or index in learning:
-            return layer.activation_name not in _CLASSIFIER_LOSSES
+    while (producer := architecture.producer(value)) is not None:
+        activation = architecture.activation_of(value)
+        tensors = [architecture.tensors[i] for i in architecture.positions(producer.layer)]
+        if activation != "linear" or any(tensor.is_parameter for tensor in tensors):
+            return activation not in _CLASSIFIER_LOSSES
+        value = producer.inputs[0]
     return True
 
 
@@ -52,22 +56,27 @@ def _loss_wanted(what: str, fitting: str) -> ValueError:
     )
 
 
-class Objective:
-    """Checks a loss against the last layer, and targets against both.
+class OutputLoss:
+    """Checks one output's loss against its last layer, and targets against both.
 
     Attributes:
-        name, parameters: The loss as the engine knows it.
+        setting: The loss as the user gave it, or the default.
+        name, parameters, weight, value: The loss as the engine knows it.
         function: Set where the loss is written in Python.
+        outputs: The number of values in one example's output.
         reads_logits: Whether a cross-entropy follows a linear output, and so applies the softmax
             or the sigmoid itself.
     """
 
-    def __init__(self, loss: LossLike, architecture: Architecture, scale_targets: bool) -> None:
-        self.outputs = architecture.outputs
-        self.scales_targets = scale_targets
-        self.output_shape = architecture.shapes[-1]
-        self.activation = architecture.layers[-1].activation_name
-        self.function: PythonLoss | None = None
+    def __init__(
+        self, architecture: Architecture, output: Output, loss: LossLike | None, weight: float = 1.0
+    ) -> None:
+        self.output, self.value, self.weight = output, output.raw, weight
+        self.outputs = math.prod(output.shape)
+        self.activation = architecture.activation_of(output.raw)
+        self.setting = loss = default_loss(self.activation) if loss is None else loss
+        self.function: Any = None
+        what = f"Network: output {output.name!r}" if architecture.graph.is_keyed else "Network"
         self.parameters: tuple[float, ...] = ()
         self._is_unstated = isinstance(loss, str) and loss == UNSTATED
         if isinstance(loss, str):
@@ -76,43 +85,43 @@ class Objective:
             self.name, self.parameters = loss.name, loss.parameters
             if len(self.parameters) not in (1, self.outputs):
                 raise ValueError(
-                    f"Network: {loss} has {len(self.parameters)} values, but the last layer has "
+                    f"{what}: {loss} has {len(self.parameters)} values, but the last layer has "
                     f"{self.outputs} outputs. Give one value, or one for each output."
                 )
         elif callable(loss) and not isinstance(loss, type):
-            self.name, self.function = "custom", PythonLoss(loss)
+            self.name, self.function = "custom", loss
         else:
             names = [name for name in _native.core.losses if name != "custom"]
-            self.name = _checks.choice("Network: loss, unless an object or function,", loss, names)
+            self.name = _checks.choice(f"{what}: loss, unless an object or function,", loss, names)
         self.is_classifier = self.name in _CLASSIFIER_LOSSES.values()
-        self.reads_logits = self.is_classifier and _ends_in_logits(architecture)
-        self._check_output_layer()
-        if scale_targets and self.reads_logits:
-            raise ValueError(
-                f"Network: scale_targets is for regression, not for {self.name!r}. Remove it."
-            )
-        if scale_targets and self.activation in _BOUNDED_ACTIVATIONS:
-            raise ValueError(
-                f"Network: scale_targets is for unbounded outputs, but the last activation is "
-                f"{self.activation!r}. Remove one or the other."
-            )
+        self.reads_logits = self.is_classifier and _ends_in_logits(architecture, output.raw)
+        self._check_output_layer(what)
 
-    def _check_output_layer(self) -> None:
+    def __str__(self) -> str:
+        function = self.function
+        name = getattr(function, "__name__", type(function).__name__) if function else self.setting
+        return str(name) if self.weight == 1 else f"{self.weight:g} * {name}"
+
+    @property
+    def names_classes(self) -> bool:
+        return self.is_classifier or self.activation in _CLASSIFIER_LOSSES
+
+    def _check_output_layer(self, what: str) -> None:
         wanted = _OUTPUT_ACTIVATIONS.get(self.name)
         if wanted and self.activation not in wanted and not self.reads_logits:
             raise ValueError(
-                f"Network: the loss {self.name!r} follows a {' or '.join(map(repr, wanted))} "
+                f"{what}: the loss {self.name!r} follows a {' or '.join(map(repr, wanted))} "
                 f"layer, but the last activation is {self.activation!r}. Change the activation, "
                 f"or use loss={default_loss(self.activation)!r}."
             )
-        if self.name == "cross_entropy" and len(self.output_shape) > 1:
+        if self.name == "cross_entropy" and len(self.output.shape) > 1:
             raise ValueError(
-                f"Network: the loss 'cross_entropy' takes a flat output, not {self.output_shape}. "
-                "End with Flatten() or global pooling, then a softmax layer."
+                f"{what}: the loss 'cross_entropy' takes a flat output, not {self.output.shape}. "
+                "Put Flatten() or global pooling before the last layer."
             )
         if self.name == "cross_entropy" and self.outputs == 1:
             raise ValueError(
-                "Network: a softmax over one output is always 1. Use one output for each class, "
+                f"{what}: a softmax over one output is always 1. Use one output for each class, "
                 "or 'sigmoid' with loss='binary_cross_entropy'."
             )
 
@@ -132,23 +141,25 @@ class Objective:
         rows, found = len(y), y.shape[1:]
         if found == (self.outputs,):
             return y
-        fills_flat_output = self.output_shape == (math.prod(found),)  # as an autoencoder's images
-        if fills_flat_output or self.output_shape in (found, (*found, 1)):
+        fills_flat_output = self.output.shape == (math.prod(found),)  # as an autoencoder's images
+        if fills_flat_output or self.output.shape in (found, (*found, 1)):
             return y.reshape(rows, self.outputs)
-        if self.function and not self.scales_targets:  # a scale belongs to one output each
+        if self.function and self.output.scale is None:  # a scale belongs to one output each
             return y if found else y[:, None]
         if found in ((), (1,)) and self.is_classifier:
             return y.reshape(rows)
         if found in ((), (1,)) and len(self.parameters) > 1:
             return np.broadcast_to(y.reshape(rows, 1), (rows, self.outputs))
         remedy = "Give the last layer one unit for each column of y."
-        if found in ((), (1,)):
+        if len(self.output.shape) > 1:
+            remedy = "If y is not one target a pixel, put Flatten() before the first Dense layer."
+        elif found in ((), (1,)):
             if self._is_unstated:
                 raise _loss_wanted(what, "cross_entropy")
             remedy += " For class indices, use 'softmax' with loss='cross_entropy'."
         raise ValueError(
-            f"{what} has shape {y.shape}, but the network's output has {(rows, self.outputs)}. "
-            f"{remedy}"
+            f"{what} has shape {y.shape}, but the network's output has "
+            f"{(rows, *self.output.shape)}. {remedy}"
         )
 
     def check_values(self, what: str, y: Array) -> None:
@@ -189,23 +200,109 @@ class Objective:
             )
 
 
+def _losses_by_output(architecture: Architecture, loss: Any) -> list[LossLike | None]:
+    names = [output.name for output in architecture.outputs]
+    if isinstance(loss, Mapping):
+        return _checks.by_name("Network: loss", loss, names, required=False)
+    return [loss] * len(names)
+
+
+def scalable_outputs(architecture: Architecture, loss: Any) -> list[str]:
+    """Return the names of the outputs that `scale_targets` applies to."""
+    pairs = zip(architecture.outputs, _losses_by_output(architecture, loss), strict=True)
+    losses = [OutputLoss(architecture, output, own) for output, own in pairs]
+    unbounded = [loss for loss in losses if loss.activation not in _BOUNDED_ACTIVATIONS]
+    if names := [loss.output.name for loss in unbounded if not loss.is_classifier]:
+        return names
+    if unbounded:
+        raise ValueError(
+            f"Network: scale_targets is for regression, not for {unbounded[0].name!r}. Remove it."
+        )
+    raise ValueError(
+        f"Network: scale_targets is for unbounded outputs, but the last activation is "
+        f"{losses[0].activation!r}. Remove one or the other."
+    )
+
+
+class Objective:
+    """The weighted sum of each output's loss, plus l2 / 2 * sum(W**2).
+
+    Attributes:
+        scales: For each loss whose targets are scaled, the layer that holds the scale.
+        in_python: The losses that are Python functions.
+        shown_share: The part of the losses that training reports.
+    """
+
+    def __init__(
+        self,
+        losses: Sequence[OutputLoss],
+        l2: float,
+        *,
+        is_keyed: bool = False,
+        per_weight: bool = False,
+        shown_share: float = 1.0,
+    ) -> None:
+        """With `per_weight`, both terms are divided by the batch's total weight, not its rows."""
+        self.losses, self.l2, self.is_keyed, self.shown_share = losses, l2, is_keyed, shown_share
+        self.output_size = sum(loss.outputs for loss in losses)
+        self.in_python = [index for index, loss in enumerate(losses) if loss.function is not None]
+        self.scales = {
+            index: loss.output.scale
+            for index, loss in enumerate(losses)
+            if loss.output.scale is not None and loss.value == loss.output.raw
+        }
+        described = [(loss.name, loss.parameters, loss.weight, loss.value) for loss in losses]
+        self.native = _native.core.Objective(described, l2, per_weight)
+
+    @classmethod
+    def of(
+        cls, architecture: Architecture, loss: Any, weights: Mapping[str, float] | None, l2: float
+    ) -> Self:
+        outputs = architecture.outputs
+        names = [output.name for output in outputs]
+        factors = _checks.by_name("Network: loss_weights", weights or {}, names, required=False)
+        if all(factor == 0 for factor in factors):
+            raise ValueError("Network: every one of loss_weights is 0. Make at least one positive.")
+        given = zip(outputs, _losses_by_output(architecture, loss), factors, strict=True)
+        losses = [OutputLoss(architecture, o, f, 1.0 if w is None else w) for o, f, w in given]
+        return cls(losses, l2, is_keyed=architecture.graph.is_keyed)
+
+    def key(self, index: int, name: str) -> str:
+        """Return the key under which one output's loss or metric is reported."""
+        return name if len(self.losses) == 1 else f"{self.losses[index].output.name}_{name}"
+
+    def in_users_units(self) -> "Objective":
+        """Return the same losses, between what `predict` gives and the targets as they are."""
+        losses = list(map(copy.copy, self.losses))
+        for loss in [losses[index] for index in self.scales]:
+            loss.value = loss.output.value
+            if loss.name == "poisson":  # the engine's starts from before the activation
+                loss.name, loss.function = "custom", _poisson
+        return Objective(losses, self.l2)
+
+
+def _poisson(
+    means: Array, counts: Array, sample_weight: Array | None = None
+) -> tuple[float, Array]:
+    """The half deviance, up to a term that does not depend on the means."""
+    weights = np.ones(len(means)) if sample_weight is None else sample_weight
+    shares = weights.reshape(-1, *[1] * (means.ndim - 1)) / means.size
+    means = np.maximum(means, np.finfo(means.dtype).tiny)
+    return float(np.sum(shares * (means - counts * np.log(means)))), shares * (1 - counts / means)
+
+
 class PythonLoss:
-    """Adapts a user's function to the engine, which calls it with a batch's outputs and rows."""
+    """A user's function with its targets. The engine calls it with a batch's outputs and rows."""
 
-    def __init__(self, function: Any) -> None:
-        self.function = function
-        self.targets: Array = np.empty(0)
-        self.weights: Array | None = None
+    def __init__(self, loss: OutputLoss, targets: Array, weights: Array | None) -> None:
+        self._function, self._shape, self._weights = loss.function, loss.output.shape, weights
+        is_like_output = targets.shape[1:] == (loss.outputs,)
+        self._targets = targets.reshape(-1, *self._shape) if is_like_output else targets
 
-    def __call__(self, outputs: Array, rows: Array) -> tuple[float, Array]:
-        return self.apply(outputs, self.targets, self.weights, rows)
-
-    def apply(
-        self, outputs: Array, targets: Array, weights: Array | None, rows: Array | slice
-    ) -> tuple[float, Array]:
-        targets = targets[rows].astype(outputs.dtype)
+    def __call__(self, outputs: Array, rows: Array | slice) -> tuple[float, Array]:
+        outputs, weights = outputs.reshape(-1, *self._shape), self._weights
         options = {} if weights is None else {"sample_weight": weights[rows]}
-        result = self.function(outputs, targets, **options)
+        result = self._function(outputs, self._targets[rows].astype(outputs.dtype), **options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2 and np.ndim(result[0]) == 0):
             raise TypeError(
                 "loss: the function must return a pair: the batch's mean loss as one number, and "
@@ -218,4 +315,4 @@ class PythonLoss:
                 f"shape {outputs.shape}. They must be equal."
             )
         gradient = _arrays.cast(gradient.reshape(outputs.shape), outputs.dtype)
-        return float(result[0]), np.ascontiguousarray(gradient)
+        return float(result[0]), np.require(gradient, None, ["C", "A"])

@@ -1,15 +1,20 @@
 """A network as plain data. It holds no native object, so it moves between processes and CPUs."""
 
+import copy
 import os
-from dataclasses import replace
+from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
 from brisknet import optimizers
 from brisknet._base import _checks
-from brisknet._base._types import Array, Shape
-from brisknet._engine._architecture import check_input_shape, check_layers
-from brisknet._engine._objective import default_loss
-from brisknet.layers._base import Layer, TrainableLayer
+from brisknet._base._types import Array
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._engine import Snapshot
+from brisknet._engine._objective import scalable_outputs
+from brisknet._engine._reading import FeatureNames
+from brisknet._engine._weights import without_weights
+from brisknet.layers._base import check_name
+from brisknet.layers._graph import Graph
 from brisknet.losses import LossLike
 from brisknet.optimizers import Optimizer
 
@@ -37,35 +42,54 @@ class Unsaved(_checks.Settings):
 
 
 class Config(_checks.Settings):
-    """The arguments of `Network`, with the defaults filled in and no starting weights."""
+    """The arguments of `Network`, checked, and without starting weights.
 
-    layers: tuple[Layer, ...]
-    input_shape: Shape
-    loss: LossLike
+    `loss` is one for all outputs, or a dict with some by name. None leaves it to the activation.
+    """
+
+    graph: Graph
+    loss: LossLike | Mapping[str, LossLike] | None
+    loss_weights: Mapping[str, float] | None
     optimizer: Optimizer
     l2: float
     precision: str
     seed: int
     scale_targets: bool
+    name: str | None
 
     def __post_init__(self) -> None:
-        layers = tuple(map(_without_weights, check_layers(self.layers)))
         seed = int.from_bytes(os.urandom(4)) if self.seed is None else self.seed
+        weights = self.loss_weights
+        if weights is not None:
+            if not isinstance(weights, Mapping):
+                raise TypeError(f"Network: loss_weights must be a dict by output, not {weights!r}.")
+            weights = {
+                name: _checks.real(f"Network: loss_weights[{name!r}]", weight, at_least=0)
+                for name, weight in weights.items()
+            }
         vars(self).update(
-            layers=layers,
-            input_shape=check_input_shape(self.input_shape),
-            loss=default_loss(layers[-1].activation_name) if self.loss is None else self.loss,
+            graph=without_weights(self.graph),
+            loss=dict(self.loss) if isinstance(self.loss, Mapping) else self.loss,
+            loss_weights=weights,
             optimizer=optimizers.resolve(self.optimizer),
             l2=_checks.real("Network: l2", self.l2, at_least=0),
             precision=_checks.choice("Network: precision", self.precision, PRECISIONS),
             seed=_checks.integer("Network: seed", seed, 0, 2**64 - 1),
             scale_targets=_checks.flag("Network: scale_targets", self.scale_targets),
+            name=check_name("Network: name", self.name),
         )
 
+    def architecture(self) -> Architecture:
+        plain = Architecture(self.graph)
+        if not self.scale_targets:
+            return plain
+        return Architecture(self.graph, scalable_outputs(plain, self.loss))
 
-def _without_weights(layer: Layer) -> Layer:
-    given = isinstance(layer, TrainableLayer) and layer.weights is not None
-    return replace(layer, weights=None) if given else layer  # type: ignore[call-arg]
+    def with_optimizer(self, optimizer: Optimizer) -> "Config":
+        """As `dataclasses.replace`, without going through all the layers again."""
+        config = copy.copy(self)
+        vars(config).update(optimizer=optimizer)
+        return config
 
 
 class Bookmark(NamedTuple):
@@ -87,20 +111,13 @@ class State(NamedTuple):
     """Everything that the next prediction or training step depends on."""
 
     config: Config
-    # "weights" as `get_weights` lists them. Once the optimizer has taken a step, also its
-    # "first_moment" and "second_moment", in the same shapes but without the target scale.
-    arrays: dict[str, list[Array]]
-    counters: dict[str, int]  # "steps", "epochs", "optimizer_steps" and "epoch_steps"
+    snapshot: Snapshot
     scaling_fitted: bool
-    feature_names: tuple[str, ...] | None  # of the data frame last trained on
+    feature_names: FeatureNames
     # The optimizer's steps, first and end, of the last fit under a schedule that spans its fit.
     schedule_span: tuple[int, int] = (0, 0)
     bookmark: Bookmark | None = None
 
     def without_optimizer_state(self) -> "State":
-        return self._replace(
-            arrays={"weights": self.arrays["weights"]},
-            counters=self.counters | {"optimizer_steps": 0},
-            schedule_span=(0, 0),
-            bookmark=None,
-        )
+        snapshot = self.snapshot.without_optimizer_state()
+        return self._replace(snapshot=snapshot, schedule_span=(0, 0), bookmark=None)

@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import Any
 
-from brisknet._engine._model import DivergenceError, Feed, Model
+from brisknet._base import _native
+from brisknet._engine._engine import Engine, Feed
+from brisknet._engine._errors import DivergenceError
+from brisknet._engine._objective import Objective
 
 
 class EpochLoop:
@@ -18,7 +22,9 @@ class EpochLoop:
         deadline: The `time.perf_counter()` after which no further step is begun.
     """
 
-    model: Model
+    engine: Engine
+    objective: Objective
+    rule: "_native.core.Optimizer"
     batch_size: int
     shuffle = False
     parts = 1
@@ -44,30 +50,29 @@ class EpochLoop:
 
         The first epoch leaves out `parts_done` parts, and `steps_done` steps of the next one.
         """
-        model, batch_size = self.model, self.batch_size
+        engine, batch_size = self.engine, self.batch_size
+        train = partial(engine.train, self.objective, self.rule)
         for epoch in range(epochs):
             total, seen, rate, is_whole = 0.0, 0, 0.0, True
             feeds = islice(self.feeds(), parts_done, None) if parts_done else self.feeds()
             for feed in feeds:
                 size = feed.examples.size
-                left = max(size - steps_done * batch_size, 0)
+                left = size - steps_done * batch_size
                 rates = self.rates(-(-left // batch_size))
                 seconds = max(self.deadline - perf_counter(), 0.0)
                 try:
-                    loss, rows = model.train(
+                    loss, rows = train(
                         feed, min(batch_size, size), rates, self.shuffle, seconds, steps_done > 0
                     )
-                except model.core.DivergenceError:
+                except engine.core.DivergenceError:
                     raise self.divergence(f"in epoch {epoch + 1}") from None
                 parts_done, steps_done = parts_done + 1, 0
-                if rows:
-                    total, seen = total + loss * rows, seen + rows
-                    rate = rates if type(rates) is float else float(rates[(rows - 1) // batch_size])
+                total, seen = total + loss * rows, seen + rows
+                rate = rates if type(rates) is float else float(rates[(rows - 1) // batch_size])
                 if rows < left or (not seconds and parts_done < self.parts):
                     is_whole = False
                     break
             parts_done = 0
-            # An epoch that was interrupted just after its last step has no rows left to report.
-            if seen and not self.end_epoch(total / seen, seen, rate, is_whole):
+            if not self.end_epoch(total / seen, seen, rate, is_whole):
                 return False
         return True

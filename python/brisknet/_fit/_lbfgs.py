@@ -12,18 +12,21 @@ import threadpoolctl
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._data import _arrays
-from brisknet._engine._model import DivergenceError, Feed, Model
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._engine import Engine, Feed
+from brisknet._engine._errors import DivergenceError
+from brisknet._engine._objective import Objective
 from brisknet.optimizers import LBFGS
 
 
-def check_usable(model: Model, is_chunked: bool) -> None:
+def check_usable(architecture: Architecture, is_chunked: bool) -> None:
     if is_chunked:
         raise ValueError("fit: LBFGS takes all rows at once. Pass X and y, or use Adam for chunks.")
-    for index, layer in enumerate(model.config.layers):
+    for layer, label in zip(architecture.layers, architecture.labels, strict=True):
         if layer.is_random:
             raise ValueError(
                 f"fit: LBFGS needs the same loss at each try, but "
-                f"{model.architecture.describe(index)} is random. Remove it, or use Adam."
+                f"{label} is random. Remove it, or use Adam."
             )
     try:
         import scipy.optimize  # noqa: F401
@@ -34,10 +37,10 @@ def check_usable(model: Model, is_chunked: bool) -> None:
 class _Problem:
     """The loss as a function of one vector that holds the trainable parameters."""
 
-    def __init__(self, model: Model, feed: Feed) -> None:
-        self.model, self.feed = model, feed
-        self.positions = [i for i, t in enumerate(model.architecture.tensors) if t.trainable]
-        self.weights = model.get_weights()
+    def __init__(self, engine: Engine, objective: Objective, feed: Feed) -> None:
+        self.engine, self.objective, self.feed = engine, objective, feed
+        self.positions = [i for i, t in enumerate(engine.architecture.tensors) if t.trainable]
+        self.weights = engine.get_weights()
         self.accepted = self._pack(self.weights)
         self.loss = math.nan  # at `accepted`
 
@@ -45,16 +48,16 @@ class _Problem:
         return np.concatenate([arrays[i].ravel() for i in self.positions], dtype=np.float64)
 
     def move_to(self, point: Array) -> None:
-        point, start = _arrays.cast(point, self.model.dtype), 0
+        point, start = _arrays.cast(point, self.engine.dtype), 0
         for position in self.positions:
             old = self.weights[position]
             self.weights[position] = point[start : start + old.size].reshape(old.shape)
             start += old.size
-        self.model.put_weights(self.weights)
+        self.engine.put_weights(self.weights)
 
     def __call__(self, point: Array) -> tuple[float, Array]:
         self.move_to(point)
-        loss, gradients = self.model.gradients(self.feed)
+        loss, gradients = self.engine.gradients(self.objective, self.feed)
         gradient = self._pack(gradients)
         if math.isfinite(loss) and np.isfinite(gradient).all():
             self.loss = loss if math.isnan(self.loss) else self.loss
@@ -113,7 +116,8 @@ class Outcome(NamedTuple):
 
 
 def minimize(
-    model: Model,
+    engine: Engine,
+    objective: Objective,
     feed: Feed,
     settings: LBFGS,
     iterations: int,
@@ -123,7 +127,7 @@ def minimize(
     """Iterate until a tolerance or limit is reached, or `report(loss)` returns False."""
     from scipy import optimize
 
-    problem = _Problem(model, feed)
+    problem = _Problem(engine, objective, feed)
     reported = 0
 
     def on_iteration(intermediate_result: Any) -> None:
@@ -133,7 +137,7 @@ def minimize(
         reported += 1
         goes_on = report(float(problem.loss))
         if len(problem.positions) < len(problem.weights):  # a callback may have set the others
-            problem.weights = model.get_weights()
+            problem.weights = engine.get_weights()
         if not goes_on:
             raise StopIteration
 

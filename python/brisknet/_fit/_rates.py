@@ -16,7 +16,7 @@ _NEGLIGIBLE = 1e-4
 
 def scheduled(operation: str, rate: Any, first: int, count: int) -> Array:
     if isinstance(rate, Schedule):
-        return np.asarray(rate(np.arange(first, first + count)))
+        return np.ascontiguousarray(rate(np.arange(first, first + count)), np.float64)
     rates = list(map(rate, range(first, first + count)))
     for step, value in enumerate(rates, first):
         # A step may take less time than the full check, so plain floats pass on sight.
@@ -40,7 +40,7 @@ class Rates:
     """The rates of one fit of `steps` steps. A callback may assign another rate meanwhile."""
 
     def __init__(self, model: Model, steps: int) -> None:
-        self._model, self._first = model, model.optimizer_steps
+        self._model, self._first = model, model.engine.counters.optimizer_steps
         self._end = self._first + steps
         self._spanned: tuple[Any, Any] = (None, None)  # a schedule, and it with this fit's length
 
@@ -50,7 +50,7 @@ class Rates:
         rate = model.learning_rate
         if type(rate) is float:
             return rate
-        first = model.optimizer_steps
+        first = model.engine.counters.optimizer_steps
         if isinstance(rate, FiniteSchedule) and rate.steps is None:
             start, planned_end = model.schedule_span
             if self._end != planned_end:  # else this fit finishes an interrupted one's curve

@@ -35,7 +35,8 @@ def find_start(
     # Chunks may come in another order on each pass, so only their totals identify them.
     layout = (parts, sum(data.sizes), batch_size, shuffle, data.is_chunked or data.fingerprint)
     batches = zlib.crc32(repr(layout).encode())
-    old, finished, steps_done = model.bookmark, model.epochs, model.epoch_steps
+    old, counters = model.bookmark, model.engine.counters
+    finished, steps_done = counters.epochs, counters.epoch_steps
     if old is not None and old.batches == batches and finished >= old.first_epoch:
         parts_done = (finished - old.first_epoch) % parts
         first = finished - parts_done
@@ -57,8 +58,8 @@ def place_bookmark(model: Model, bookmark: Bookmark) -> None:
     # EarlyStopping ended the interrupted fit on its best weights. Training goes on from the last
     # ones, unless the user has set others since.
     if (last := bookmark.weights.get("last")) is not None:
-        present = model.get_weights()
+        present = model.engine.get_weights()
         if any(all(map(np.array_equal, kept, present)) for kept in bookmark.weights.values()):
-            model.put_weights(last)
+            model.engine.put_weights(last)
         del bookmark.weights["last"]
     model.bookmark = bookmark

@@ -1,16 +1,18 @@
 """Measures the means and deviations of `Standardize` layers and of scaled targets."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
 from brisknet._base._types import Array
 from brisknet._data._examples import Examples
+from brisknet._engine import _weights
+from brisknet._engine._architecture import Architecture
 from brisknet._engine._model import Model
 from brisknet._fit._moments import Moments
-from brisknet.layers import BatchNorm, Flatten, Standardize
+from brisknet.layers import BatchNorm, Flatten, Reshape, Standardize
 
 # Values per block: 1 MB in float64, so that data beyond memory needs next to none.
 _BLOCK = 2**17
@@ -18,45 +20,59 @@ _BLOCK = 2**17
 _TARGET_STEPS = 4
 
 
-def _blocks(parts: Iterable[Examples], width: int) -> Iterator[tuple[Examples, Array, Array]]:
+def _blocks(
+    parts: Iterable[Examples], width: int, weights_of: Callable[[Examples], Array | None]
+) -> Iterator[tuple[Examples, Array, Array]]:
     """Yield a few row numbers at a time with their weights, leaving out rows that weigh nothing."""
     step = max(_BLOCK // width, 1)
     for part in parts:
+        all_weights = weights_of(part)
         for start in range(0, part.size, step):
             rows = np.arange(start, min(start + step, part.size))
             rows = rows if part.rows is None else part.rows[rows]
-            weights = np.ones(len(rows)) if part.weights is None else part.weights[rows]
+            weights = np.ones(len(rows)) if all_weights is None else all_weights[rows]
             if weights.any():
                 yield part, rows[weights > 0], weights[weights > 0]
 
 
-def _reads_input(model: Model, layer: int) -> bool:
-    return all(isinstance(earlier, Flatten) for earlier in model.config.layers[:layer])
+def _source(architecture: Architecture, value: int) -> int | None:
+    """Return the input that a value is, apart from its shape. The engine centres those exactly."""
+    while (producer := architecture.producer(value)) is not None:
+        if not isinstance(architecture.layers[producer.layer], (Flatten, Reshape)):
+            return None
+        value = producer.inputs[0]
+    return value
 
 
-def _measure(
+def _measure_values(
     model: Model,
     parts: Iterable[Examples],
     is_weighted: bool,
-    layer: int | None,
+    values: Sequence[int],
     blocks: int | None = None,
 ) -> Moments:
-    """Measure a layer's input, or for None the targets, on all rows or the first `blocks`."""
+    """Measure the channels of some values together, on all rows or the first `blocks`."""
     architecture = model.architecture
-    if layer is None:
-        width = columns = architecture.outputs
-    else:
-        columns = architecture.shapes[layer][-1]
-        width = max(math.prod(architecture.shapes[i]) for i in (0, layer))
-    moments = Moments(columns, is_weighted)
-    for part, rows, weights in islice(_blocks(parts, width), blocks):
-        if layer is None:
-            block = part.targets[rows]
-        elif _reads_input(model, layer):
-            block = part.inputs[rows]
-        else:
-            block = model.predict(part.inputs[rows], layer - 1)
-        moments.add(block, weights)
+    inputs = range(len(architecture.graph.inputs))
+    width = max(math.prod(architecture.shapes[value]) for value in (*inputs, *values))
+    moments = Moments(architecture.shapes[values[0]][-1], is_weighted)
+    for part, rows, weights in islice(_blocks(parts, width, Examples.row_weights), blocks):
+        for value in values:
+            if (source := _source(architecture, value)) is not None:
+                block = part.inputs[source][rows]
+            else:
+                (block,) = model.engine.predict([x[rows] for x in part.inputs], [(value, True)])
+            moments.add(block, weights)
+    return moments
+
+
+def _measure_targets(
+    model: Model, parts: Iterable[Examples], is_weighted: bool, index: int
+) -> Moments:
+    width = model.objective.losses[index].outputs
+    moments = Moments(width, is_weighted)
+    for part, rows, weights in _blocks(parts, width, lambda part: part.weights[index]):
+        moments.add(part.targets[index][rows], weights)
     return moments
 
 
@@ -67,43 +83,72 @@ def _describe(moments: Moments, column: int) -> str:
     )
 
 
+def _normalised_late(architecture: Architecture, index: int) -> int | None:
+    """Find the value as which an input meets its first layer, if a later layer normalises it."""
+    reached, entry = {index}, None
+    for value, (layer, inputs, _) in enumerate(
+        architecture.operations, len(architecture.graph.inputs)
+    ):
+        for source in reached.intersection(inputs):
+            kind, is_raw = architecture.layers[layer], _source(architecture, source) == index
+            if isinstance(kind, Standardize) and is_raw:
+                continue
+            if entry is None and is_raw and not isinstance(kind, (Flatten, Reshape)):
+                entry = source
+            if isinstance(kind, (Standardize, BatchNorm)):
+                return entry
+            reached.add(value)
+    return None
+
+
 def _refuse_lost_inputs(operation: str, model: Model, parts: Iterable[Examples]) -> None:
     """A layer that normalises suggests raw numbers, but cannot undo an earlier rounding of them."""
-    layers = model.config.layers
-    first = next((i for i, x in enumerate(layers) if isinstance(x, (Standardize, BatchNorm))), None)
-    if first is None or (isinstance(layers[first], Standardize) and _reads_input(model, first)):
-        return
-    inputs = next(iter(parts)).inputs
-    if not isinstance(inputs, np.ndarray) or np.can_cast(inputs.dtype, model.dtype):
-        return
-    entry = next(i for i, layer in enumerate(layers) if not isinstance(layer, Flatten))
-    for blocks in (1, None):  # the first block clears most data, at next to no cost
-        moments = _measure(model, parts, False, entry, blocks)
-        if (column := moments.first_lost_column(1)) is None:
-            return
-    raise ValueError(
-        f"{operation}: X {_describe(moments, column or 0)}. Make Standardize() the first layer, "
-        'subtract an offset from the column, or use precision="float64".'
-    )
+    ports = model.architecture.graph.inputs
+    for index, port in enumerate(ports):
+        if (entry := _normalised_late(model.architecture, index)) is None:
+            continue
+        rows = next(iter(parts)).inputs[index]
+        if not isinstance(rows, np.ndarray) or np.can_cast(rows.dtype, model.engine.dtype):
+            continue
+        # The first block clears most data, at next to no cost.
+        if _measure_values(model, parts, False, [entry], 1).first_lost_column(1) is None:
+            continue
+        moments = _measure_values(model, parts, False, [entry])
+        if (column := moments.first_lost_column(1)) is not None:
+            what = "X" if len(ports) == 1 else f"X[{port.name!r}]"
+            raise ValueError(
+                f"{operation}: {what} {_describe(moments, column)}. Make Standardize() the first "
+                'layer, subtract an offset from the column, or use precision="float64".'
+            )
 
 
-def _is_unset(model: Model, layer: int | None) -> bool:
-    weights = model.get_weights()
-    mean, deviation = (weights[position] for position in model.positions_of(layer))
+def _is_unset(model: Model, layer: int) -> bool:
+    mean, deviation = model.engine.layer_weights(layer)
     return not mean.any() and bool((deviation == 1).all())
+
+
+def _standardized_values(architecture: Architecture) -> dict[int, list[int]]:
+    """Return what each `Standardize` layer is called on."""
+    values: dict[int, list[int]] = {}
+    for layer, inputs, _ in architecture.operations:
+        if isinstance(architecture.layers[layer], Standardize):
+            values.setdefault(layer, []).append(inputs[0])
+    return values
 
 
 def refuse_one_row(operation: str, model: Model, examples: Examples) -> None:
     """One row shows no spread, so a scale measured on it would leave the data raw for good."""
-    rows = examples.size if examples.weights is None else np.count_nonzero(examples.weights)
-    scales = [t.layer for t in model.architecture.tensors if t.name == "deviation"]
-    for layer in scales if rows == 1 else ():
-        # One image or signal has many values in each channel.
-        is_flat = layer is None or len(model.architecture.shapes[layer]) == 1
-        if is_flat and _is_unset(model, layer):
+    weights, architecture = examples.row_weights(), model.architecture
+    if (examples.size if weights is None else np.count_nonzero(weights)) > 1:
+        return
+    # One image or signal has many values in each channel.
+    standardized = _standardized_values(architecture).items()
+    flat = [layer for layer, values in standardized if len(architecture.shapes[values[0]]) == 1]
+    for layer in (*flat, *model.objective.scales.values()):
+        if _is_unset(model, layer):
             raise ValueError(
-                f"{operation}: {model.architecture.describe(layer)} is measured on the first "
-                "batch, and one row has no spread. Begin with fit, or with a larger batch."
+                f"{operation}: {architecture.labels[layer]} is measured on the first batch, and "
+                "one row has no spread. Begin with fit, or with a larger batch."
             )
 
 
@@ -111,21 +156,35 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
     """Measure, once in a network's life, each scale that the user has not set."""
     if model.scaling_fitted:
         return
-    is_narrow, smallest = model.dtype == np.float32, float(np.finfo(model.dtype).tiny)
-    if is_narrow:
+    architecture, dtype = model.architecture, model.engine.dtype
+
+    def checked(layer: int, moments: Moments, centre: bool) -> dict[int, Array]:
+        arrays = moments.scale(centre, float(np.finfo(dtype).tiny))
+        positions = architecture.positions(layer)
+        return _weights.check_arrays(operation, architecture, positions, arrays, dtype)
+
+    if dtype == np.float32:
         _refuse_lost_inputs(operation, model, parts)
-    if model.target_scale and _is_unset(model, None):
-        moments = _measure(model, parts, is_weighted, None)
-        if is_narrow and (column := moments.first_lost_column(_TARGET_STEPS)) is not None:
+    target_scales: dict[int, Array] = {}
+    for index, layer in model.objective.scales.items():
+        if not _is_unset(model, layer):
+            continue
+        loss, moments = (
+            model.objective.losses[index],
+            _measure_targets(model, parts, is_weighted, index),
+        )
+        if dtype == np.float32 and (column := moments.first_lost_column(_TARGET_STEPS)) is not None:
+            what = f"y[{loss.output.name!r}]" if model.objective.is_keyed else "y"
             raise ValueError(
-                f"{operation}: y {_describe(moments, column)} in a prediction. Subtract an offset "
-                'from y, or use precision="float64".'
+                f"{operation}: {what} {_describe(moments, column)} in a prediction. Subtract an "
+                'offset from y, or use precision="float64".'
             )
         # An output such as ReLU is there to keep predictions positive, which a shift would undo.
-        centre = model.objective.activation == "linear"
-        model.set_layer_weights(operation, None, moments.scale(centre, smallest))
-    for index, layer in enumerate(model.config.layers):
-        if isinstance(layer, Standardize) and _is_unset(model, index):
-            moments = _measure(model, parts, is_weighted, index)
-            model.set_layer_weights(operation, index, moments.scale(True, smallest))
+        target_scales |= checked(layer, moments, loss.activation == "linear")
+    if target_scales:
+        model.engine.put_weights(target_scales)
+    for layer, values in _standardized_values(architecture).items():
+        if _is_unset(model, layer):
+            moments = _measure_values(model, parts, is_weighted, values)
+            model.engine.put_weights(checked(layer, moments, True))
     model.scaling_fitted = True

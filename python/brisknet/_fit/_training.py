@@ -11,8 +11,11 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Data
-from brisknet._data import _arrays, _tally
-from brisknet._engine._model import DivergenceError, Feed, Model
+from brisknet._data import _tally
+from brisknet._engine import _scoring
+from brisknet._engine._engine import Feed
+from brisknet._engine._errors import DivergenceError
+from brisknet._engine._model import Model
 from brisknet._fit import _lbfgs, _rates, _resuming
 from brisknet._fit._epochs import EpochLoop
 from brisknet._fit._progress import Progress
@@ -29,17 +32,6 @@ def check_epochs(model: Model, epochs: int | None) -> int:
     return _checks.integer("fit: epochs", epochs, 1, 2**63 - 1)
 
 
-def choose_metrics(
-    operation: str, model: Model, given: MetricsLike, is_weighted: bool
-) -> dict[str, Metric]:
-    """Return a classifier's accuracy, and the metrics that the user has given."""
-    chosen = metrics.resolve(operation, given)
-    for name, metric in chosen.items() if is_weighted else ():
-        what = f"{operation}: the rows are weighted, but the metric {name!r}"
-        _checks.takes_sample_weight(what, metric)
-    return {"accuracy": metrics.accuracy, **chosen} if model.objective.is_classifier else chosen
-
-
 def _require_trainable(operation: str, model: Model) -> None:
     if not any(tensor.trainable for tensor in model.architecture.tensors):
         raise ValueError(
@@ -52,19 +44,22 @@ def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float
     if rates is None:
         raise ValueError("train_on_batch: LBFGS takes no single steps. Use fit, or Adam.")
     _require_trainable("train_on_batch", model)
-    examples = model.batch("train_on_batch", X, y, sample_weight)
+    engine, reader = model.engine, model.reader
+    examples = reader.batch("train_on_batch", X, y, sample_weight)
     if callable(rates):
-        step = model.optimizer_steps
+        step = engine.counters.optimizer_steps
         _rates.refuse_ended("train_on_batch", rates, step)
         rates = _rates.scheduled("train_on_batch", rates, step, 1)
     if not model.scaling_fitted:
         refuse_one_row("train_on_batch", model, examples)
         fit_scaling("train_on_batch", model, [examples], sample_weight is not None)
     model.bookmark = None
-    model.feature_names = _arrays.column_names(X) or model.feature_names
+    if type(X) is not np.ndarray:
+        reader.feature_names = reader.column_names(X, reader.feature_names)
+    feed = engine.feed(model.objective, examples)
     try:
-        return model.train(model.feed(examples), examples.size, rates, False)[0]
-    except model.core.DivergenceError:
+        return engine.train(model.objective, model.rule, feed, examples.size, rates)[0]
+    except engine.core.DivergenceError:
         raise DivergenceError.during("train_on_batch", "in this step") from None
 
 
@@ -99,6 +94,7 @@ class Trainer(EpochLoop):
         progress: bool | None,
     ) -> None:
         self.model, self.data = data.model, data
+        self.engine, self.objective = self.model.engine, self.model.objective
         _require_trainable("fit", self.model)
         self.batch_size = 2**63 - 1
         if batch_size is not None:
@@ -116,49 +112,55 @@ class Trainer(EpochLoop):
 
         self.history = History(loss=[])
         if isinstance(self.model.config.optimizer, LBFGS):
-            _lbfgs.check_usable(self.model, data.is_chunked)
+            _lbfgs.check_usable(self.model.architecture, data.is_chunked)
         else:
+            self.rule = self.model.rule
             self.history["learning_rate"] = []
+        self.scored = [name for own in self.metrics for name in own]
         if data.validation is None:
-            self.history.update({name: [] for name in self.metrics})
+            self.history.update({name: [] for name in self.scored})
         else:
-            self.history.update({f"val_{name}": [] for name in ("loss", *self.metrics)})
+            losses = [self.objective.key(i, "loss") for i in range(len(self.objective.losses))]
+            self.history.update({f"val_{name}": [] for name in ("loss", *losses, *self.scored)})
         self.parts = len(data.sizes)
         self.start = _resuming.find_start(self.model, data, epochs, self.batch_size, self.shuffle)
         if not self.start.finishes_earlier:
-            _rates.refuse_ended("fit", self.model.learning_rate, self.model.optimizer_steps)
+            _rates.refuse_ended(
+                "fit", self.model.learning_rate, self.engine.counters.optimizer_steps
+            )
         self.state = Run(network, epochs, self.history, self.start.bookmark, data.fingerprint_of)
 
-    def _choose_metrics(self, given: MetricsLike) -> dict[str, Metric]:
-        validation = self.data.validation
-        is_weighted = (
-            self.data.is_weighted if validation is None else validation.weights is not None
-        )
-        chosen = choose_metrics("fit", self.model, given, is_weighted)
-        if validation is None and not given:
-            chosen = {}  # scoring the training rows costs a pass of its own, so only on request
-        for callback in self.callbacks:
-            if isinstance(callback, Monitor):
-                name = callback.monitor.removeprefix("val_")
-                if name in metrics.BY_NAME and (name == callback.monitor) == (validation is None):
-                    chosen.setdefault(name, metrics.BY_NAME[name])
-        if chosen and validation is None and self.data.is_chunked:
+    def _choose_metrics(self, given: MetricsLike) -> _scoring.Chosen:
+        objective, validation = self.objective, self.data.validation
+        is_weighted = self.data.is_weighted if validation is None else validation.is_weighted
+        chosen: _scoring.Chosen = [{} for _ in objective.losses]
+        if given or validation is not None:  # scoring the training rows costs a pass of its own
+            chosen = _scoring.choose_metrics("fit", objective, given, is_weighted)
+        watched = {callback.monitor for callback in self.callbacks if isinstance(callback, Monitor)}
+        for index, own in enumerate(chosen if watched else ()):
+            for name, metric in metrics.BY_NAME.items():
+                key = objective.key(index, name)
+                if (key if validation is None else f"val_{key}") in watched:
+                    own.setdefault(key, metric)
+        if any(chosen) and validation is None and self.data.is_chunked:
             raise ValueError("fit: with chunks, metrics need validation_data.")
-        self._check_targets(chosen)
+        for index, own in enumerate(chosen):
+            if own:
+                self._check_targets(index, own)
         return chosen
 
-    def _check_targets(self, chosen: dict[str, Metric]) -> None:
+    def _check_targets(self, index: int, chosen: dict[str, Metric]) -> None:
         """Let built-in metrics refuse their targets now, and not after an epoch of training."""
-        objective, validation = self.model.objective, self.data.validation
+        loss, validation = self.objective.losses[index], self.data.validation
         # Each try costs a pass over the targets, so skip what the loss's own checks have settled.
         doubtful: list[Metric] = [metrics.balanced_accuracy]
-        if not objective.is_classifier:
-            doubtful += metrics.BY_NAME.values() if objective.function else [metrics.accuracy]
+        if not loss.is_classifier:
+            doubtful += metrics.BY_NAME.values() if loss.function else [metrics.accuracy]
         if tried := {name: metric for name, metric in chosen.items() if metric in doubtful}:
             (scored,) = self.data.parts if validation is None else [validation]
-            tally = _tally.Tally(tried, scored, objective.outputs)
-            for piece in _tally.pieces(scored, objective.outputs):
-                tally.add(piece, np.zeros((piece.size, objective.outputs)))
+            tally = _tally.Tally(tried, scored.output(index), loss.outputs)
+            for piece in _tally.pieces(scored, loss.outputs):
+                tally.add(piece.rows, np.zeros((piece.size, loss.outputs)))
             tally.scores()
 
     def run(self) -> History:
@@ -186,7 +188,9 @@ class Trainer(EpochLoop):
 
     def _minimize(self, optimizer: LBFGS) -> None:
         (feed,) = self.data.feeds()
-        outcome = _lbfgs.minimize(self.model, feed, optimizer, self.state.epochs, self._record)
+        outcome = _lbfgs.minimize(
+            self.engine, self.objective, feed, optimizer, self.state.epochs, self._record
+        )
         is_converged = not self.state.stopped and outcome.iterations < self.state.epochs
         if not outcome.iterations:  # it began at the minimum; the history still gets that loss
             self._record(outcome.loss)
@@ -215,13 +219,15 @@ class Trainer(EpochLoop):
         history, state = self.history, self.state
         history["loss"].append(loss)
         if (validation := self.data.validation_feed) is not None:
-            scores = self.model.evaluate("fit: validation", validation, self.metrics)
+            scores = _scoring.evaluate(
+                "fit: validation", self.engine, self.objective, validation, self.metrics
+            )
             for name, value in scores.items():
                 history[f"val_{name}"].append(value)
-        elif self.metrics:
+        elif self.scored:
             (feed,) = self.data.feeds()
-            scores = self.model.evaluate("fit", feed, self.metrics)
-            for name in self.metrics:
+            scores = _scoring.evaluate("fit", self.engine, self.objective, feed, self.metrics)
+            for name in self.scored:
                 history[name].append(scores[name])
         state.epoch += 1
         for hook in self.epoch_hooks:

@@ -1,6 +1,6 @@
 """The data of one `fit`, in memory or in chunks, checked before anything changes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,9 @@ from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays, _examples, _splits
 from brisknet._data._examples import Examples
-from brisknet._engine._model import Feed, Model, require_weight
+from brisknet._engine._engine import Feed
+from brisknet._engine._model import Model
+from brisknet._engine._reading import FeatureNames, require_weight
 from brisknet._fit._scaling import fit_scaling
 
 
@@ -25,13 +27,14 @@ class _Chunks:
                 "fit: the chunks are an iterator, which can be read only once. Pass a list, an "
                 "object with __iter__, or the generator function itself, without calling it."
             )
-        if hasattr(source, "shape") or not (isinstance(source, Iterable) or callable(source)):
+        is_data = hasattr(source, "shape") or isinstance(source, Mapping)
+        if is_data or not (isinstance(source, Iterable) or callable(source)):
             raise TypeError("fit: y is missing. Pass X and y, or an iterable of (X, y) chunks.")
         self.model, self.source = model, source
-        self.feature_names: tuple[str, ...] | None = None
+        self.feature_names: FeatureNames = (None,) * len(model.reader.feature_names)
 
     def __iter__(self) -> Iterator[Examples]:
-        is_empty = True
+        is_empty, reader = True, self.model.reader
         chunks = self.source if isinstance(self.source, Iterable) else self.source()
         for index, chunk in enumerate(chunks):
             if not (_is_pair_or_triple(chunk) and hasattr(chunk[0], "__len__")):
@@ -39,11 +42,13 @@ class _Chunks:
                     f"fit: without y, X must yield (X, y) or (X, y, sample_weight) chunks, but "
                     f"item {index} is neither."
                 )
-            if getattr(chunk[0], "shape", ())[:1] == (0,):  # as a filter over a file may leave
-                continue
-            self.feature_names = self.feature_names or _arrays.column_names(chunk[0])
-            _arrays.refuse_reordered(f"fit: chunk {index}'s X", chunk[0], self.feature_names)
-            examples = self.model.examples(f"fit: chunk {index}'s", *chunk)
+            what = f"fit: chunk {index}'s X"
+            parts = reader.parts(what, chunk[0])
+            if all(getattr(part, "shape", ())[:1] == (0,) for _, part in parts):
+                continue  # as a filter over a file may leave
+            reader.refuse_reordered(what, chunk[0], self.feature_names)
+            self.feature_names = reader.column_names(chunk[0], self.feature_names)
+            examples = reader.examples(f"fit: chunk {index}'s", *chunk)
             is_empty = False
             yield examples
         if is_empty:
@@ -89,11 +94,14 @@ class TrainingData:
                     "(X, y, sample_weight) from them, and pass validation_data."
                 )
         else:
-            examples = model.examples("fit:", X, y, sample_weight)
-            if epochs > 1 and not _arrays.is_sparse(X):
-                examples = examples._replace(inputs=_arrays.for_many_epochs(examples.inputs))
+            examples = model.reader.examples("fit:", X, y, sample_weight)
+            if epochs > 1:
+                inputs = tuple(map(_arrays.for_many_epochs, examples.inputs))
+                examples = examples._replace(inputs=inputs)
             if fraction:
-                classes = _splits.strata(examples.targets, model.objective.is_classifier)
+                kinds = [loss.is_classifier for loss in model.objective.losses]
+                index = kinds.index(max(kinds))  # the first classifier, if there is one
+                classes = _splits.strata(examples.targets[index], kinds[index])
                 draw = partial(_splits.stratified, classes, model.config.seed)
                 examples, self.validation = _splits.hold_out(
                     examples, fraction, round(fraction * examples.size), draw, "validation_data"
@@ -102,29 +110,51 @@ class TrainingData:
 
         self.class_weights = self._read_class_weights(class_weight)
         self._survey()
-        self.feature_names = (
-            self.parts.feature_names if isinstance(self.parts, _Chunks) else _arrays.column_names(X)
-        )
+        reader = model.reader
+        if isinstance(self.parts, _Chunks):
+            pairs = zip(self.parts.feature_names, reader.feature_names, strict=True)
+            self.feature_names = tuple(new or old for new, old in pairs)
+        else:
+            self.feature_names = reader.column_names(X, reader.feature_names)
         if validation_data is not None:
-            _arrays.refuse_reordered("fit: validation X", validation_data[0], self.feature_names)
+            reader.refuse_reordered("fit: validation X", validation_data[0], self.feature_names)
 
     def _read_validation(self, data: Any) -> Examples | None:
         if data is None:
             return None
         if not _is_pair_or_triple(data):
             raise TypeError("fit: validation_data must be (X, y) or (X, y, sample_weight).")
-        return self.model.examples("fit: validation", *data)
+        return self.model.reader.examples("fit: validation", *data)
 
-    def _read_class_weights(self, setting: Any) -> Array | None:
+    def _read_class_weights(self, setting: Any) -> list[Array | None]:
+        """Return the weights of each output's classes, or nothing."""
         if setting is None:
-            return None
+            return []
         objective = self.model.objective
-        if not objective.is_classifier:
+        losses, names = objective.losses, [loss.output.name for loss in objective.losses]
+        settings = [setting if loss.is_classifier else None for loss in losses]
+        is_dict = isinstance(setting, Mapping)
+        if is_dict and objective.is_keyed and any(isinstance(key, str) for key in setting):
+            settings = _checks.by_name("fit: class_weight", setting, names, required=False)
+        elif is_dict and sum(loss.is_classifier for loss in losses) > 1:
+            raise ValueError(
+                "fit: several outputs are classifiers, so class_weight must say which it is for, "
+                f"as in {{{names[0]!r}: {{0: 1.0, 1: 5.0}}}}."
+            )
+        chosen = [loss for loss, own in zip(losses, settings, strict=True) if own is not None]
+        if not chosen or not all(loss.is_classifier for loss in chosen):
             raise ValueError(
                 "fit: class_weight needs the loss 'cross_entropy' or 'binary_cross_entropy'. "
                 "With any other, use sample_weight."
             )
-        return _examples.class_weights(setting, max(objective.outputs, 2), self.parts)
+        weights: list[Array | None] = [None] * len(losses)
+        for index, own in enumerate(settings):
+            if own is not None:
+                targets = (part.output(index) for part in self.parts)
+                weights[index] = _examples.class_weights(
+                    own, max(losses[index].outputs, 2), targets
+                )
+        return weights
 
     def _survey(self) -> None:
         """Read all parts once, so that a bad chunk is found before training."""
@@ -135,11 +165,12 @@ class TrainingData:
             if not self.sizes:
                 self.fingerprint = part.fingerprint()
             self.sizes.append(part.size)
-            self.is_weighted |= part.weights is not None
-            weight += part.total_weight(self.class_weights)
+            self.is_weighted |= part.is_weighted
+            weight += part.with_class_weights(self.class_weights).total_weight()
         require_weight("fit", weight)
         if self.validation is not None:
-            require_weight("fit: validation", self.validation.total_weight(self.class_weights))
+            weighted = self.validation.with_class_weights(self.class_weights)
+            require_weight("fit: validation", weighted.total_weight())
 
     def fingerprint_of(self, monitor: str) -> int:
         """Identify the targets on which a key of the history is measured."""
@@ -150,7 +181,7 @@ class TrainingData:
     def prepare(self) -> None:
         """Fit the network's scaling to this data, and make the engine's views of it."""
         fit_scaling("fit", self.model, self.parts, self.is_weighted)
-        self.model.feature_names = self.feature_names or self.model.feature_names
+        self.model.reader.feature_names = self.feature_names
         self._feeds = [] if self.is_chunked else list(map(self._feed, self.parts))
         self.validation_feed = None if self.validation is None else self._feed(self.validation)
 
@@ -159,4 +190,4 @@ class TrainingData:
         return self._feeds or map(self._feed, self.parts)
 
     def _feed(self, examples: Examples) -> Feed:
-        return self.model.feed(examples, self.class_weights)
+        return self.model.engine.feed(self.model.objective, examples, self.class_weights)

@@ -10,13 +10,17 @@ import torch
 from torch import nn
 
 from brisknet import layers
+from brisknet._base import _native
 from brisknet._base._types import Array, Shape
 from brisknet._data import _arrays
-from brisknet._engine._architecture import check_input_shape
 from brisknet._engine._objective import UNSTATED
-from brisknet.layers._base import ActivationLike, Layer, ShapeError
-from brisknet.layers._window import CHANNELS_FIRST_REMEDY, require_axes
+from brisknet.layers._base import ActivationLike, Layer
+from brisknet.layers._graph import check_shape
 from brisknet.network import Network
+
+CHANNELS_FIRST_REMEDY = (
+    "move the channels last, in input_shape and in the data: np.moveaxis(X, 1, -1)."
+)
 
 
 class _Translation:
@@ -36,7 +40,7 @@ class _Translation:
         self.order: Array | None = None
 
     def add(self, layer: Layer) -> None:
-        self.shape = layer.output_shape(self.shape)
+        self.shape = _native.core.infer(layer.operation, layer._attributes(), [self.shape])[0]
         self.layers.append(layer)
 
     def activate(self, activation: ActivationLike) -> None:
@@ -56,7 +60,7 @@ class _Translation:
         remedy = "check input_shape."
         if count == self.shape[0] and not self.layers:
             remedy = CHANNELS_FIRST_REMEDY
-        raise ShapeError(f"it takes {count} on the last axis; {remedy}")
+        raise _native.core.ShapeError(f"it takes {count} on the last axis; {remedy}")
 
     def in_our_order(self, array: Array) -> Array:
         return array if self.order is None else array[self.order]
@@ -84,7 +88,10 @@ def _extents(*values: Any) -> list[Any]:
 
 def _linear(net: _Translation, module: Any) -> None:
     units = module.out_features
-    layers.Dense(units).output_shape(net.shape)
+    if len(net.shape) > 1:
+        raise _native.core.ShapeError(
+            f"it takes a flat input such as ({math.prod(net.shape)},). Put Flatten() before it."
+        )
     net.require_channels(module.in_features)
     weights = [net.in_our_order(_array(module.weight).T), _array(module.bias, units)]
     net.add(layers.Dense(units, weights=weights))
@@ -114,7 +121,9 @@ def _adaptive_pooling(net: _Translation, module: Any) -> None:
     wanted = np.broadcast_to(np.array(module.output_size, object), len(extents))
     size = [extent / (count or extent) for extent, count in zip(extents, wanted, strict=True)]
     if not all(map(float.is_integer, size)):
-        raise ShapeError(f"output_size={module.output_size} must divide {extents} evenly.")
+        raise _native.core.ShapeError(
+            f"output_size={module.output_size} must divide {extents} evenly."
+        )
     net.add(_POOLS[type(module)](*_extents(tuple(map(int, size)))))
 
 
@@ -134,7 +143,9 @@ def _batch_norm(net: _Translation, module: Any) -> None:
 
 def _layer_norm(net: _Translation, module: Any) -> None:
     if net.is_channels_first or len(module.normalized_shape) != 1:
-        raise ShapeError("brisknet normalises over features or channels, not over positions.")
+        raise _native.core.ShapeError(
+            "brisknet normalises over features or channels, not over positions."
+        )
     weights = _gain_and_bias(net, module, module.normalized_shape[0])
     net.add(layers.LayerNorm(module.eps, weights=list(map(net.in_our_order, weights))))
 
@@ -265,22 +276,24 @@ def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Netwo
             "forward may compute anything. List its modules in one, in the order they run."
         )
     leaves = list(_leaves(sequential, "module"))
-    net = _begin(check_input_shape(input_shape), [module for _, module in leaves])
+    net = _begin(
+        check_shape("from_torch: input_shape", input_shape), [module for _, module in leaves]
+    )
     for what, module in leaves:
         try:
-            if type(module) in _AXES:
-                require_axes(net.shape, _AXES[type(module)])
+            if type(module) in _AXES:  # which any layer of that many axes checks
+                _native.core.infer(f"global_avg_pool_{_AXES[type(module)]}d", {}, [net.shape])
             _TRANSLATIONS[type(module)](net, module)
             if {weight.requires_grad for weight in module.parameters()} == {False}:
                 net.freeze_last()
-        except ShapeError as error:
+        except _native.core.ShapeError as error:
             raise ValueError(f"{what} got an input of shape {net.shape}, but {error}") from None
         except (ValueError, TypeError) as error:
             raise ValueError(f"{what}: {error}") from None
     if net.order is not None:
         raise ValueError(
             "from_torch: no Linear follows Flatten, so the outputs would come in another order "
-            "than PyTorch's. Leave Flatten out: predict then flattens with the channels last."
+            "than PyTorch's. Leave Flatten out: predict then gives the channels last."
         )
     is_double = any(value.dtype == torch.float64 for value in sequential.state_dict().values())
     defaults: dict[str, Any] = {"precision": "float64" if is_double else "float32"}

@@ -1,8 +1,10 @@
 """Layers that shift and scale values. All keep their input's shape."""
 
-from brisknet._base import _checks, _native
-from brisknet._base._types import Shape
-from brisknet.layers._base import ActivationLike, Layer, TrainableLayer
+from brisknet._base import _checks
+from brisknet.layers._base import ActivationLike, Layer
+from brisknet.layers._weighted import TrainableLayer, WeightedLayer
+
+__all__ = ["BatchNorm", "LayerNorm", "Rescale", "Standardize"]
 
 
 class BatchNorm(TrainableLayer):
@@ -10,13 +12,17 @@ class BatchNorm(TrainableLayer):
 
     std is sqrt(variance + epsilon). Training uses the batch's mean and biased variance and tracks
     running ones, the variance unbiased; prediction and a frozen layer use the running ones.
+    The first batch replaces their starting values of 0 and 1. A batch with only one value in each
+    channel is blended into the running statistics, and normalised with those.
     The weights are gain, bias, running mean and running variance, each (channels,).
 
     Args:
         momentum: The share of each batch in the running statistics.
         epsilon: Added to the variance.
-        activation, weights, trainable, rate_factor, bias_rate_factor: As for `Dense`.
+        activation, weights, trainable, name and the factors: As for `Dense`.
     """
+
+    operation = "batch_norm"
 
     momentum: float = 0.1
     epsilon: float = 1e-5
@@ -27,15 +33,6 @@ class BatchNorm(TrainableLayer):
         self._check("momentum", _checks.real, at_least=0, at_most=1)
         self._check("epsilon", _checks.real, above=0)
 
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"gain": shape[-1:], "bias": shape[-1:]}
-
-    def statistic_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"mean": shape[-1:], "variance": shape[-1:]}
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.batch_norm(self.momentum, self.epsilon)
-
 
 class LayerNorm(TrainableLayer):
     """Layer normalisation: Z = gain * (x - mean) / sqrt(variance + epsilon) + bias.
@@ -45,8 +42,10 @@ class LayerNorm(TrainableLayer):
 
     Args:
         epsilon: Added to the variance.
-        activation, weights, trainable, rate_factor, bias_rate_factor: As for `Dense`.
+        activation, weights, trainable, name and the factors: As for `Dense`.
     """
+
+    operation = "layer_norm"
 
     epsilon: float = 1e-5
     activation: ActivationLike = None
@@ -55,36 +54,34 @@ class LayerNorm(TrainableLayer):
         super().__post_init__()
         self._check("epsilon", _checks.real, above=0)
 
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"gain": shape[-1:], "bias": shape[-1:]}
 
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.layer_norm(self.epsilon)
-
-
-class Standardize(Layer):
+class Standardize(WeightedLayer):
     """Computes (x - mean) / deviation for each feature or channel.
 
-    The first `fit` measures both on its training rows, unless `set_weights` has given them.
+    The first `fit` measures both on its training rows, unless they have been given.
     A constant feature gets the deviation 1. The weights are mean and deviation, each (channels,).
+    The mean is float64 in every precision, and as the first layer this subtracts it from the data
+    before rounding, so that numbers far from zero, such as times, keep their differences.
     """
 
-    def statistic_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"mean": shape[-1:], "deviation": shape[-1:]}
+    operation = "standardize"
 
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.standardize()
+
+class TargetScale(WeightedLayer):
+    """Z = x * deviation + mean for each value. `scale_targets` puts one after an output."""
+
+    operation = "target_scale"
 
 
 class Rescale(Layer):
     """Computes x * scale + offset; `Rescale(1 / 255)` suits uint8 images."""
 
+    operation = "rescale"
+
     scale: float
     offset: float = 0.0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self._check("scale", _checks.real)
         self._check("offset", _checks.real)
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.rescale(self.scale, self.offset)

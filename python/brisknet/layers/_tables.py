@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from brisknet._base import _checks, _native
-from brisknet._base._types import Shape
-from brisknet.layers._base import ActivationLike, ShapeError, TrainableLayer
+from brisknet._base import _checks
+from brisknet.layers._base import ActivationLike
+from brisknet.layers._weighted import TrainableLayer
+
+__all__ = ["Blend", "CategoryEmbedding", "PeriodicEmbedding", "PiecewiseEmbedding", "Scale"]
 
 _LARGEST_EMBEDDING = 4096
 _MOST_LEVELS = 2**24  # float32 holds every code below this
@@ -18,23 +20,23 @@ def _levels(what: str, value: Any) -> tuple[int, ...]:
     return tuple(_checks.integer(what, count, 1, _MOST_LEVELS) for count in counts)
 
 
-def _require_columns(shape: Shape, count: int) -> None:
-    if len(shape) != 1 or shape[0] < count:
-        raise ShapeError(f"it takes a flat input of at least {count} columns.")
-
-
 class CategoryEmbedding(TrainableLayer):
     """Replaces the last columns, which hold category codes, by a learned vector for each level.
 
-    The columns before them pass unchanged. A value other than 0, 1, ..., levels - 1, such as -1
-    for a missing or unseen category, gives zeros. W is (sum(levels), size), with the columns'
-    tables one below the other, and starts uniform with a deviation of 0.1.
+    With K columns of codes, it maps (N + K,) to (N + K * size,): the first N columns pass
+    unchanged, and code c of column k becomes the row c + sum(levels[:k]) of W. W is
+    (sum(levels), size), and starts uniform with a deviation of 0.1.
+
+    A whole number other than 0, 1, ..., levels - 1, such as -1 for a missing or unseen category,
+    gives zeros. The codes must reach the layer as they were given, so put it before any layer that
+    scales or drops values.
 
     Args:
         levels: The number of levels of each column of codes.
         size: The length of each vector.
     """
 
+    operation = "category_embedding"
     spatial_axes = 0
 
     levels: int | Sequence[int]
@@ -49,16 +51,6 @@ class CategoryEmbedding(TrainableLayer):
     def counts(self) -> tuple[int, ...]:
         """`levels`, with one entry for each column."""
         return _levels("levels", self.levels)
-
-    def output_shape(self, shape: Shape) -> Shape:
-        _require_columns(shape, len(self.counts))
-        return (shape[0] + len(self.counts) * (self.size - 1),)
-
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"W": (sum(self.counts), self.size)}
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.category_embedding(self.counts, self.size)
 
 
 class NumberEmbedding(TrainableLayer):
@@ -82,20 +74,18 @@ class NumberEmbedding(TrainableLayer):
         self._check("terms", _checks.integer, 1, _LARGEST_EMBEDDING)
         self._check("start", _checks.integer, 0)
 
-    def output_shape(self, shape: Shape) -> Shape:
-        _require_columns(shape, self.start + self.columns)
-        return (shape[0] + self.columns * self.size,)
-
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"W": (self.terms, self.size, self.columns)}
-
 
 class PiecewiseEmbedding(NumberEmbedding):
-    """Appends learned piecewise-linear functions of some columns, which should lie in [-1, 1].
+    """Gives each of some numeric columns a few learned piecewise-linear functions of itself.
 
-    Term k is clip(terms * (x + 1) - 2k - 1, -1, 1): a ramp across the k-th of `terms` equal
-    parts of that range. W is (terms, size, columns) and starts at zero. Function j of column c
-    is appended to the unchanged input at j * columns + c.
+    A dense layer sees a number only through one weight, which makes steps and thresholds slow to
+    learn. With this layer before it, it also sees, for each embedded value x of column c,
+
+        f[j](x) = sum(clip(terms * (x + 1) - 2k - 1, -1, 1) * W[k, j, c] for k in range(terms))
+
+    Term k is a ramp across the k-th of `terms` equal parts of [-1, 1], so scale the columns into
+    that range first. It maps (N,) to (N + columns * size,): the input unchanged, then f[j] of
+    column c at N + j * columns + c. W is (terms, size, columns) and starts at zero.
 
     Args:
         columns: How many neighbouring columns to embed.
@@ -104,22 +94,27 @@ class PiecewiseEmbedding(NumberEmbedding):
         start: The first of the columns.
     """
 
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.piecewise_embedding(
-            self.start, self.columns, self.terms, self.size
-        )
+    operation = "piecewise_embedding"
 
 
 class PeriodicEmbedding(NumberEmbedding):
-    """Appends learned sums of waves of some columns, which should be standardised.
+    """Gives each of some standardised columns a few learned sums of waves of itself.
 
-    Term k is cos(2 pi (frequency[k] * x + phase[k])). The weights are W, (terms, size, columns),
-    then phase and frequency, each (terms, columns). All start uniform, the phases over a turn.
+    For each embedded value x of column c, it appends
+
+        f[j](x) = sum(cos(2 pi (frequency[k, c] * x + phase[k, c])) * W[k, j, c] for k in terms)
+
+    The shapes are as for `PiecewiseEmbedding`. The weights are W, (terms, size, columns), then
+    phase and frequency, each (terms, columns). All start uniform, the phases over a whole turn.
 
     Args:
-        columns, size, terms, start: As for `PiecewiseEmbedding`.
-        frequency_scale: The deviation of the starting frequencies.
+        columns, size, start: As for `PiecewiseEmbedding`.
+        terms: The number of waves.
+        frequency_scale: The deviation of the starting frequencies. Raise it for a target that
+            changes quickly with a column.
     """
+
+    operation = "periodic_embedding"
 
     frequency_scale: float = 0.1
 
@@ -127,39 +122,35 @@ class PeriodicEmbedding(NumberEmbedding):
         super().__post_init__()
         self._check("frequency_scale", _checks.real, above=0, at_most=1e6)
 
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        waves = (self.terms, self.columns)
-        return super().parameter_shapes(shape) | {"phase": waves, "frequency": waves}
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.periodic_embedding(
-            self.start, self.columns, self.terms, self.size, self.frequency_scale
-        )
-
 
 class Scale(TrainableLayer):
-    """Z = x * W, with a learned factor for each feature or channel that starts at 1.
+    """Z = x * W, with a learned factor for each feature or channel, which starts at 1.
 
-    Under weight decay or `l2`, it turns down the inputs that do not help.
+    It maps (..., channels) to the same shape, and W is (channels,). Put it first in a network
+    that trains with weight decay or `l2`: the factors of inputs that do not help shrink to zero,
+    which selects features softly.
+
+    Args:
+        activation: As for `Dense`.
     """
 
+    operation = "scale"
+
     activation: ActivationLike = None
-
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"W": shape[-1:]}
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.scale()
 
 
 class Blend(TrainableLayer):
     """An activation whose strength each unit learns: Z = x + share * (f(x) - x).
 
-    The weight `share` is (channels,) and starts at 1.
+    It maps (..., channels) to the same shape. The weight `share` is (channels,) and starts at 1,
+    where Z is f(x); at 0 the unit is linear. Use it in place of an activation, after a linear
+    layer: `[Dense(64), Blend("mish")]`.
 
     Args:
         function: The name of f: "elu", "gelu", "mish", "selu", "silu", "softplus" or "tanh".
     """
+
+    operation = "blend"
 
     function: str
 
@@ -167,9 +158,3 @@ class Blend(TrainableLayer):
         super().__post_init__()
         smooth = ("elu", "gelu", "mish", "selu", "silu", "softplus", "tanh")
         self._check("function", _checks.choice, smooth)
-
-    def parameter_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"share": shape[-1:]}
-
-    def _operation(self, shape: Shape) -> "_native.core.Operation":
-        return _native.core.Operation.blend(self.function)

@@ -10,7 +10,8 @@ from matplotlib.collections import LineCollection
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Shape
-from brisknet.layers._base import Layer, ProductLayer
+from brisknet.layers._base import Layer
+from brisknet.layers._weighted import ProductLayer
 from brisknet.network import Network
 from brisknet.plot._common import (
     PLAIN_TEXT,

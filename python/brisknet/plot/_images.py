@@ -40,7 +40,7 @@ def filters(
     """
     layer = _choose_layer("filters", net, layer)
     max_filters = _checks.integer("filters: max_filters", max_filters)
-    title = net._model.architecture.describe(layer)
+    title = net._model.architecture.members[layer].label
     if not isinstance(net.layers[layer], Convolution):
         raise ValueError(f"filters: {title} has no kernels. Pass the index of a convolution.")
     W = arrays_of(net)[layer, "W"]
@@ -86,7 +86,7 @@ def feature_maps(
     """
     layer = _choose_layer("feature_maps", net, layer)
     max_maps = _checks.integer("feature_maps: max_maps", max_maps)
-    title, shape = net._model.architecture.describe(layer), net.output_shapes[layer]
+    title, shape = net._model.architecture.members[layer].label, net.output_shapes[layer]
     if len(shape) == 1:
         raise ValueError(
             f"feature_maps: {title} has the flat output {shape}. Choose a layer before Flatten."
@@ -97,7 +97,7 @@ def feature_maps(
             f"feature_maps: example has shape {example.shape}, but the network takes "
             f"{net.input_shape}. Pass one example, such as X[0], with its channels last."
         )
-    values = net._model.forward("feature_maps", example.reshape(1, *net.input_shape), layer)
+    values = net.features(example.reshape(1, *net.input_shape), layer)
     maps = np.moveaxis(values.reshape(shape), -1, 0)[:max_maps]
     style: dict[str, Any] = {"cmap": "Reds", "vmin": 0, "vmax": maps.max() or 1}
     if maps.min() < 0:
@@ -117,7 +117,8 @@ def feature_maps(
 def _choose_layer(operation: str, net: Network, layer: int | None) -> int:
     require_network(operation, net)
     if layer is not None:
-        return net._model.architecture.index(operation, layer)
+        architecture = net._model.architecture
+        return architecture.members.index(architecture.member(operation, layer))
     for index, candidate in enumerate(net.layers):
         if isinstance(candidate, Convolution):
             return index

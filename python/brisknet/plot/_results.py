@@ -90,15 +90,17 @@ def decision_boundary(
             f"{operation}: the network takes {net.input_shape}, and a plane has room for (2,). "
             "Train a network on two of the features."
         )
-    objective = net._model.objective
-    activation = net.layers[-1].activation_name
+    objective = net._model.objective.losses[0]
+    activation = objective.activation
     if activation not in ("sigmoid", "softmax") and not objective.reads_logits:
         raise ValueError(
             f"{operation}: a {activation!r} output names no class. End the network with "
             "'sigmoid' or 'softmax'."
         )
     resolution = _checks.integer(f"{operation}: resolution", resolution, 2, 2000)
-    outputs = objective.probabilities(net._model.forward(operation, X))
+    outputs = objective.probabilities(
+        net._model.forward(operation, X, net._model.engine.outputs)[0]
+    )
     points = _arrays.as_numbers(f"{operation}: X", X).reshape(-1, 2).astype(np.float64)
     count = max(outputs.shape[1], 2)
     classes = metrics.classes_of(outputs) if y is None else _labels(f"{operation}: y", y)

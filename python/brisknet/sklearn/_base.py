@@ -16,10 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
-from brisknet._data._examples import Examples
-from brisknet._engine._guard import Guard
-from brisknet._engine._model import Feed, require_weight
-from brisknet._engine._state import State
+from brisknet._data._examples import Examples, Targets
+from brisknet._engine._engine import Feed
+from brisknet._engine._reading import require_weight
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.sklearn import _conversion, _inputs, _solvers, _validation
@@ -28,7 +27,6 @@ from brisknet.sklearn._perceptron import Blueprint, LentWeights, Perceptron, rea
 
 _FLOAT32 = np.dtype(np.float32)
 _CACHES = ("_model", "_spare", "_parameters", "_built_for")
-_UNPICKLED = (*_CACHES, "_guard")
 
 
 class BaseMLP(BaseEstimator):  # type: ignore[misc]
@@ -76,10 +74,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _loss(self, parameters: Parameters) -> LossLike:
         raise NotImplementedError
 
-    def _class_weights(self, parameters: Parameters, examples: Examples) -> Array | None:
+    def _class_weights(self, parameters: Parameters, targets: Targets) -> Array | None:
         return None
 
-    def _add_onnx_outputs(self, state: State, x: Any) -> None:
+    def _add_onnx_outputs(self, outputs: Any) -> None:
         raise NotImplementedError
 
     # Training
@@ -111,21 +109,29 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return self._fit(X, y, sample_weight, False, None, validation if is_given else None)
 
     def _fit(self, X: Data, y: Data, sample_weight: Data, incremental: bool, *more: Any) -> Self:
-        guard = self.__dict__.get("_guard") or self.__dict__.setdefault("_guard", Guard())
-        with guard("fit"):
-            train = self._prepare_or_undo(X, y, sample_weight, incremental, *more)
-            model = self._model
-            assert model is not None
-            # If an interrupt skips the copy below, the next look at `coefs_` makes it.
-            was_lent, model.is_lent = model.is_lent, False
-            try:
-                train()
-            finally:
-                if was_lent or model.is_lent:
-                    model.lend()
-                elif not incremental:  # for tools that read vars(estimator)
-                    model.refresh()
+        fit = partial(self._fit_as_owner, X, y, sample_weight, incremental, *more)
+        if self._model is None:
+            fit()
+        else:
+            self._model.reserve("fit", fit)
         return self
+
+    def _fit_as_owner(
+        self, X: Data, y: Data, sample_weight: Data, incremental: bool, *more: Any
+    ) -> None:
+        earlier = self._model
+        train = self._prepare_or_undo(X, y, sample_weight, incremental, *more)
+        model = self._model
+        assert model is not None
+        # If an interrupt skips the copy below, the next look at `coefs_` makes it.
+        was_lent, model.is_lent = model.is_lent, False
+        try:
+            train() if model is earlier else model.reserve("fit", train)
+        finally:
+            if was_lent or model.is_lent:
+                model.lend()
+            elif not incremental:  # for tools that read vars(estimator)
+                model.refresh()
 
     def _prepare_or_undo(self, *arguments: Any) -> Callable[[], None]:
         before = vars(self).copy()
@@ -169,7 +175,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             model.configure(parameters, self._loss(parameters))
 
         examples = self._examples(model, "", inputs, y, sample_weight)
-        class_weights = self._class_weights(parameters, examples)
+        class_weights = self._class_weights(parameters, examples.output(0))
         held_out = None
         if validation is not None:
             held_out = self._read_validation(model, parameters, *validation)
@@ -234,9 +240,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if old and old.blueprint == blueprint and old.follows(self.__dict__):
             self._built_for = self._prediction_settings()
             return old
-        model = Perceptron(blueprint, old.config.seed if old else 0)
+        model = Perceptron(blueprint, old.seed if old else 0)
         if old and old.blueprint.units == blueprint.units:
-            model.restore(old.state())
+            model.restore(old.snapshot())
         model.put_weights(arrays)
         model.refresh()
         self._adopt(model)
@@ -254,7 +260,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         self.out_activation_ = model.blueprint.out_activation
         self.__dict__.setdefault("n_iter_", 0)
         self.__dict__.setdefault("t_", 0)
-        model.max_threads = self.n_threads or 0
+        model.limit_threads(self.n_threads)
         self._model, self._spare, self._built_for = model, None, self._prediction_settings()
 
     def _examples(
@@ -263,7 +269,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         _inputs.require_finite(model, f"X{suffix}", inputs)
         if weights is not None:
             weights = _inputs.read_weights(model, f"sample_weight{suffix}", weights, len(y))
-        return Examples(inputs, self._encode(model, f"y{suffix}", y, weights), weights)
+        return Examples((inputs,), (self._encode(model, f"y{suffix}", y, weights),), (weights,))
 
     def _read_validation(
         self, model: Perceptron, parameters: Parameters, X: Data, y: Data, weights: Data
@@ -294,7 +300,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         ):
             model = self._stand_in(inputs.dtype)
         try:
-            return model.predict(inputs, model.dense_layers[layer], activated)
+            return model.predict((inputs,), [(model.dense_values[layer], activated)])[0]
         except model.core.NonFiniteError as error:
             raise _inputs.non_finite_error(model, "X", inputs, error) from None
 
@@ -316,7 +322,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             if model is None or model.blueprint != blueprint:
                 model = self._spare = Perceptron(blueprint, 0)
             model.put_weights(arrays)
-        model.max_threads = parameters.n_threads or 0
+        model.limit_threads(parameters.n_threads)
         return model
 
     def hidden_features(self, X: Data, layer: int = -1) -> Array:
@@ -340,9 +346,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         arrays, blueprint = self._describe(parameters)
         layers, loss = blueprint.layers("auto"), self._loss(parameters)
         network = Network(layers, blueprint.units[0], loss, precision=blueprint.precision)
-        network._model.put_weights(arrays)
+        network._model.engine.put_weights(arrays)
         if hasattr(self, "feature_names_in_"):
-            network._model.feature_names = tuple(map(str, self.feature_names_in_))
+            network._model.reader.feature_names = (tuple(map(str, self.feature_names_in_)),)
         return network
 
     def export_onnx(self, path: PathLike) -> None:
@@ -352,9 +358,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """
         from brisknet._io import _onnx
 
-        state = self.to_network()._state("export_onnx")
-        x = _onnx.begin(state)
-        self._add_onnx_outputs(state, x)
+        state = self.to_network().__getstate__()
+        (x,) = _onnx.begin(state)
+        self._add_onnx_outputs(_onnx.predict(state, [x])[0])
         x.graph.write(path)
 
     def to_sklearn(self) -> Any:
@@ -371,10 +377,15 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         """Hold no native object, so that a pickle moves between CPUs."""
-        state = {k: v for k, v in super().__getstate__().items() if k not in _UNPICKLED}
+        state = {k: v for k, v in super().__getstate__().items() if k not in _CACHES}
         if (model := self._model) is not None:
             is_live = model.follows(self.__dict__)
-            state["_engine"] = tuple(model.blueprint), model.state(), is_live and self._built_for
+            state["_engine"] = (
+                tuple(model.blueprint),
+                model.seed,
+                model.snapshot(),
+                is_live and self._built_for,
+            )
             if is_live:
                 state["coefs_"] = state["intercepts_"] = None  # the engine's state has them
         return state
@@ -382,13 +393,14 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         if (saved := self.__dict__.pop("_engine", None)) is not None:
-            blueprint, engine_state, built_for = saved
-            model = self._model = Perceptron(Blueprint(*blueprint), engine_state.config.seed)
-            model.restore(engine_state)
+            blueprint, seed, snapshot, built_for = saved
+            model = self._model = Perceptron(Blueprint(*blueprint), seed)
+            model.restore(snapshot)
             if built_for:
                 model.refresh()
                 self.__dict__.update(coefs_=model.arrays[::2], intercepts_=model.arrays[1::2])
-                self._built_for, model.max_threads = built_for, built_for[-1] or 0
+                self._built_for = built_for
+                model.limit_threads(built_for[-1])
 
     def __sklearn_is_fitted__(self) -> bool:
         return "coefs_" in vars(self)
@@ -409,7 +421,6 @@ def _blueprint(
 def _feed(
     model: Perceptron, operation: str, examples: Examples, class_weights: Array | None
 ) -> Feed:
-    feed = model.feed(examples, class_weights)
-    if feed.weights is not None:
-        require_weight(operation, feed.weights[examples.selection].sum())
+    feed = model.feed(model.objective, examples, () if class_weights is None else [class_weights])
+    require_weight(operation, feed.prepared.total_weight())
     return feed

@@ -12,9 +12,8 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from brisknet._base._types import Array, Data
-from brisknet._data._examples import Examples
-from brisknet._engine._model import DivergenceError
-from brisknet._engine._state import State
+from brisknet._data._examples import Targets
+from brisknet._engine._errors import DivergenceError
 from brisknet.layers import LeakyReLU
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, LossLike
 from brisknet.sklearn import _inputs, _labels, _parameters
@@ -201,22 +200,20 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         kind = CrossEntropy if self.out_activation_ == "softmax" else BinaryCrossEntropy
         return kind(parameters.label_smoothing)
 
-    def _class_weights(self, parameters: Parameters, examples: Examples) -> Array | None:
+    def _class_weights(self, parameters: Parameters, targets: Targets) -> Array | None:
         if parameters.class_weight is None:
             return None
         if self._is_multilabel:
             raise ValueError("class_weight needs one class a row. Use sample_weight instead.")
-        return _labels.class_weights(parameters.class_weight, self.classes_, examples)
+        return _labels.class_weights(parameters.class_weight, self.classes_, targets)
 
-    def _add_onnx_outputs(self, state: State, x: Any) -> None:
+    def _add_onnx_outputs(self, probabilities: Any) -> None:
         from onnx import TensorProto
 
-        from brisknet._io import _onnx
-
-        probabilities = _onnx.predict(state, x)
+        graph = probabilities.graph
         if self._is_multilabel:
             present = probabilities.apply("Round").apply("Cast", to=TensorProto.INT64)
-            x.graph.output("label", present, np.int64)
+            graph.output("label", present, np.int64)
         else:
             if len(self.classes_) == 1:
                 probabilities = probabilities * 0.0 + 1.0
@@ -225,8 +222,8 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
                 probabilities = first.apply("Concat", probabilities, axis=1).with_shape((2,))
             best = probabilities.apply("ArgMax", axis=1, keepdims=0).with_shape(())
             classes = _labels.for_onnx(self.classes_)
-            x.graph.output("label", best.look_up(classes), classes.dtype)
-        x.graph.output("probabilities", probabilities)
+            graph.output("label", best.look_up(classes), classes.dtype)
+        graph.output("probabilities", probabilities)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

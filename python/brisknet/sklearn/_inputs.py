@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
-from brisknet._engine._model import Model
+from brisknet._engine._engine import Engine
 
 _READ_IN_PLACE = frozenset(np.dtype(order + code) for order in "<>" for code in "?bBhHiIlLqQefd")
 _CSR = (sparse.csr_matrix, sparse.csr_array)
@@ -118,24 +118,24 @@ def _from_frame(y: Data) -> Array:
     return np.asarray(y) if may_be_rounded else array
 
 
-def read_weights(model: Model, name: str, weights: Data, rows: int) -> Array:
+def read_weights(engine: Engine, name: str, weights: Data, rows: int) -> Array:
     if isinstance(weights, numbers.Real):
         weights = np.full(rows, weights)
     checked = _arrays.as_sample_weight(f"Input {name}", weights, rows)
-    require_finite(model, name, checked[:, None])
+    require_finite(engine, name, checked[:, None])
     return checked
 
 
-def require_finite(model: Model, name: str, values: Data) -> None:
+def require_finite(engine: Engine, name: str, values: Data) -> None:
     try:
-        model.scan(values)
-    except model.core.NonFiniteError as error:
-        raise non_finite_error(model, name, values, error) from None
+        engine.scan(values)
+    except engine.core.NonFiniteError as error:
+        raise non_finite_error(engine, name, values, error) from None
 
 
-def non_finite_error(model: Model, name: str, values: Data, error: Exception) -> ValueError:
+def non_finite_error(engine: Engine, name: str, values: Data, error: Exception) -> ValueError:
     """Give the place of a bad value, after the words that scikit-learn has for it."""
-    ours = model.non_finite_error(f"Input {name}", values, error)
+    ours = engine.non_finite_error(f"Input {name}", values, error)
     try:
         assert_all_finite(values, input_name=name)
     except ValueError as theirs:

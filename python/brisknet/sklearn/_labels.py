@@ -9,7 +9,7 @@ import numpy as np
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._data import _arrays, _examples
-from brisknet._data._examples import Examples
+from brisknet._data._examples import Targets
 
 
 def find_classes(labels: Array) -> Array:
@@ -111,7 +111,7 @@ def for_onnx(classes: Array) -> Array:
     )
 
 
-def class_weights(setting: Any, classes: Array, examples: Examples) -> Array:
+def class_weights(setting: Any, classes: Array, examples: Targets) -> Array:
     """Return each class's weight. A dict may name absent classes, as in a fold, if it has all."""
     if isinstance(setting, Mapping):
         labels = classes.tolist()

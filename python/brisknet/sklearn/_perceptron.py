@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from brisknet._base import _native
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
-from brisknet._engine._model import Model
-from brisknet._engine._objective import Objective
-from brisknet._engine._state import Config
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._engine import Engine
+from brisknet._engine._objective import Objective, OutputLoss
 from brisknet.layers import Dense, Dropout, Layer
+from brisknet.layers._graph import Graph, Port
 from brisknet.losses import LossLike
-from brisknet.optimizers import Adam
 from brisknet.sklearn._parameters import ACTIVATIONS, Parameters
 
 _BELOW_ONE = math.nextafter(1, 0)  # scikit-learn allows a momentum of 1, and the engine does not
-_PLACEHOLDER = Adam()  # until `configure`
 
 
 class Blueprint(NamedTuple):
@@ -57,7 +57,7 @@ def read_arrays(coefs: Sequence[Data], intercepts: Sequence[Data]) -> list[Array
     return [array for pair in zip(matrices, biases, strict=True) for array in pair]
 
 
-class Perceptron(Model):
+class Perceptron(Engine):
     """Dense layers whose penalty is alpha / 2 * sum(W**2) / (the batch's total weight).
 
     The engine's weights are the truth until a user takes `arrays`. From then on each use of the
@@ -65,15 +65,17 @@ class Perceptron(Model):
 
     Attributes:
         arrays: A copy of the weights, [W1, b1, W2, b2, ...]. It is up to date once lent.
+        objective, rule: What `configure` has set.
         is_lent: Whether a user may hold `arrays`.
     """
 
+    objective: Objective
+    rule: "_native.core.Optimizer"
+
     def __init__(self, blueprint: Blueprint, seed: int) -> None:
-        layers, inputs = tuple(blueprint.layers("zeros")), blueprint.units[:1]
-        no_loss: Any = None
-        super().__init__(
-            Config(layers, inputs, no_loss, _PLACEHOLDER, 0.0, blueprint.precision, seed, False)
-        )
+        layers = blueprint.layers("zeros")
+        graph = Graph.stack(Port("input", blueprint.units[:1]), layers)
+        super().__init__(Architecture(graph), blueprint.precision, seed)
         self.blueprint = blueprint
         shapes = [tensor.shape for tensor in self.architecture.tensors]
         ends = np.cumsum([math.prod(shape) for shape in shapes])
@@ -83,7 +85,7 @@ class Perceptron(Model):
         self.arrays = [array.reshape(shape) for array, shape in zip(flat, shapes, strict=True)]
         self.is_lent = False
         self._identities = list(map(id, self.arrays[::2] + self.arrays[1::2]))
-        self.dense_layers = [i for i, layer in enumerate(layers) if isinstance(layer, Dense)]
+        self.dense_values = [i for i, layer in enumerate(layers, 1) if isinstance(layer, Dense)]
         self.parameters: Parameters | None = None
 
     def refresh(self) -> None:
@@ -117,31 +119,36 @@ class Perceptron(Model):
             b[...] = generator.uniform(-bound, bound, b.shape)
         self.put_weights(self.arrays)
 
+    def penalty(self) -> float:
+        """Return alpha / 2 * sum(W**2)."""
+        squares = sum(np.square(W, dtype=np.float64).sum() for W in self.get_weights()[::2])
+        return float(self.objective.l2 / 2 * squares)
+
     def configure(self, parameters: Parameters, loss: LossLike) -> None:
         """Set the objective and the optimizer. The optimizer's state stays."""
-        objective = Objective(loss, self.architecture, False)
+        own = OutputLoss(self.architecture, self.architecture.outputs[0], loss)
         # The engine averages a regression loss over the outputs. scikit-learn descends along
         # their sum, halves the squared error, and reports the mean for all but Poisson's.
-        outputs = 1 if objective.is_classifier else objective.outputs
-        scale = outputs / 2 if objective.name == "mse" else outputs
-        self.shown_share = 1 if objective.name == "poisson" else 1 / outputs
-        self.set_objective_per_weight(objective, parameters.alpha, scale)
+        outputs = 1 if own.is_classifier else own.outputs
+        own.weight = outputs / 2 if own.name == "mse" else outputs
+        shown = 1 if own.name == "poisson" else 1 / outputs
+        self.objective = Objective([own], parameters.alpha, per_weight=True, shown_share=shown)
         if parameters.solver == "sgd":
-            self.set_update_rule(
+            self.rule = self.core.Optimizer(
                 "sgd",
                 momentum=min(parameters.momentum, _BELOW_ONE),
                 nesterov=parameters.nesterovs_momentum,
                 rate_in_momentum=True,
             )
         else:
-            self.set_update_rule(
+            self.rule = self.core.Optimizer(
                 "adam",
                 momentum=parameters.beta_1,
                 decay=parameters.beta_2,
                 epsilon=parameters.epsilon,
                 uncorrected_epsilon=True,
             )
-        self.max_threads = parameters.n_threads or 0
+        self.limit_threads(parameters.n_threads)
         self.parameters = parameters
 
 

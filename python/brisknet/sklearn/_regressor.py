@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
-from brisknet._engine._state import State
+from brisknet._engine._reading import read_targets
 from brisknet.layers import LeakyReLU
 from brisknet.losses import Huber, LossLike, Quantile
 from brisknet.sklearn import _inputs, _parameters
@@ -104,7 +104,9 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         if targets.shape[1] != self.n_outputs_:
             raise ValueError(f"{what} has shape {y.shape}, but y has {self.n_outputs_} column(s).")
         _inputs.require_finite(model, name, targets)  # in any row, as scikit-learn does
-        return model.read_targets(what, targets, y, weights, is_finite=True)
+        return read_targets(
+            model, model.objective.losses[0], what, targets, y, weights, is_finite=True
+        )
 
     def _decode(self, targets: Array) -> Array:
         return targets.ravel() if targets.shape[1] == 1 else targets
@@ -113,7 +115,5 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
         loss: LossLike = parameters.loss
         return loss
 
-    def _add_onnx_outputs(self, state: State, x: Any) -> None:
-        from brisknet._io import _onnx
-
-        x.graph.output("output", _onnx.predict(state, x))
+    def _add_onnx_outputs(self, outputs: Any) -> None:
+        outputs.graph.output("output", outputs)

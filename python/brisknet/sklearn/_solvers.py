@@ -14,7 +14,8 @@ from sklearn.utils import check_random_state
 
 from brisknet._base._best import Best
 from brisknet._base._types import Array
-from brisknet._engine._model import DivergenceError, Feed
+from brisknet._engine._engine import Feed
+from brisknet._engine._errors import DivergenceError
 from brisknet._fit import _lbfgs
 from brisknet._fit._epochs import EpochLoop
 from brisknet.optimizers import LBFGS
@@ -73,12 +74,12 @@ def _divergence(moment: str) -> DivergenceError:
 
 def minimize(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) -> None:
     """Run the solver "lbfgs"."""
-    total_weight = feed.examples.size if feed.weights is None else feed.weights.sum()
+    total_weight = feed.prepared.total_weight()
     iterations = itertools.count(1)
 
     def shown(objective: float) -> float:
         penalty = model.penalty() / total_weight
-        return float((objective - penalty) * model.shown_share + penalty)
+        return float((objective - penalty) * model.objective.shown_share + penalty)
 
     def report(objective: float) -> bool:
         if parameters.verbose:
@@ -89,7 +90,7 @@ def minimize(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) ->
     mlp._memory.solver = "lbfgs"
     try:
         outcome = _lbfgs.minimize(
-            model, feed, settings, parameters.max_iter, report, parameters.max_fun
+            model, model.objective, feed, settings, parameters.max_iter, report, parameters.max_fun
         )
     except DivergenceError:
         raise _divergence("at its start") from None
@@ -110,7 +111,8 @@ class Descent(EpochLoop):
     score: Callable[[], float] | None = None
 
     def __init__(self, mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed):
-        self.mlp, self.model, self.parameters, self.feed = mlp, model, parameters, feed
+        self.mlp, self.engine, self.parameters, self.feed = mlp, model, parameters, feed
+        self.objective, self.rule = model.objective, model.rule
         self.memory = mlp._memory
         self.schedule = parameters.learning_rate if parameters.solver == "sgd" else "constant"
         rows = feed.examples.size
@@ -123,7 +125,8 @@ class Descent(EpochLoop):
             )
         self.generator = self.memory.generator(parameters.random_state)
         self.shuffles = parameters.shuffle and rows > 1
-        self.has_idle_rows = feed.weights is not None and not feed.weights.all()
+        (weights,) = feed.prepared.weights
+        self.has_idle_rows = weights is not None and not weights.all()
         if feed.examples.rows is None and (self.shuffles or self.has_idle_rows):
             self.feed = _in_order(feed, np.arange(rows))
         mlp.n_iter_ = 0
@@ -146,7 +149,7 @@ class Descent(EpochLoop):
                 return
         finally:
             if best.weights:
-                self.model.put_weights(best.weights)
+                self.engine.put_weights(best.weights)
                 best.weights = None
         warnings.warn(
             f"Stochastic Optimizer: Maximum iterations ({self.parameters.max_iter}) reached and "
@@ -163,14 +166,14 @@ class Descent(EpochLoop):
         record.setdefault("best_validation_score_", None)
         self.mlp.best_loss_, memory.best = math.inf, Best()
         if not keep_optimizer:
-            self.model.reset_optimizer()
+            self.engine.reset_optimizer()
             memory.solver, memory.rate_cuts = self.parameters.solver, 0
 
     def _rate(self) -> float:
         rate: float = self.parameters.learning_rate_init
         if self.schedule == "adaptive":
             return float(rate / _RATE_CUT**self.memory.rate_cuts)
-        if self.schedule == "invscaling" and self.model.optimizer_steps:
+        if self.schedule == "invscaling" and self.engine.counters.optimizer_steps:
             return rate * math.pow(self.mlp.t_ + 1, -self.parameters.power_t)
         return rate
 
@@ -213,7 +216,7 @@ class Descent(EpochLoop):
         if self.parameters.verbose:
             print(f"Validation score: {score:f}")
         if self.parameters.early_stopping and best.record(-score, tol, gains_add_up=False):
-            best.weights = self.model.get_weights()
+            best.weights = self.engine.get_weights()
 
     def _should_stop(self, watched: str) -> bool:
         """Once patience has run out, stop or else lower an adaptive rate."""
@@ -240,7 +243,7 @@ def _in_order(feed: Feed, rows: Array) -> Feed:
 
 def _without_idle_batches(feed: Feed, batch_size: int) -> Feed:
     """Leave out the batches that weigh nothing, on which momentum would still move the weights."""
-    rows, weights = feed.examples.rows, feed.weights
+    rows, weights = feed.examples.rows, feed.prepared.weights[0]
     assert rows is not None
     assert weights is not None
     is_kept = np.logical_or.reduceat(weights[rows] > 0, np.arange(0, len(rows), batch_size))

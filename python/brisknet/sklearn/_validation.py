@@ -1,7 +1,7 @@
 """The rows that early stopping watches, and their score."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from brisknet._base._types import Array
 from brisknet._data import _splits
 from brisknet._data._examples import Examples
 from brisknet._data._tally import Tally
-from brisknet._engine._model import Feed
+from brisknet._engine._engine import Feed
+from brisknet._engine._scoring import Piece, score_pieces
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
 
@@ -23,7 +24,7 @@ def split(
     mlp: Any, examples: Examples, fraction: float, generator: np.random.RandomState
 ) -> tuple[Examples, Examples]:
     """Return the training and validation rows, drawn as scikit-learn draws them."""
-    total, targets = examples.size, examples.targets
+    total, targets = examples.size, examples.targets[0]
 
     def draw(wanted: int) -> tuple[Array, Array]:
         if not is_classifier(mlp) or targets.size > total:
@@ -45,30 +46,34 @@ def split(
 def scorer(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) -> Callable[[], float]:
     """Return a function that scores the present weights on `feed`. Higher is better."""
     rows, selection = feed.examples.rows, feed.examples.selection
-    targets = feed.targets[selection]
-    weights = None if feed.weights is None else feed.weights[selection]
+    (all_targets,), (all_weights,) = feed.prepared.targets, feed.prepared.weights
+    targets = all_targets[selection]
+    weights = None if all_weights is None else all_weights[selection]
 
-    def mean(measure: Callable[[Examples, float, Array], float]) -> float:
+    def pieces() -> Iterator[Piece]:
+        return score_pieces("fit: validation", model, model.objective, feed)
+
+    def mean(measure: Callable[[Piece], float]) -> float:
         """Average a measure of each piece of the rows, by the pieces' weights."""
-        whole, total = len(targets) if weights is None else weights.sum(), 0.0
-        for piece, loss, outputs in model.score_pieces("fit: validation", feed):
-            weight = piece.size if feed.weights is None else feed.weights[piece.selection].sum()
-            if weight:
-                total += measure(piece, loss, outputs) * (weight / whole)
+        whole, total = feed.prepared.total_weight(), 0.0
+        for piece in pieces():
+            if weight := feed.prepared._replace(rows=piece.examples.rows).total_weight():
+                total += measure(piece) * (weight / whole)
         return float(total)
 
-    def accuracy(piece: Examples, loss: float, outputs: Array) -> float:
-        shares = None if feed.weights is None else feed.weights[piece.selection]
-        return float(mlp._accuracy(feed.targets[piece.selection], outputs, shares))
+    def accuracy(piece: Piece) -> float:
+        chosen = piece.examples.selection
+        shares = None if all_weights is None else all_weights[chosen]
+        return float(mlp._accuracy(all_targets[chosen], piece.outputs[0], shares))
 
     def r2() -> float:
-        tally = Tally({"r2": metrics.r2}, feed.examples, model.objective.outputs)
-        for piece, _, outputs in model.score_pieces("fit: validation", feed):
-            tally.add(piece, outputs)
+        tally = Tally({"r2": metrics.r2}, feed.examples.output(0), model.objective.output_size)
+        for piece in pieces():
+            tally.add(piece.examples.rows, piece.outputs[0])
         return tally.scores()["r2"]
 
     if parameters.scoring == "loss":
-        return lambda: -model.shown_share * mean(lambda piece, loss, outputs: loss)
+        return lambda: -model.objective.shown_share * mean(lambda piece: piece.losses[0])
     if parameters.scoring is None and is_classifier(mlp):
         return lambda: mean(accuracy)
     if parameters.scoring is None:
@@ -79,7 +84,11 @@ def scorer(mlp: Any, model: Perceptron, parameters: Parameters, feed: Feed) -> C
     # The rows have lost their columns' names, which the estimator itself would warn of.
     nameless = object.__new__(type(mlp))
     nameless.__dict__ = {k: v for k, v in vars(mlp).items() if k != "feature_names_in_"}
-    chosen, inputs, y = get_scorer(parameters.scoring), feed.examples.inputs, mlp._decode(targets)
+    chosen, inputs, y = (
+        get_scorer(parameters.scoring),
+        feed.examples.inputs[0],
+        mlp._decode(targets),
+    )
     inputs = inputs if rows is None else inputs[rows]
     options = {} if weights is None else {"sample_weight": weights}
 

@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
-from brisknet._engine._architecture import format_table
 from brisknet._engine._state import PRECISIONS
-from brisknet.network import Network, Summary
+from brisknet._engine._summary import Summary, format_table
+from brisknet.network import Network
 from brisknet.tabular import _sample, _saving, _targets, _validation
 from brisknet.tabular._encoding.encoder import Block, Encoder
 from brisknet.tabular._ensemble import Workshop
@@ -221,17 +221,18 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
             "is_2d": self._is_2d,
             "oof_score": float(self.oof_score_),
         }
-        contents = _files.Contents(networks, description | own, arrays)
-        _files.save(path, self._file_kind, contents, optimizer_state=False)
+        states = [network.__getstate__().without_optimizer_state() for network in networks]
+        contents = _files.Contents(states, description | own, arrays)
+        _files.save(path, self._file_kind, contents)
 
     def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
         raise NotImplementedError
 
-    def _restore(self, contents: "Contents") -> None:
+    def _restore(self, contents: "Contents[Network]") -> None:
         raise NotImplementedError
 
     @classmethod
-    def _from_contents(cls, contents: "Contents") -> Self:
+    def _from_contents(cls, contents: "Contents[Network]") -> Self:
         from brisknet.tabular._migration import migrate
 
         contents = migrate(contents)

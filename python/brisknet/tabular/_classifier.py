@@ -10,7 +10,7 @@ from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 
 from brisknet._base._types import Array, Data
-from brisknet._data._examples import Examples
+from brisknet._data._examples import Targets
 from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
@@ -24,6 +24,7 @@ from brisknet.tabular._targets import Target
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
+    from brisknet.network import Network
 
 
 def _sharpness(logits: Array, truth: Array, weights: Array) -> float:
@@ -153,7 +154,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             codes = classes.searchsorted(values)
             factors = np.ones(len(classes))
             if setting is not None:
-                factors = _labels.class_weights(setting, classes, Examples(codes, codes, weights))
+                factors = _labels.class_weights(setting, classes, Targets(codes, weights))
             self._class_weights.append(factors)
             found.append(classes)
             columns.append(codes)
@@ -244,7 +245,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         classes = list(map(_describe_labels, self._classes))
         return networks, {"classes": classes, "sharpness": self._sharpness}, {}
 
-    def _restore(self, contents: "Contents") -> None:
+    def _restore(self, contents: "Contents[Network]") -> None:
         networks, described, _ = contents
         if not described["classes"]:
             raise ValueError("a classifier needs a target.")

@@ -55,7 +55,7 @@ class Fitted(NamedTuple):
 
 
 def mean_logits(members: Sequence[Network], X: Array) -> Array:
-    total = members[0].logits(X).astype(np.float64)
+    total: Array = members[0].logits(X).astype(np.float64)
     for member in members[1:]:
         total += member.logits(X)
     return total / len(members)

@@ -135,7 +135,7 @@ def train(
         job.member, task.layout, task.outputs, task.loss, precision, job.seed
     )
     network.learning_rate = plan.schedule()
-    network._engine.max_threads = threads
+    network._model.engine.limit_threads(threads)
     network.fit(
         inputs,
         targets,

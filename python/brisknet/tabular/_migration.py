@@ -3,6 +3,7 @@
 from typing import Any
 
 from brisknet._io._files import Contents
+from brisknet.network import Network
 
 # Written out, so that a later change to a default leaves these models as they are.
 _NUMBERS = {"decimal": ".", "units": [], "letters_multiply": False}
@@ -15,7 +16,7 @@ _LINEAR: dict[str, Any] = {
 }
 
 
-def migrate(contents: Contents) -> Contents:
+def migrate(contents: Contents[Network]) -> Contents[Network]:
     """Return the contents in the present format. Only format 1 has the key "encoder"."""
     if "encoder" not in contents.description:
         return contents

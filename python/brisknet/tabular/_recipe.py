@@ -80,11 +80,13 @@ class Recipe(NamedTuple):
     ) -> Network:
         style = self.styles[member % len(self.styles)]
         stack = _input_layers(style, layout)
-        shape: tuple[int, ...] = (layout.width,)
+        value = layers.Input(layout.width)
         for layer in stack:
-            shape = layer.output_shape(shape)
+            value = layer(value)
 
-        dense = layers.Dense(self.width, initializer="lecun_normal", **_factors(shape[0], rate=0.4))
+        dense = layers.Dense(
+            self.width, initializer="lecun_normal", **_factors(value.shape[0], rate=0.4)
+        )
         for _ in range(self.depth):
             stack += [dense, layers.Blend(style.activation, rate_factor=0.1)]
             stack.append(layers.Dropout(self.dropout))

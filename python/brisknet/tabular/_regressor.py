@@ -27,6 +27,7 @@ from brisknet.tabular._targets import Target
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
+    from brisknet.network import Network
 
 
 def _r2(truth: Array, predicted: Array, weights: Array) -> float:
@@ -169,7 +170,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         }
         return [*self._members, *members], described, {"typical": typical, "scores": scores}
 
-    def _restore(self, contents: "Contents") -> None:
+    def _restore(self, contents: "Contents[Network]") -> None:
         networks, described, arrays = contents
         self._scales = restore(list[TargetScale], described["scales"], "a target's scale")
         self._notations = restore(list[NumberNotation], described["notations"], "a notation")

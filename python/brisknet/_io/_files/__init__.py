@@ -1,30 +1,25 @@
 """The model file, whose format docs/models.md lays down. Every release must open every format.
 
 A file holds one model of some kind: a description, any number of networks and further arrays.
-To add a kind, list its class in `KINDS`, give it a class method `_from_contents(contents)`, and
-let its `save` call the one here.
+To add a kind, list its class in `loading._KINDS`, give it a class method
+`_from_contents(contents)`, and let its `save` call the one here.
 """
 
-import importlib
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from brisknet._base._types import Array
+from brisknet._engine._state import State
 from brisknet._io import _atomic
-from brisknet._io._files import container, networks
+from brisknet._io._files import container, migration, networks
 from brisknet._io._files.container import UnknownNameError
-from brisknet.network import Network
 
-# A kind's name in the file, and the module and class that stand for it. Only the name is stable.
-KINDS = {
-    "network": ("brisknet", "Network"),
-    "tabular_classifier": ("brisknet.tabular", "TabularClassifier"),
-    "tabular_regressor": ("brisknet.tabular", "TabularRegressor"),
-}
 MOST_NETWORKS = 1_000
 
+Held = TypeVar("Held")  # a network, or its state
 
-class Contents(NamedTuple):
+
+class Contents(NamedTuple, Generic[Held]):
     """A model as the file holds it.
 
     Attributes:
@@ -32,16 +27,14 @@ class Contents(NamedTuple):
         arrays: Of booleans, integers or floats. Text belongs in the description.
     """
 
-    networks: Sequence[Network]
+    networks: Sequence[Held]
     description: Any = None
     arrays: Mapping[str, Array] = {}
 
 
-def save(path: Any, kind: str, contents: Contents, *, optimizer_state: bool = True) -> None:
+def save(path: Any, kind: str, contents: Contents[State]) -> None:
     arrays = {f"arrays/{name}": array for name, array in contents.arrays.items()}
-    states = [network._state("save") for network in contents.networks]
-    if not optimizer_state:
-        states = [state.without_optimizer_state() for state in states]
+    states = contents.networks
     try:
         networks.check_count("networks", len(states), MOST_NETWORKS)
         networks.check_sizes(states)
@@ -55,11 +48,15 @@ def save(path: Any, kind: str, contents: Contents, *, optimizer_state: bool = Tr
     _atomic.write("save", path, container.pack(record, arrays))
 
 
-def load(path: Any) -> Any:
+def load(path: Any, kinds: Collection[str], build: Callable[[str, Contents[State]], Any]) -> Any:
+    """Return `build(kind, contents)`, which may refuse the contents as malformed."""
     path = _atomic.as_path("load", path)
     record, arrays = container.read(path)
     try:
-        return _restore(*_migrate(record, arrays))
+        record, arrays = migration.migrate(record, arrays)
+        if record["kind"] not in kinds:
+            raise UnknownNameError(f"a model of the kind {record['kind']!r:.80}")
+        return build(record["kind"], _contents(record, arrays))
     except UnknownNameError as error:
         raise ValueError(
             f"load: {path} holds {error}, which this release does not know. It was written by "
@@ -70,22 +67,16 @@ def load(path: Any) -> Any:
         raise ValueError(f"load: {path} describes no valid model: {cause!s:.500}") from error
 
 
-def _migrate(
-    record: dict[str, Any], arrays: dict[str, Array]
-) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Bring an older file's record and arrays to the present format, one format at a time.
-
-    Whatever follows knows only the present format.
-    """
-    if record["format"] == 1:  # it differs from format 2 only in its checksum
-        record = record | {"format": 2}
-    return record, arrays
+def saved_score(path: Any) -> dict[str, Any]:
+    """Return the score in a `Checkpoint`'s file, or nothing if there is no such file."""
+    try:
+        score = container.read(_atomic.as_path("Checkpoint", path))[0]["description"]["score"]
+        return {"measure": str(score["measure"]), "cost": float(score["cost"])}
+    except (FileNotFoundError, *container.MALFORMED):
+        return {}
 
 
-def _restore(record: dict[str, Any], arrays: dict[str, Array]) -> Any:
-    if record["kind"] not in KINDS:
-        raise UnknownNameError(f"a model of the kind {record['kind']!r:.80}")
-    module, name = KINDS[record["kind"]]
+def _contents(record: dict[str, Any], arrays: dict[str, Array]) -> Contents[State]:
     networks.check_count("networks", len(record["networks"]), MOST_NETWORKS)
     states = [
         networks.decode(described, arrays, f"networks/{index}")
@@ -94,9 +85,5 @@ def _restore(record: dict[str, Any], arrays: dict[str, Array]) -> Any:
     networks.check_sizes(states)
     if strays := [key for key in arrays if not key.startswith("arrays/")]:
         raise ValueError(f"the array {strays[0]!r} belongs to no layer.")
-    contents = Contents(
-        list(map(networks.build, states)),
-        record["description"],
-        {key.removeprefix("arrays/"): array for key, array in arrays.items()},
-    )
-    return getattr(importlib.import_module(module), name)._from_contents(contents)
+    own = {key.removeprefix("arrays/"): array for key, array in arrays.items()}
+    return Contents(states, record["description"], own)

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO
 import numpy as np
 import safetensors.numpy
 
-import brisknet
 from brisknet._base._types import Array
+from brisknet._base._version import VERSION
 
 FORMAT = 2
 LARGEST_HEADER = 2**25
@@ -40,7 +40,7 @@ class _RefusalError(Exception):
 
 def pack(record: Mapping[str, Any], arrays: Mapping[str, Array]) -> list[bytes]:
     """Return the file's bytes, as the parts that `_atomic.write` takes."""
-    record = {"format": FORMAT, "release": brisknet.__version__, **record}
+    record = {"format": FORMAT, "release": VERSION, **record}
     text = json.dumps(record, allow_nan=False, separators=(",", ":"))
     # safetensors ignores strides, and orders several metadata keys at random.
     arrays = {

@@ -8,11 +8,13 @@ import numpy as np
 
 from brisknet._base import _checks
 from brisknet._base._types import Array
-from brisknet._engine._architecture import Architecture, Tensor
+from brisknet._engine import _weights
+from brisknet._engine._architecture import Tensor
+from brisknet._engine._engine import Counters, Snapshot
+from brisknet._engine._objective import Objective
 from brisknet._engine._state import Bookmark, Config, State
 from brisknet._io._files import settings
-from brisknet.layers._images import Convolution, Pooling
-from brisknet.network import Network
+from brisknet.layers._graph import Composite, Graph
 
 MOST_LAYERS = 10_000
 # The file's size bounds the weights, but a few bytes can describe an enormous image.
@@ -20,37 +22,31 @@ MOST_VALUES = 2**28
 # The engine keeps a table of each convolution's pixels and of the outputs from the start.
 MOST_PIXELS = MOST_OUTPUTS = 2**24
 
-_ARGUMENTS = (
-    "layers",
-    "input_shape",
-    "loss",
-    "optimizer",
-    "l2",
-    "precision",
-    "seed",
-    "scale_targets",
-)
-_COUNTERS = ("steps", "epochs", "optimizer_steps")
+_ARGUMENTS = ("graph", "optimizer", "l2", "precision", "seed", "scale_targets", "name")
 _MOMENTS = ("first_moment", "second_moment")
 _MOST_STEPS = 2**62  # leaves the engine's 64-bit counters room to go on
 
 
 def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any]:
     """Describe a network, and add its arrays to `arrays`. Refuse what `decode` would."""
-    described = {name: settings.encode(getattr(state.config, name)) for name in _ARGUMENTS}
-    check_count("layers", len(state.config.layers), MOST_LAYERS)
-    tensors = _architecture(state.config).tensors
-    if not all(np.isfinite(array).all() for array in state.arrays["weights"]):
+    config, snapshot = state.config, state.snapshot
+    check_count("layers", _count_calls(config.graph), MOST_LAYERS)
+    architecture = config.architecture()
+    tensors = architecture.tensors
+    if not all(np.isfinite(array).all() for array in snapshot.weights):
         raise ValueError("a weight is NaN or infinite. Set finite weights first.")
     # Plain SGD keeps no moment and RMSprop one, which spares up to two thirds of the file.
-    moments = [store for store in _MOMENTS if any(map(np.any, state.arrays.get(store, ())))]
+    moments = [store for store in _MOMENTS if any(map(np.any, getattr(snapshot, store)))]
     for store in ("weights", *moments):
-        for tensor, array in zip(tensors, state.arrays[store], strict=False):
+        for tensor, array in zip(tensors, getattr(snapshot, store), strict=True):
             if store == "weights" or tensor.is_parameter:
                 arrays[_name(prefix, store, tensor)] = array
-    return described | {
-        **{name: state.counters[name] for name in _COUNTERS},
-        "epoch_steps": state.counters["epoch_steps"],
+    losses = Objective.of(architecture, config.loss, config.loss_weights, config.l2).losses
+    return {
+        **{name: settings.encode(getattr(config, name)) for name in _ARGUMENTS},
+        "losses": [settings.encode(loss.setting) for loss in losses],
+        "loss_weights": [loss.weight for loss in losses],
+        **snapshot.counters._asdict(),
         "bookmark": state.bookmark and _encode_bookmark(state.bookmark, tensors, arrays, prefix),
         "moments": moments,
         "schedule_span": state.schedule_span,
@@ -64,13 +60,12 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
 
     No engine is built here: that waits until the file has shown all the weights that it claims.
     """
-    check_count("layers", len(described["layers"]), MOST_LAYERS)
-    if described["seed"] is None:  # which would draw one
-        raise TypeError("seed must be an integer.")
-    config = Config(**{name: settings.decode(described[name]) for name in _ARGUMENTS})
-    tensors = _architecture(config).tensors
+    config = _decode_config(described)
+    architecture = config.architecture()
+    tensors = architecture.tensors
     dtype = np.dtype(np.float64 if config.precision == "float64" else np.float32)
     stores = {"weights": [_take(arrays, prefix, "weights", tensor, dtype) for tensor in tensors]}
+    _weights.check_arrays("weights", architecture, range(len(tensors)), stores["weights"], dtype)
     for store in described["moments"]:
         _checks.choice("a moment", store, _MOMENTS)
         stores[store] = [
@@ -78,27 +73,50 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
             if tensor.is_parameter
             else np.zeros(tensor.shape, dtype)
             for tensor in tensors
-            if tensor.layer is not None
         ]
-    names = described["feature_names"]
-    if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
-        raise TypeError("feature_names must be a list of strings.")
+    counters = Counters(
+        *(_checks.integer(name, described[name], 0, _MOST_STEPS) for name in Counters._fields)
+    )
+    _checks.integer("epoch_steps", counters.epoch_steps, 0, counters.steps)
     first, end = (_checks.integer("schedule_span", n, 0, 2**64) for n in described["schedule_span"])
-    counters = {name: _checks.integer(name, described[name], 0, _MOST_STEPS) for name in _COUNTERS}
-    epoch_steps = described.get("epoch_steps", 0)
-    counters["epoch_steps"] = _checks.integer("epoch_steps", epoch_steps, 0, counters["steps"])
-    bookmark = described.get("bookmark")
-    if bookmark is not None:
-        bookmark = _decode_bookmark(bookmark, tensors, arrays, prefix, dtype)
+    bookmark = described["bookmark"]
     return State(
         config=config,
-        arrays=stores,
-        counters=counters,
+        snapshot=Snapshot(counters=counters, **stores),
         scaling_fitted=_checks.flag("scaling_fitted", described["scaling_fitted"]),
-        feature_names=None if names is None else tuple(names),
+        feature_names=tuple(
+            _decode_names(names)
+            for names, _ in zip(described["feature_names"], config.graph.inputs, strict=True)
+        ),
         schedule_span=(first, end),
-        bookmark=bookmark,
+        bookmark=None
+        if bookmark is None
+        else _decode_bookmark(bookmark, tensors, arrays, prefix, dtype),
     )
+
+
+def _decode_config(described: dict[str, Any]) -> Config:
+    check_count("layers", len(described["graph"]["layers"]), MOST_LAYERS)
+    if described["seed"] is None:  # which would draw one
+        raise TypeError("seed must be an integer.")
+    arguments = {name: settings.decode(described[name]) for name in _ARGUMENTS}
+    check_count("layers", _count_calls(arguments["graph"]), MOST_LAYERS)
+    names = [name for name, _ in arguments["graph"].outputs]
+    losses = dict(zip(names, settings.decode(described["losses"]), strict=True))
+    weights = dict(zip(names, described["loss_weights"], strict=True))
+    return Config(loss=losses, loss_weights=weights, **arguments)
+
+
+def _decode_names(names: Any) -> tuple[str, ...] | None:
+    if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
+        raise TypeError("feature_names must be a list of strings.")
+    return None if names is None else tuple(names)
+
+
+def _count_calls(graph: Graph) -> int:
+    """Count the engine's operations without making them, since nesting can multiply them."""
+    sizes = [_count_calls(x.graph) if isinstance(x, Composite) else 1 for x in graph.layers]
+    return sum(sizes[call.layer] for call in graph.calls)
 
 
 def _encode_bookmark(
@@ -131,21 +149,13 @@ def _decode_bookmark(
     return Bookmark(first, end, batches, monitors, weights)
 
 
-def build(state: State) -> Network:
-    network = Network.__new__(Network)
-    network.__setstate__(state)
-    network.set_weights(state.arrays["weights"])  # for its checks of the values
-    return network
-
-
 def _name(prefix: str, store: str, tensor: Tensor) -> str:
-    owner = "targets" if tensor.layer is None else tensor.layer
-    return f"{prefix}/{store}/{owner}/{tensor.name}"
+    return f"{prefix}/{store}/{tensor.layer}/{tensor.name}"
 
 
 def _take(arrays: dict[str, Array], prefix: str, store: str, tensor: Tensor, dtype: Any) -> Array:
     name = _name(prefix, store, tensor)
-    array = arrays.pop(name)
+    array, dtype = arrays.pop(name), np.dtype(np.float64) if tensor.is_float64 else dtype
     if (array.shape, array.dtype) != (tensor.shape, dtype):
         raise ValueError(
             f"{name!r} is {array.dtype} of shape {array.shape}, but its layer takes {dtype} of "
@@ -159,23 +169,20 @@ def check_count(what: str, count: int, limit: int) -> None:
         raise ValueError(f"there are {count:,} {what}, and the limit is {limit:,}.")
 
 
-def _architecture(config: Config) -> Architecture:
-    return Architecture(config.layers, config.input_shape, config.scale_targets)
-
-
 def check_sizes(states: Iterable[State]) -> None:
     """Hold a file's networks, all together, to the limits on what one example takes."""
     values = pixels = outputs = 0
     for state in states:
-        architecture = _architecture(state.config)
-        outputs += architecture.outputs
-        for layer, shape in zip(architecture.layers, architecture.shapes, strict=False):
-            if isinstance(layer, (Convolution, Pooling)):
-                top, left, bottom, right = layer.window(shape).padding
-                height, width, channels = (1, *shape)[-3:]
-                shape = (top + height + bottom, left + width + right, channels)
-                pixels += shape[0] * shape[1]
-            values += math.prod(shape)
+        architecture = state.config.architecture()
+        outputs += sum(math.prod(output.shape) for output in architecture.outputs)
+        for _, sources, attributes in architecture.operations:
+            shapes = [architecture.shapes[source] for source in sources]
+            if padding := attributes.get("padding"):
+                *extents, channels = shapes[0]
+                extents = list(map(sum, zip(extents, padding[::2], padding[1::2], strict=True)))
+                shapes[0] = (*extents, channels)
+                pixels += math.prod(extents)
+            values += sum(map(math.prod, shapes))
     check_count("values in one example over all layers", values + outputs, MOST_VALUES)
     check_count("pixels over all convolutions and poolings", pixels, MOST_PIXELS)
     check_count("outputs", outputs, MOST_OUTPUTS)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import __version__
 from brisknet._base._types import Array, Shape
+from brisknet._base._version import VERSION
 from brisknet._io import _atomic
 
 try:
@@ -18,6 +18,7 @@ except ImportError as error:
 # The library's defaults are too new for ONNX Runtime.
 OPSET, IR_VERSION = 17, 8
 INT64 = TensorProto.INT64
+_OWN = "brisknet/"  # sets the inner names apart from those that users give inputs and outputs
 _LARGEST_MODEL = 2**31 - 2**24  # Protocol Buffers' 2 GiB, less room for the nodes
 
 
@@ -38,6 +39,11 @@ class Graph:
 
     def output(self, name: str, value: "Value", dtype: Any = None) -> None:
         """Declare an output; `dtype` is its type if that is not the graph's, as for labels."""
+        if any(name == declared.name for declared in self._inputs):
+            raise ValueError(
+                f"export_onnx: an input and an output are both named {name!r}, which ONNX does not "
+                "allow. Give one of them another name."
+            )
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(_declare(name, value.shape, self.dtype if dtype is None else dtype))
 
@@ -53,7 +59,7 @@ class Graph:
                 is_float = array.dtype.kind == "f"
                 operand = self.constant(array.astype(self.dtype, copy=False) if is_float else array)
             inputs.append(operand.name)
-        name = f"{operator}_{len(self._nodes)}"
+        name = f"{_OWN}{operator}_{len(self._nodes)}"
         self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
         return name
 
@@ -61,7 +67,7 @@ class Graph:
         self._bytes += array.nbytes
         if self._bytes > _LARGEST_MODEL:
             raise ValueError("export_onnx: an ONNX file holds at most 2 GiB. Use save instead.")
-        name = f"constant_{len(self._constants)}"
+        name = f"{_OWN}constant_{len(self._constants)}"
         self._constants.append(numpy_helper.from_array(array, name))
         return Value(self, name, array.shape[1:])
 
@@ -74,7 +80,7 @@ class Graph:
             opset_imports=[helper.make_opsetid("", OPSET)],
             ir_version=IR_VERSION,
             producer_name="brisknet",
-            producer_version=__version__,
+            producer_version=VERSION,
         )
         _atomic.write("export_onnx", path, [model.SerializeToString()])
 
@@ -135,6 +141,11 @@ class Value:
     def reshape(self, shape: Shape) -> "Value":
         keep_rows = np.array([0, *shape], np.int64)
         return self.channels_last().apply("Reshape", keep_rows).with_shape(shape)
+
+    def with_axes(self, count: int) -> "Value":
+        """Put axes of 1 after the rows, as broadcasting one example against another would."""
+        missing = count - len(self.shape)
+        return self.reshape((1,) * missing + self.shape) if missing else self.channels_last()
 
     def flatten(self) -> "Value":
         if len(self.shape) == 1:

@@ -11,14 +11,24 @@ from brisknet import layers
 from brisknet._base._types import Array
 from brisknet._io._onnx import activations
 from brisknet._io._onnx.graph import INT64, Value
+from brisknet.layers._base import Signature
 from brisknet.layers._images import Convolution, GlobalPooling, Pooling
+from brisknet.layers._normalization import TargetScale
 from brisknet.layers._tables import NumberEmbedding
 
 
 @functools.singledispatch
-def convert(layer: layers.Layer, x: Value, *weights: Array) -> Value:
-    """Return a layer's Z from its input and its arrays, which come as `get_weights` lists them."""
+def convert(layer: layers.Layer, *inputs_and_weights: Any) -> Value:
+    """Return a layer's Z from its inputs and its arrays, which come as `get_weights` lists them."""
     raise TypeError(f"export_onnx: there is no ONNX form of the layer {type(layer).__name__}.")
+
+
+def _signature(layer: layers.Layer, x: Value) -> Signature:
+    return layer._signature("export_onnx", [x.shape])
+
+
+def _plus(x: Value, bias: tuple[Array, ...]) -> Value:
+    return x + bias[0] if bias else x
 
 
 @convert.register
@@ -29,13 +39,39 @@ def _unchanged(
 
 
 @convert.register
-def _dense(layer: layers.Dense, x: Value, W: Array, b: Array) -> Value:
-    return x.apply("Gemm", W, b)
+def _dense(layer: layers.Dense, x: Value, W: Array, *bias: Array) -> Value:
+    if len(x.shape) == 1 and bias:
+        return x.apply("Gemm", W, *bias)
+    return _plus(x.channels_last().apply("MatMul", W), bias)
 
 
 @convert.register
-def _flatten(layer: layers.Flatten, x: Value) -> Value:
-    return x.flatten()
+def _reshape(layer: layers.Flatten | layers.Reshape, x: Value) -> Value:
+    return x.reshape(_signature(layer, x).output)
+
+
+@convert.register
+def _arithmetic(layer: layers.Add | layers.Subtract | layers.Multiply, a: Value, b: Value) -> Value:
+    if (a.shape, a.is_channels_first) != (b.shape, b.is_channels_first):
+        axes = max(len(a.shape), len(b.shape))
+        a, b = a.with_axes(axes), b.with_axes(axes)
+    return a.apply(layer.operation[:3].title(), b)  # Add, Sub or Mul
+
+
+@convert.register
+def _concatenate(layer: layers.Concatenate, *values: Value) -> Value:
+    first, *others = (x.channels_last() for x in values)
+    return first.apply("Concat", *others, axis=-1)
+
+
+@convert.register
+def _channel_slice(layer: layers.ChannelSlice, x: Value) -> Value:
+    return x.channels_last().apply("Slice", [layer.start], [layer.stop], [-1])
+
+
+@convert.register
+def _target_scale(layer: TargetScale, x: Value, mean: Array, deviation: Array) -> Value:
+    return x.channels_last() * deviation.reshape(x.shape) + mean.reshape(x.shape)
 
 
 @convert.register
@@ -45,7 +81,8 @@ def _rescale(layer: layers.Rescale, x: Value) -> Value:
 
 @convert.register
 def _standardize(layer: layers.Standardize, x: Value, mean: Array, deviation: Array) -> Value:
-    return (x.channels_last() - mean) / deviation
+    rounded = mean.astype(x.graph.dtype)
+    return (x.channels_last() - rounded - (mean - rounded)) / deviation
 
 
 @convert.register
@@ -67,10 +104,13 @@ def _layer_norm(layer: layers.LayerNorm, x: Value, gain: Array, bias: Array) -> 
 
 
 def _window(layer: Convolution | Pooling, x: Value) -> dict[str, Any]:
-    size, stride, padding = layer.window(x.shape)
-    axes = layer.spatial_axes
-    pads = padding if axes == 2 else padding[1::2]
-    return {"kernel_shape": size[-axes:], "strides": stride[-axes:], "pads": pads}
+    settings = _signature(layer, x).attributes
+    size, padding = settings.get("size") or settings["kernel_size"], settings["padding"]
+    return {
+        "kernel_shape": size,
+        "strides": settings["stride"],
+        "pads": padding[::2] + padding[1::2],
+    }
 
 
 def _patches(layer: Convolution | Pooling, x: Value) -> Value:
@@ -78,7 +118,10 @@ def _patches(layer: Convolution | Pooling, x: Value) -> Value:
 
     They stand in for Conv and AveragePool, which ONNX Runtime lacks in float64.
     """
-    size, stride, (top, left, bottom, right) = layer.window(x.shape)
+    size, stride, pads = _window(layer, x).values()
+    if len(size) == 1:
+        size, stride, pads = [1, *size], [1, *stride], [0, pads[0], 0, pads[1]]
+    top, left, bottom, right = pads
     height, width, channels = (1, *x.shape)[-3:]
     x = x.reshape((height, width, channels)).apply("Pad", [0, top, left, 0, 0, bottom, right, 0])
     for axis, extent in [(1, left + width + right), (0, top + height + bottom)]:
@@ -88,14 +131,14 @@ def _patches(layer: Convolution | Pooling, x: Value) -> Value:
 
 
 @convert.register
-def _convolution(layer: Convolution, x: Value, W: Array, b: Array) -> Value:
+def _convolution(layer: Convolution, x: Value, W: Array, *bias: Array) -> Value:
     if x.is_float64:
-        kernels = W.reshape(-1, len(b))
+        kernels = W.reshape(-1, layer.filters)
         rows = _patches(layer, x).apply("Transpose", perm=[0, 1, 3, 2, 4, 5])
-        rows = rows.reshape((*layer.output_shape(x.shape)[:-1], len(kernels)))
-        return rows.apply("MatMul", kernels) + b
+        rows = rows.reshape((*_signature(layer, x).output[:-1], len(kernels)))
+        return _plus(rows.apply("MatMul", kernels), bias)
     return x.channels_first().apply(
-        "Conv", np.moveaxis(W, (-1, -2), (0, 1)), b, **_window(layer, x)
+        "Conv", np.moveaxis(W, (-1, -2), (0, 1)), *bias, **_window(layer, x)
     )
 
 
@@ -105,7 +148,7 @@ def _pooling(layer: Pooling, x: Value) -> Value:
         return x.channels_first().apply("MaxPool", **_window(layer, x))
     if x.is_float64:
         means = _patches(layer, x).apply("ReduceMean", axes=[2, 4], keepdims=0)
-        return means.reshape(layer.output_shape(x.shape))
+        return means.reshape(_signature(layer, x).output)
     return x.channels_first().apply("AveragePool", count_include_pad=1, **_window(layer, x))
 
 

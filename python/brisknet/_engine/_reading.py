@@ -1,0 +1,187 @@
+"""Reads and checks users' data for one network."""
+
+import contextlib
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from brisknet._base import _checks
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._data._examples import Examples, without_idle_targets
+from brisknet._engine import _codes
+from brisknet._engine._engine import Engine
+from brisknet._engine._objective import Objective, OutputLoss
+from brisknet.layers import Dense, Standardize
+
+# For each input, the columns of the data frame that it was last trained on.
+FeatureNames: TypeAlias = tuple[tuple[str, ...] | None, ...]
+
+
+def _split(what: str, given: Data, names: Sequence[str], role: str) -> Sequence[tuple[str, Data]]:
+    """Return the data of each input or output, with the words by which messages name it."""
+    if isinstance(given, Mapping):
+        parts = _checks.by_name(what, given, names)
+    elif len(names) == 1:
+        return ((what, given),)
+    elif isinstance(given, (list, tuple)) and len(given) == len(names):
+        parts = list(given)
+    else:
+        keys = ", ".join(f"{name!r}: ..." for name in names)
+        raise TypeError(f"{what} must be a dict with an entry for each {role}: {{{keys}}}.")
+    return [(f"{what}[{name!r}]", part) for name, part in zip(names, parts, strict=True)]
+
+
+def read_targets(
+    engine: Engine,
+    loss: OutputLoss,
+    what: str,
+    targets: Array,
+    given: Data,
+    weights: Array | None,
+    *,
+    is_finite: bool = False,
+) -> Array:
+    """Check and shape the `targets` read from `given`. A row of weight 0 may hold anything."""
+    if weights is not None:
+        if loss.is_classifier:  # valid labels stay, since they stratify a split
+            with contextlib.suppress(ValueError):
+                return read_targets(engine, loss, what, targets, given, None)
+        targets = without_idle_targets(targets, weights)
+    if not is_finite:
+        engine.check_finite(what, targets.reshape(len(targets), -1), given)
+    targets = loss.shape_targets(what, targets)
+    loss.check_values(what, targets)
+    return targets
+
+
+def require_weight(operation: str, total: float) -> None:
+    if not total:
+        raise ValueError(f"{operation}: every row's weight is zero. Give some a positive weight.")
+
+
+class Reader:
+    """`what` and `prefix` open the messages, as in "predict: X" and "fit:".
+
+    Attributes:
+        feature_names: Data frames must keep these columns in their order.
+    """
+
+    def __init__(self, engine: Engine, objective: Objective) -> None:
+        self._engine, self._objective = engine, objective
+        self._architecture = architecture = engine.architecture
+        self._input_names = [port.name for port in architecture.graph.inputs]
+        self._output_names = [output.name for output in architecture.outputs]
+        # The layers that read each input.
+        self._readers: list[list[int]] = [[] for _ in self._input_names]
+        for layer, sources, _ in architecture.operations:
+            for source in sources:
+                if source < len(self._readers):
+                    self._readers[source].append(layer)
+        self.feature_names: FeatureNames = (None,) * len(self._input_names)
+
+    @functools.cached_property
+    def code_columns(self) -> list[_codes.CodeColumn]:
+        return _codes.code_columns(self._architecture)
+
+    def parts(self, what: str, X: Data) -> Sequence[tuple[str, Data]]:
+        """Return the user's data for each input, with its name for messages."""
+        return _split(what, X, self._input_names, "input")
+
+    def column_names(self, X: Data, earlier: FeatureNames) -> FeatureNames:
+        """Return the columns of the data frames in X, and `earlier`'s for what is no frame."""
+        pairs = zip(self.parts("X", X), earlier, strict=True)
+        return tuple([_arrays.column_names(part) or names for (_, part), names in pairs])
+
+    def refuse_reordered(self, what: str, X: Data, expected: FeatureNames) -> None:
+        for (name, part), names in zip(self.parts(what, X), expected, strict=True):
+            _arrays.refuse_reordered(name, part, names)
+
+    def inputs(self, what: str, X: Data) -> tuple[Data, ...]:
+        """Return one example a row for each input, as an array or a CSR matrix."""
+        parts = self.parts(what, X)
+        inputs = tuple([self._input(index, *part) for index, part in enumerate(parts)])
+        for index in range(1, len(inputs)):
+            if inputs[index].shape[0] != inputs[0].shape[0]:
+                raise ValueError(
+                    f"{parts[index][0]} has {inputs[index].shape[0]} rows, but "
+                    f"{self._input_names[0]!r} has {inputs[0].shape[0]}. Pass one row of each "
+                    "input for each example."
+                )
+        return inputs
+
+    def _input(self, index: int, what: str, given: Data) -> Data:
+        architecture, readers = self._architecture, self._readers[index]
+        shape = architecture.shapes[index]
+        label = architecture.labels[readers[0]] if readers else "the network"
+        if not _arrays.is_sparse(given):
+            _arrays.refuse_reordered(what, given, self.feature_names[index])
+            return _arrays.as_rows(what, given, shape, label)
+        for reader in readers:
+            if not isinstance(layer := architecture.layers[reader], Dense):
+                reason = "Centring would fill in the zeros. " * isinstance(layer, Standardize)
+                raise TypeError(
+                    f"{what} is sparse, which needs Dense as the first layer, not "
+                    f"{architecture.labels[reader]}. {reason}Start with Dense, or pass X.toarray()."
+                )
+        return _arrays.as_csr(what, given, shape, label)
+
+    def non_finite_error(self, what: str, X: Data, error: Exception) -> ValueError:
+        """Explain the core's NonFiniteError."""
+        name, part = self.parts(what, X)[error.args[0]]
+        return self._engine.non_finite_error(name, part, error)
+
+    def examples(
+        self, prefix: str, X: Data, y: Data, sample_weight: Data = None, *, scan: bool = True
+    ) -> Examples:
+        """Check everything about some data.
+
+        Without `scan`, X's values are left to the forward pass, which checks them as it reads.
+        """
+        engine, what = self._engine, f"{prefix} X"
+        inputs = self.inputs(what, X)
+        rows = inputs[0].shape[0]
+        given = _split(f"{prefix} y", y, self._output_names, "output")
+        arrays = [_arrays.as_numbers(*part) for part in given]
+        for (name, _), array in zip(given, arrays, strict=True):
+            if array.shape[:1] != (rows,) or not array.size:
+                raise ValueError(
+                    f"{name} has shape {array.shape}, but X has {rows} rows. Pass one target a row."
+                )
+        if scan:
+            for (name, part), read in zip(self.parts(what, X), inputs, strict=True):
+                engine.check_finite(name, read, part)
+            for codes in self.code_columns:
+                name = self.parts(what, X)[codes.input][0]
+                codes.check(name, inputs[codes.input], is_whole_set=prefix == "fit:")
+        weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
+        outputs = zip(self._objective.losses, given, arrays, weights, strict=True)
+        targets = [read_targets(engine, f, name, a, part, w) for f, (name, part), a, w in outputs]
+        return Examples(inputs, tuple(targets), weights)
+
+    def _weights(self, what: str, given: Data, rows: int) -> tuple[Array | None, ...]:
+        """Read one array for all outputs, or a dict with one for some of them."""
+        names, losses = self._output_names, self._objective.losses
+        if given is None:
+            return (None,) * len(names)
+        is_keyed = isinstance(given, Mapping)
+        parts = _checks.by_name(what, given, names, required=False) if is_keyed else None
+        weights: list[Any] = []
+        for loss, name, part in zip(losses, names, parts or [given] * len(names), strict=True):
+            place = f"{what}[{name!r}]" if is_keyed else what
+            if part is not None:
+                part = _arrays.as_sample_weight(place, part, rows)
+                self._engine.check_finite(place, part[:, None], part)
+                if loss.function is not None:
+                    _checks.takes_sample_weight(f"{place} is given, but the loss", loss.function)
+            weights.append(part)
+        return tuple(weights)
+
+    def batch(
+        self, operation: str, X: Data, y: Data, sample_weight: Data, *, scan: bool = True
+    ) -> Examples:
+        """As `examples`, for data that stands alone and so must weigh something."""
+        examples = self.examples(f"{operation}:", X, y, sample_weight, scan=scan)
+        if sample_weight is not None:
+            require_weight(operation, examples.total_weight())
+        return examples

@@ -1,0 +1,118 @@
+"""Scores a network on examples, a piece at a time: its losses and the metrics of each output."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from brisknet import metrics
+from brisknet._base import _checks
+from brisknet._base._types import Array
+from brisknet._data import _arrays, _tally
+from brisknet._data._examples import Examples
+from brisknet._engine._engine import Engine, Feed
+from brisknet._engine._errors import DivergenceError
+from brisknet._engine._objective import Objective, OutputLoss, PythonLoss
+from brisknet.metrics import Metric, MetricsLike
+
+# For each output, its metrics by the keys under which they are reported.
+Chosen: TypeAlias = list[dict[str, Metric]]
+
+
+def choose_metrics(
+    operation: str,
+    objective: Objective,
+    given: MetricsLike | Mapping[str, MetricsLike],
+    is_weighted: bool,
+) -> Chosen:
+    """Return each classifier's accuracy, and the metrics that the user has given."""
+    losses, names = objective.losses, [loss.output.name for loss in objective.losses]
+    if objective.is_keyed and isinstance(given, Mapping) and not given.keys().isdisjoint(names):
+        parts = _checks.by_name(f"{operation}: metrics", given, names, required=False)
+        chosen = [metrics.resolve(operation, () if part is None else part) for part in parts]
+    else:
+        listed = metrics.resolve(operation, given)  # type: ignore[arg-type]
+        chosen = [listed]
+        if len(losses) > 1:
+            chosen = [
+                {name: f for name, f in listed.items() if _is_for(f, loss, losses)}
+                for loss in losses
+            ]
+    for own in chosen if is_weighted else ():
+        for name, metric in own.items():
+            what = f"{operation}: the rows are weighted, but the metric {name!r}"
+            _checks.takes_sample_weight(what, metric)
+    for index, loss in enumerate(losses):
+        own = (
+            {"accuracy": metrics.accuracy} | chosen[index] if loss.is_classifier else chosen[index]
+        )
+        chosen[index] = {objective.key(index, name): metric for name, metric in own.items()}
+    return chosen
+
+
+def _is_for(metric: Metric, loss: OutputLoss, losses: Sequence[OutputLoss]) -> bool:
+    """A built-in metric goes to the outputs of its kind, if there are any. Others go to all."""
+    counts_classes = metric in _tally.ACCURACIES
+    has_kind = metric in metrics.BY_NAME.values()
+    suited = [other for other in losses if has_kind and other.is_classifier == counts_classes]
+    return not suited or loss in suited
+
+
+class Piece(NamedTuple):
+    """Some rows with their scores. Each list has an entry for each output."""
+
+    examples: Examples
+    losses: list[float]  # weighted, as they count in the objective
+    outputs: list[Array]  # as (rows, values)
+    penalty: float
+
+
+def score_pieces(
+    operation: str, engine: Engine, objective: Objective, feed: Feed
+) -> Iterator[Piece]:
+    count = len(objective.losses)
+    taps = engine.outputs + [(objective.losses[i].value, True) for i in objective.in_python]
+    for piece in _tally.pieces(feed.examples, objective.output_size):
+        costs, values = engine.native.evaluate(feed.dataset, objective.native, piece.rows, taps)
+        outputs = [array.reshape(len(array), -1) for array in values[:count]]
+        for array, weights in zip(outputs, piece.weights, strict=True):
+            if _arrays.first_nan_row(array) is not None:
+                _refuse_nan(operation, piece, array, weights)
+        for index, raw in zip(objective.in_python, values[count:], strict=True):
+            loss, prepared = objective.losses[index], feed.prepared
+            function = PythonLoss(loss, prepared.targets[index], prepared.weights[index])
+            costs[index] = loss.weight * function(raw, piece.selection)[0]
+        yield Piece(piece, costs[:count], outputs, costs[count])
+
+
+def _refuse_nan(operation: str, piece: Examples, outputs: Array, weights: Array | None) -> None:
+    rows = np.arange(len(piece.targets[0]))[piece.selection]
+    is_bad = np.isnan(outputs).any(axis=1)
+    if weights is not None:
+        is_bad &= weights[rows] > 0
+    if is_bad.any():
+        raise DivergenceError.in_outputs(operation, rows[is_bad.argmax()])
+
+
+def evaluate(
+    operation: str, engine: Engine, objective: Objective, feed: Feed, chosen: Chosen
+) -> dict[str, float]:
+    """Return the "loss" with its penalty, each of several outputs' losses, and the metrics."""
+    examples, losses = feed.examples, objective.losses
+    tallies = {
+        index: _tally.Tally(own, examples.output(index), losses[index].outputs)
+        for index, own in enumerate(chosen)
+        if own
+    }
+    totals = [0.0] * len(losses)
+    for piece in score_pieces(operation, engine, objective, feed):
+        for index, loss in enumerate(piece.losses):
+            totals[index] += loss * (piece.examples.size / examples.size)
+        for index, tally in tallies.items():
+            tally.add(piece.examples.rows, losses[index].probabilities(piece.outputs[index]))
+    scores = {"loss": sum(totals) + piece.penalty}
+    if len(losses) > 1:
+        scores |= {objective.key(index, "loss"): total for index, total in enumerate(totals)}
+    for tally in tallies.values():
+        scores |= tally.scores()
+    return scores

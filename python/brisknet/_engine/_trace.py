@@ -1,0 +1,58 @@
+"""One pass forward and backward, with all that it computes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays
+from brisknet._data._examples import Examples
+from brisknet._engine._model import Model
+
+
+class Trace(NamedTuple):
+    """All that one forward and one backward pass compute.
+
+    `z`, `a` and `delta` have an entry for each call of a layer, in the order of `summary`.
+
+    Attributes:
+        loss: The loss that training minimises, with the penalty.
+        z: Each layer's output before its activation, as (rows, *output shape).
+        a: Each layer's output.
+        delta: Each layer's dLoss/dZ, including the 1 / rows of the mean.
+        gradients: dLoss/d(array) for each array of `get_weights`; zeros for statistics.
+        input_gradient: dLoss/dX, as (rows, *input_shape), or a dict of them for several inputs.
+            With `scale_targets`, this loss compares `predict` with y, in the user's own units.
+    """
+
+    loss: float
+    z: list[Array]
+    a: list[Array]
+    delta: list[Array]
+    gradients: list[Array]
+    input_gradient: Any
+
+
+def dense_batch(operation: str, model: Model, X: Data, y: Data, sample_weight: Data) -> Examples:
+    """Read a batch with sparse inputs filled in, since their gradients are as large anyway."""
+    examples = model.reader.batch(operation, X, y, sample_weight)
+    inputs = [rows.toarray() if _arrays.is_sparse(rows) else rows for rows in examples.inputs]
+    return examples._replace(inputs=tuple(inputs))
+
+
+def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -> Trace:
+    engine, objective, architecture = model.engine, model.objective, model.architecture
+    examples = dense_batch("trace", model, X, y, sample_weight)
+    loss, gradients, *per_operation, inputs = engine.trace(objective, examples, training)
+    if objective.scales:
+        inputs = engine.trace(objective.in_users_units(), examples, training)[-1]
+
+    ports = architecture.graph.inputs
+    z, a, delta = ([each[v - len(ports)] for v in architecture.results] for each in per_operation)
+    by_name = {
+        port.name: np.reshape(gradient, (examples.size, *port.given_shape))
+        for port, gradient in zip(ports, inputs, strict=True)
+    }
+    return Trace(
+        loss, z, a, delta, gradients, by_name if len(ports) > 1 else by_name[ports[0].name]
+    )
