@@ -1,9 +1,9 @@
 """Small tasks for the drop-in estimators, and comparisons with scikit-learn's."""
 
 import numpy as np
-from sklearn import neural_network
 
 import brisknet.sklearn
+from sklearn import neural_network
 from support import regression
 
 TASKS = ("binary", "multiclass", "multilabel", "regression", "multioutput", "poisson", "poissons")

@@ -43,6 +43,26 @@ def assert_same_weights(first, second, tolerance=0.0):
         np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=False)
 
 
+def by_name(arrays, name="output"):
+    """Return the data of a network's inputs or outputs as a dict, even where there is only one."""
+    return arrays if isinstance(arrays, dict) else {name: arrays}
+
+
+def rows_of(arrays, rows):
+    if isinstance(arrays, dict):
+        return {name: array[rows] for name, array in arrays.items()}
+    return arrays[rows]
+
+
+def assert_same_outputs(first, second, tolerance=0.0):
+    """Compare two arrays, or two dicts of them, in names, shapes, types and values."""
+    assert type(first) is type(second)
+    assert list(by_name(first)) == list(by_name(second))
+    for ours, theirs in zip(by_name(first).values(), by_name(second).values(), strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        np.testing.assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
 @contextlib.contextmanager
 def refused(net, error, match):
     """Expect an error that leaves the network as it was."""

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from sklearn import metrics as theirs
 
 from brisknet import metrics
+from sklearn import metrics as theirs
 
 RANDOM = np.random.default_rng(0)
 OUTPUTS, TARGETS = RANDOM.uniform(size=(2, 50, 3))

@@ -14,13 +14,13 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import numpy as np
 import pytest
 import threadpoolctl
-from sklearn import clone
 from sklearn.model_selection import GridSearchCV
 
 import brisknet as bk
 import zoo
 from brisknet._base import _native
 from brisknet.sklearn import MLPRegressor
+from sklearn import clone
 from support import assert_same_weights, regression, regressor, run_python
 
 X, Y = regression()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import brisknet as bk
 import zoo
 from brisknet._io._files import container
-from support import regressor
+from support import by_name, regressor
 
 
 class Specimen:
@@ -109,6 +109,7 @@ def test_a_foreign_file_is_called_so(small, content):
 
 
 NETWORK = ("networks", 0)
+GRAPH = (*NETWORK, "graph")
 
 
 @pytest.mark.parametrize(
@@ -117,11 +118,14 @@ NETWORK = ("networks", 0)
         (["format"], 3, "newer format 3.*Upgrade"),
         (["format"], 0, "altered"),
         (["kind"], "forest", "kind 'forest'.*upgrade"),
-        ([*NETWORK, "layers", 0, "type"], "os.system", "type 'os.system'.*upgrade"),
-        ([*NETWORK, "layers", 0, "groups"], 2, "argument 'groups' of 'dense'.*upgrade"),
-        ([*NETWORK, "layers", 0, "units"], 2**27, r"its layer takes float32 of shape \(4, 134"),
-        ([*NETWORK, "layers", 0, "units"], 10**30, "at most"),
-        ([*NETWORK, "layers"], [{"type": "flatten"}] * 10_001, "limit is 10,000"),
+        ([*GRAPH, "layers", 0, "type"], "os.system", "type 'os.system'.*upgrade"),
+        ([*GRAPH, "layers", 0, "colour"], 2, "argument 'colour' of 'dense'.*upgrade"),
+        ([*GRAPH, "layers", 0, "units"], 2**27, r"its layer takes float32 of shape \(4, 134"),
+        ([*GRAPH, "layers", 0, "units"], 10**30, "at most"),
+        ([*GRAPH, "layers"], [{"type": "flatten"}] * 10_001, "limit is 10,000"),
+        ([*GRAPH, "calls", 0, 1], [1], "a value must be at most 0"),
+        ([*GRAPH, "calls", 1, 0], 0, "must call each"),
+        ([*GRAPH, "outputs", 0, 1], 3, "an output must be at most 2"),
         ([*NETWORK, "precision"], "float64", "takes float64"),
         ([*NETWORK, "moments"], ["first_moment"], "first_moment/0/W' is missing"),
         ([*NETWORK, "steps"], -1, "steps must be at least 0"),
@@ -154,21 +158,22 @@ def test_absurd_sizes_are_refused(small):
 @pytest.mark.parametrize(
     ("place", "value", "match"),
     [
-        (["input_shape"], [20_000, 20_000], "values .* limit is 268,435,456"),
-        (["input_shape"], [5_000, 5_000], "pixels .* limit is 16,777,216"),
+        (["inputs", 0, "shape"], [20_000, 20_000, 1], "an image may have at most"),
+        (["inputs", 0, "shape"], [11_000, 11_000, 1], "values .* limit is 268,435,456"),
+        (["inputs", 0, "shape"], [5_000, 5_000, 1], "pixels .* limit is 16,777,216"),
         (["layers", 0, "padding"], 2_500, "pixels"),
     ],
 )
 def test_an_enormous_image_is_refused_though_its_weights_are_few(place, value, match, tmp_path):
     specimen = Specimen(zoo.build("grey image"), tmp_path / "model")
     with pytest.raises(ValueError, match=match):
-        specimen.load_edited([*NETWORK, *place], value)
+        specimen.load_edited([*GRAPH, *place], value)
 
 
 def test_an_enormous_output_is_refused_though_it_has_no_weights(tmp_path):
     specimen = Specimen(bk.Network([bk.Flatten()], 1), tmp_path / "model")
     with pytest.raises(ValueError, match="outputs, and the limit is 16,777,216"):
-        specimen.load_edited([*NETWORK, "input_shape"], [2**26])
+        specimen.load_edited([*GRAPH, "inputs", 0, "shape"], [2**26])
 
 
 @pytest.mark.parametrize(("depth", "width"), [(10_001, 1), (300, 2**20)])
@@ -206,7 +211,8 @@ def test_any_description_gives_a_working_network_or_a_value_error(rich, data):
         return
     X, y = zoo.data(net, 3)
     with np.errstate(all="ignore"):
-        assert net.predict(X).shape == (3, np.prod(net.output_shapes[-1]))
+        shapes = {name: outputs.shape for name, outputs in by_name(net.predict(X)).items()}
+        assert list(shapes.values()) == [(3, *shape) for shape in zoo.output_shapes(net)]
         with contextlib.suppress(ValueError):  # it may diverge, or have lost a function
             net.fit(X, y, epochs=1)
 

@@ -13,9 +13,18 @@ import safetensors.numpy
 
 import brisknet as bk
 import zoo
+from brisknet import loading
 from brisknet._io import _files
 from brisknet._io._files import settings
-from support import assert_same_weights, refused, regression, regressor, run_python, squared_error
+from support import (
+    assert_same_outputs,
+    assert_same_weights,
+    refused,
+    regression,
+    regressor,
+    run_python,
+    squared_error,
+)
 
 X, Y = regression(60)
 FORMAT_1 = Path(__file__).parents[1] / "format_1"
@@ -32,7 +41,17 @@ def reloaded(net, path, **options):
 
 
 def settings_of(net):
-    names = ("layers", "input_shape", "loss", "optimizer", "l2", "precision", "seed")
+    names = (
+        "layers",
+        "name",
+        "input_shape",
+        "loss",
+        "loss_weights",
+        "optimizer",
+        "l2",
+        "precision",
+        "seed",
+    )
     return [getattr(net, name) for name in (*names, "scale_targets", "steps", "epochs")]
 
 
@@ -48,21 +67,27 @@ def test_a_file_a_pickle_and_a_copy_resume_to_the_bit(name, precision, path):
     losses = unbroken.fit(X, y, epochs=5, batch_size=16)["loss"]
     for twin in twins:
         assert settings_of(twin) == settings_of(net)
-        np.testing.assert_array_equal(twin.predict(X), net.predict(X), strict=True)
+        assert_same_outputs(twin.predict(X), net.predict(X))
         assert twin.fit(X, y, epochs=3, batch_size=16)["loss"] == losses[2:]
         assert_same_weights(twin, unbroken)
 
 
 def test_the_zoo_holds_every_layer():
-    exported = [getattr(bk.layers, name) for name in bk.layers.__all__]
-    kinds = {kind for kind in exported if issubclass(kind, bk.Layer)} - {bk.Layer}
-    assert kinds == {type(layer) for layers, _ in zoo.NETWORKS.values() for layer in layers}
+    def kinds_in(layers):
+        for layer in layers:
+            yield type(layer)
+            yield from kinds_in(layer.graph.layers if hasattr(layer, "graph") else ())
+
+    held = {kind for name in zoo.NETWORKS for kind in kinds_in(zoo.build(name).layers)}
+    kinds = bk.Layer._by_operation.values()
+    assert held == {kind for kind in kinds if kind.__module__.startswith("brisknet.")}
 
 
 @pytest.mark.parametrize("module", [bk.layers, bk.losses, bk.optimizers, bk.schedules])
 def test_every_public_setting_has_a_name_in_the_format(module):
     bases = {"Layer", "Loss", "Optimizer", "GradientDescent", "Schedule"}
-    exported = [getattr(module, name) for name in set(module.__all__) - bases]
+    names = getattr(module, "__all__", [name for name in vars(module) if name[0] != "_"])
+    exported = [getattr(module, name) for name in set(names) - bases - {"Input", "Value"}]
     assert {kind for kind in exported if isinstance(kind, type)} <= set(settings.TYPES.values())
 
 
@@ -112,7 +137,9 @@ def test_the_checksum_is_the_documented_one(path):
     stated = arrays.pop("sha256").tobytes()
     for name in sorted(arrays):
         shape = ",".join(map(str, arrays[name].shape))
-        hashed += f"\0{name}\0float32\0{shape}\0".encode() + arrays[name].tobytes()
+        hashed += (
+            f"\0{name}\0{arrays[name].dtype.name}\0{shape}\0".encode() + arrays[name].tobytes()
+        )
     assert hashlib.sha256(hashed).digest() == stated
 
 
@@ -156,10 +183,11 @@ class Ensemble:
 
 
 def test_another_kind_of_model_shares_the_file(path, monkeypatch):
-    monkeypatch.setitem(_files.KINDS, "ensemble", (__name__, "Ensemble"))
+    monkeypatch.setitem(loading._KINDS, "ensemble", (__name__, "Ensemble"))
     nets = [regressor(seed=1), regressor(seed=2, precision="float64")]
     arrays = {"strided": X.T[::-1], "scalar": np.int64(3), "__metadata__": np.zeros(0, bool)}
-    _files.save(path, "ensemble", _files.Contents(nets, {"classes": ["a", None]}, arrays))
+    states = [net.__getstate__() for net in nets]
+    _files.save(path, "ensemble", _files.Contents(states, {"classes": ["a", None]}, arrays))
     contents = bk.load(path)
     assert contents.description == {"classes": ["a", None]}
     for name, array in arrays.items():

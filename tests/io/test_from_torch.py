@@ -87,8 +87,8 @@ def test_it_agrees_with_pytorch(name, dtype, tolerance):
     ours = X.movedim(1, -1).numpy()
     outputs = bk.from_torch(model, ours.shape[1:]).predict(ours)
     assert model.training
-    expected = model.eval()(X).detach().movedim(1, -1).flatten(1).numpy()
-    assert outputs.dtype == expected.dtype
+    expected = model.eval()(X).detach().movedim(1, -1).numpy()
+    assert (outputs.shape, outputs.dtype) == (expected.shape, expected.dtype)
     np.testing.assert_allclose(outputs, expected, rtol=tolerance, atol=tolerance)
 
 

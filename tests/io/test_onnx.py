@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 import brisknet as bk
 import zoo
 from brisknet._base import _native
+from support import assert_same_outputs, by_name, rows_of
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -24,16 +25,19 @@ def run(path, X):
     onnx.checker.check_model(path, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(path, options).run(None, {"input": X})
+    session = onnxruntime.InferenceSession(path, options)
+    inputs = session.get_inputs()
+    dtype = np.float64 if "double" in inputs[0].type else np.float32
+    given = by_name(X, inputs[0].name)
+    names = [output.name for output in session.get_outputs()]
+    outputs = session.run(None, {name: rows.astype(dtype) for name, rows in given.items()})
+    return dict(zip(names, outputs, strict=True))
 
 
 def assert_agrees(net, X, path):
     tolerance = 1e-11 if net.precision == "float64" else 1e-5
     net.export_onnx(path)
-    expected = net.predict(X)
-    (outputs,) = run(path, X.astype(expected.dtype))
-    assert (outputs.shape, outputs.dtype) == (expected.shape, expected.dtype)
-    np.testing.assert_allclose(outputs, expected, rtol=tolerance, atol=tolerance, equal_nan=False)
+    assert_same_outputs(run(path, X), by_name(net.predict(X)), tolerance)
 
 
 @both_precisions
@@ -41,8 +45,9 @@ def assert_agrees(net, X, path):
 def test_every_layer(name, precision, path):
     net, X, _ = zoo.trained(name, precision=precision)
     assert_agrees(net, X, path)
-    assert_agrees(net, X[:1], path)
-    assert run(path, X[:0].astype(precision))[0].shape == (0, net.predict(X).shape[1])
+    assert_agrees(net, rows_of(X, slice(1)), path)
+    nothing = slice(0)
+    assert_same_outputs(run(path, rows_of(X, nothing)), rows_of(by_name(net.predict(X)), nothing))
 
 
 @both_precisions
@@ -92,7 +97,7 @@ def test_float64_softplus_keeps_its_small_values(path):
     net = bk.Network([bk.Activation("softplus")], 3, precision="float64")
     net.export_onnx(path)
     X = np.array([[-20.0, -40, -300]])
-    np.testing.assert_allclose(run(path, X)[0], np.log1p(np.exp(X)), rtol=1e-12)
+    np.testing.assert_allclose(run(path, X)["output"], np.log1p(np.exp(X)), rtol=1e-12)
 
 
 def pairs(low, high):
@@ -134,12 +139,14 @@ def test_layer_norm_far_from_zero(precision, mean, path):
 @pytest.mark.parametrize("name", zoo.NETWORKS)
 def test_a_row_that_predict_would_refuse_gives_nan(name, precision, path):
     net = zoo.build(name, precision=precision)
-    X = zoo.data(net, 4)[0].astype(precision)
-    expected = net.predict(X)
-    X.reshape(4, -1)[1:, 0] = np.nan, np.inf, -np.inf
-    expected[1:] = np.nan
+    X = zoo.data(net, 4)[0]
+    expected = by_name(net.predict(X))
+    *_, last = by_name(X).values()
+    last.reshape(4, -1)[1:, 0] = np.nan, np.inf, -np.inf
     net.export_onnx(path)
-    np.testing.assert_allclose(run(path, X)[0], expected, atol=1e-5, equal_nan=True)
+    for key, outputs in run(path, X).items():
+        np.testing.assert_allclose(outputs[0], expected[key][0], atol=1e-5, equal_nan=False)
+        assert np.isnan(outputs[1:]).all()
 
 
 def test_bfloat16_is_exported_as_float32(path, tmp_path):
@@ -167,9 +174,9 @@ def test_a_graph_can_go_on_to_labels(labels, path):
     from brisknet._io import _onnx
 
     net, X, _ = zoo.trained("image")
-    labels, state = np.array(labels), net._state("export_onnx")
-    x = _onnx.begin(state)
-    index = _onnx.predict(state, x).apply("ArgMax", axis=1, keepdims=0).with_shape(())
+    labels, state = np.array(labels), net.__getstate__()
+    (x,) = _onnx.begin(state)
+    index = _onnx.predict(state, [x])[0].apply("ArgMax", axis=1, keepdims=0).with_shape(())
     x.graph.output("label", index.look_up(labels), labels.dtype)
     x.graph.write(path)
-    assert run(path, X.astype(np.float32))[0].tolist() == labels[net.predict_classes(X)].tolist()
+    assert run(path, X)["label"].tolist() == labels[net.predict_classes(X)].tolist()

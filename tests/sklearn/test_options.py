@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse, special
-from sklearn import metrics
 from sklearn.base import clone
 from sklearn.utils.class_weight import compute_sample_weight
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -13,6 +12,7 @@ import brisknet as bk
 from brisknet._engine._state import PRECISIONS
 from brisknet.sklearn import MLPClassifier, MLPRegressor
 from dropin_support import assert_same_weights, ours, weights
+from sklearn import metrics
 
 
 def test_dropout_acts_in_training_alone_and_follows_the_seed():

@@ -10,7 +10,7 @@ import brisknet as bk
 
 pytest.importorskip("matplotlib")
 
-DOCS = Path(__file__).parents[1] / "docs"
+DOCS = Path(__file__).parents[2] / "docs"
 runner = runpy.run_path(str(DOCS / "run_pages.py"))
 
 

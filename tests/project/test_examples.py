@@ -13,7 +13,7 @@ import brisknet as bk
 
 Image = pytest.importorskip("PIL.Image")
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 faces = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/face_emotion.py")))
 fashion = SimpleNamespace(**runpy.run_path(str(ROOT / "examples/fashion_mnist.py")))
 

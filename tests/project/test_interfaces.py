@@ -21,7 +21,7 @@ _, CLASSES = classification()
 
 
 def test_every_imported_library_is_declared_with_a_floor():
-    text = (Path(__file__).parents[1] / "pyproject.toml").read_text("utf-8")
+    text = (Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8")
     project = tomllib.loads(text)["project"]
     extras = project["optional-dependencies"]
     for_users = [extras[name] for name in extras.keys() - {"benchmarks", "test"}]

@@ -10,7 +10,6 @@ import onnxruntime
 import pandas as pd
 import polars as pl
 import pytest
-import sklearn
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -21,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import brisknet as bk
+import sklearn
 from brisknet.sklearn import MLPClassifier, MLPRegressor
 from dropin_support import (
     TASKS,

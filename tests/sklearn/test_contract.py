@@ -3,10 +3,10 @@
 import inspect
 
 import pytest
-from sklearn import neural_network
 from sklearn.utils import estimator_checks
 
 from brisknet.sklearn import MLPClassifier, MLPRegressor
+from sklearn import neural_network
 
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])

@@ -82,7 +82,7 @@ def test_a_senseless_pairing_names_the_right_one(last, options, message):
         ([bk.Conv2D(2, 3), bk.Dense(3, "softmax")], (8, 8, 1), r"\(6, 6, 3\).*Flatten"),
         ([bk.Conv2D(2, 3, padding="same")], (3, 32, 32), r"\(32, 32, 3\).*\(3, 32, 32\).*moveaxis"),
         ([bk.Conv2D(2, 3)], (1, 8, 12), "channels-first"),
-        ([bk.Conv2D(2, 3, padding="same")], (4, 64, 48), "channels-first"),
+        ([bk.Conv2D(2, 3, padding="same")], (1, 28, 28), "channels-first"),
         ([bk.CategoryEmbedding((3, 4, 5))], 2, "at least 3 columns"),
         ([bk.PeriodicEmbedding(2, start=3)], 4, "at least 5 columns"),
         ([bk.Flatten(), bk.MaxPool2D()], (8, 8, 1), "before Flatten"),
@@ -94,6 +94,12 @@ def test_a_senseless_pairing_names_the_right_one(last, options, message):
 def test_shape_errors_name_the_layer_the_shapes_and_the_remedy(layers, shape, message):
     with pytest.raises(ValueError, match=message):
         bk.Network(layers, shape)
+
+
+@pytest.mark.parametrize("shape", [(4, 64, 32), (4, 64, 48), (2, 128, 16), (3, 40, 8), (1, 90, 32)])
+def test_a_flat_image_with_many_channels_is_accepted(shape):
+    net = bk.Network([bk.Conv2D(2, (1, 3), padding="same")], shape)
+    assert net.predict(np.ones((2, *shape))).shape == (2, *shape[:2], 2)
 
 
 def test_a_network_too_large_for_memory_is_refused():
