@@ -61,7 +61,7 @@ class Engine:
     """
 
     def __init__(self, architecture: Architecture, precision: str, seed: int) -> None:
-        self.architecture, self.seed = architecture, seed
+        self.architecture, self.precision, self.seed = architecture, precision, seed
         self.core = _native.core
         self.dtype: np.dtype[Any] = np.dtype(np.float64 if precision == "float64" else np.float32)
         self.outputs = [(output.value, True) for output in architecture.outputs]
@@ -89,6 +89,12 @@ class Engine:
     def limit_threads(self, count: int | None) -> None:
         """Give this engine a limit of its own, in place of `set_num_threads`."""
         self.native.max_threads = count or 0
+
+    def blank_copy(self) -> "Engine":
+        """Return an engine with the same settings, whose weights are still to be set."""
+        engine = Engine(self.architecture, self.precision, self.seed)
+        engine.limit_threads(self.native.max_threads)
+        return engine
 
     def reserve(self, operation: str, function: Callable[[], T]) -> T:
         """Call a function as the owner, so that no other thread changes anything meanwhile."""

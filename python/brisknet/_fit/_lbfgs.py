@@ -35,10 +35,13 @@ def check_usable(architecture: Architecture, is_chunked: bool) -> None:
 
 
 class _Problem:
-    """The loss as a function of one vector that holds the trainable parameters."""
+    """The loss as a function of one vector that holds the trainable parameters.
+
+    Points are tried on a copy of the engine, so that nobody sees or saves one that is rejected.
+    """
 
     def __init__(self, engine: Engine, objective: Objective, feed: Feed) -> None:
-        self.engine, self.objective, self.feed = engine, objective, feed
+        self.engine, self.objective, self.feed = engine.blank_copy(), objective, feed
         self.positions = [i for i, t in enumerate(engine.architecture.tensors) if t.trainable]
         self.weights = engine.get_weights()
         self.accepted = self._pack(self.weights)
@@ -47,16 +50,16 @@ class _Problem:
     def _pack(self, arrays: list[Array]) -> Array:
         return np.concatenate([arrays[i].ravel() for i in self.positions], dtype=np.float64)
 
-    def move_to(self, point: Array) -> None:
+    def weights_at(self, point: Array) -> list[Array]:
         point, start = _arrays.cast(point, self.engine.dtype), 0
         for position in self.positions:
             old = self.weights[position]
             self.weights[position] = point[start : start + old.size].reshape(old.shape)
             start += old.size
-        self.engine.put_weights(self.weights)
+        return self.weights
 
     def __call__(self, point: Array) -> tuple[float, Array]:
-        self.move_to(point)
+        self.engine.put_weights(self.weights_at(point))
         loss, gradients = self.engine.gradients(self.objective, self.feed)
         gradient = self._pack(gradients)
         if math.isfinite(loss) and np.isfinite(gradient).all():
@@ -133,7 +136,7 @@ def minimize(
     def on_iteration(intermediate_result: Any) -> None:
         nonlocal reported
         problem.accepted, problem.loss = intermediate_result.x.copy(), intermediate_result.fun
-        problem.move_to(problem.accepted)
+        engine.put_weights(problem.weights_at(problem.accepted))
         reported += 1
         goes_on = report(float(problem.loss))
         if len(problem.positions) < len(problem.weights):  # a callback may have set the others
@@ -161,5 +164,4 @@ def minimize(
         )
     finally:
         _serial_blas.release()
-        problem.move_to(problem.accepted)  # never stay on a point that the line search only tried
     return Outcome(reported, float(problem.loss), "" if result.success else result.message)

@@ -1,6 +1,5 @@
 """Instruction sets, threads, processes and signals."""
 
-import contextlib
 import copy
 import itertools
 import multiprocessing
@@ -139,15 +138,11 @@ def test_another_thread_cannot_train_an_estimator_in_training():
 
 def test_predicting_during_a_fit_does_not_disturb_it():
     net, alone = regressor(), regressor()
-    done = threading.Event()
+    done, seen = threading.Event(), set()
 
     def keep_predicting():
         while not done.wait(1e-5):
-            try:
-                outputs = net.predict(X)
-            except RuntimeError:
-                continue
-            assert np.isfinite(outputs).all()
+            seen.add(net.predict(X).tobytes())
 
     with ThreadPoolExecutor(1) as pool:
         reader = pool.submit(keep_predicting)
@@ -156,11 +151,14 @@ def test_predicting_during_a_fit_does_not_disturb_it():
         finally:
             done.set()
         reader.result()
-    alone.fit(X, Y, epochs=500)
+    whole = {alone.predict(X).tobytes()}
+    alone.fit(X, Y, epochs=500, callbacks=lambda run: whole.add(alone.predict(X).tobytes()))
     assert_same_weights(net, alone)
+    assert seen
+    assert seen <= whole, "each prediction is that of an epoch's end"
 
 
-def test_a_fit_waits_for_a_long_prediction_that_began_between_its_epochs():
+def test_a_long_prediction_keeps_the_weights_that_it_began_with():
     net, alone = regressor(), regressor()
     many_rows = np.broadcast_to(X[0], (3_000_000, X.shape[1]))
     predictions = []
@@ -173,8 +171,11 @@ def test_a_fit_waits_for_a_long_prediction_that_began_between_its_epochs():
                 time.sleep(0.01)
 
         net.fit(X, Y, epochs=3, callbacks=[start_predicting])
-    alone.fit(X, Y, epochs=3)
+    by_epoch = []
+    alone.fit(X, Y, epochs=3, callbacks=lambda run: by_epoch.append(alone.predict(X[:1]).item()))
     assert_same_weights(net, alone)
+    (value,) = np.unique(predictions[0].result())
+    assert value in by_epoch
 
 
 @pytest.mark.parametrize("first", [bk.Flatten(), bk.Conv2D(4, 3, padding="same")])
@@ -188,9 +189,8 @@ def test_a_prediction_never_mixes_two_sets_of_weights(first):
 
     def keep_predicting():
         for _ in range(200):
-            with contextlib.suppress(RuntimeError):
-                outputs = shared.predict(images)
-                assert any(np.array_equal(outputs, one) for one in expected)
+            outputs = shared.predict(images)
+            assert any(np.array_equal(outputs, one) for one in expected)
 
     with ThreadPoolExecutor(1) as pool:
         reader = pool.submit(keep_predicting)
@@ -322,7 +322,7 @@ def test_a_model_moves_between_instruction_sets(name, tmp_path, monkeypatch):
         pickled = pickle.dumps(net)
         monkeypatch.setattr(_native, "core", _native.load(second))
         for moved in (bk.load(tmp_path / "model"), pickle.loads(pickled)):
-            assert moved._model.core.isa == second
+            assert moved._model.engine.core.isa == second
             assert_same_weights(moved, net)
             np.testing.assert_allclose(moved.predict(inputs), net.predict(inputs), 1e-4, 1e-5)
             assert moved.train_on_batch(inputs, targets) == pytest.approx(
