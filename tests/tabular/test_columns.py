@@ -160,6 +160,9 @@ def test_an_infinite_number_is_named(values, row):
         ("temperature", range(20, 20 + ROWS), "number", ""),
         ("age", range(1, 1 + ROWS), "number", ""),
         ("price_index", RNG.permutation(ROWS) * 7 + 95, "number", ""),
+        ("price_index", range(20, 20 + ROWS), "number", ""),
+        ("atomic number", range(1, 1 + ROWS), "number", ""),
+        ("lines_of_code", [70, 30, 120] * 20, "number", ""),
         ("storeID", [7, 3, 12] * 20, "category", "3 levels"),
         ("customerId", RNG.permutation(ROWS) * 977 + 10**6, "ignore", "identifier"),
         ("paid", RNG.permutation(ROWS) * 977 + 10**6, "number", ""),
@@ -341,3 +344,15 @@ def test_an_absent_column_is_named_and_a_further_one_is_passed_over():
 def test_what_is_no_table_is_refused(X, message):
     with pytest.raises((TypeError, ValueError), match=message):
         TabularRegressor().fit(X, [1, 2])
+
+
+def test_long_numbers_in_blocks_are_codes_but_quantities_are_not():
+    rng = np.random.default_rng(0)
+    levels = {
+        "role": rng.choice([19_000, 117_000, 290_000], 90) + rng.integers(900, size=90),
+        "population": rng.lognormal(11, 1.5, 90).round(),
+        "price": rng.choice([20_000, 30_000, 90_000], 90) - 5 * rng.integers(99, size=90),
+        "month": 201_001 + np.arange(90) // 12 * 100 + np.arange(90) % 12,
+    }
+    kinds = glance({name: np.tile(values, 3) for name, values in levels.items()}).column_kinds_
+    assert kinds == dict.fromkeys(levels, "number") | {"role": "category"}

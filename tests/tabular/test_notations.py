@@ -76,6 +76,8 @@ def test_written_numbers_train_and_predict_as_plain_ones(frame, write):
         (["$1,200", "$45,000"], [1200, 45_000]),
         (["1.200 €", "45.000 €"], [1200, 45_000]),
         (["950 km", "1,200 km"], [950, 1200]),
+        (["950", "1.200", "3.456"], [950, 1200, 3456]),
+        (["950", "1.200", "0.456"], [950, 1.2, 0.456]),
         (["1,234", "0,125"], [1.234, 0.125]),
         (["1.234", "5.678"], [1.234, 5.678]),
         (["₹12,34,567", "₹1,000"], [1_234_567, 1000]),
@@ -83,6 +85,11 @@ def test_written_numbers_train_and_predict_as_plain_ones(frame, write):
         (["45k", "1.2M", "800", "2bn"], [45e3, 1.2e6, 800, 2e9]),
         (["1 year", "2 Years", "10+ years"], [1, 2, 10]),
         (["1st", "2nd", "11th"], [1, 2, 11]),
+        (["318-323", "300", "2 to 5", "900\N{EN DASH}1,200.5"], [320.5, 300, 3.5, 1050.25]),
+        (["$40K-$60K", "$40 - 50K", "$70K"], [50e3, 45e3, 70e3]),
+        (["[0-10)", "(10-20]"], [5, 15]),
+        (["4.5/5", "3/5"], [4.5, 3]),
+        (["5'11\"", "6' 0''", "5 ft 2 in"], [71, 72, 62]),
     ],
 )
 def test_custom_settles_a_notation(words, values):
@@ -113,12 +120,13 @@ def test_any_text_is_read_or_named(words):
 DOUBTFUL = {
     "comma": [f"{row % 9 + 1},{row + 101}" for row in range(ROWS)],
     "point": [f"{row % 9 + 1}.{row + 101} kg" for row in range(ROWS)],
+    "bare": ["950", *(f"{row % 9 + 1}.{row + 11}1" for row in range(1, ROWS))],
     "units": [f"{amount} {('kg', 'lb')[row % 2]}" for row, amount in enumerate(AMOUNTS)],
     "money": [f"{'$€'[row % 2]}{amount}" for row, amount in enumerate(AMOUNTS)],
     "share": [f"{amount}{'%' * (row % 2)}" for row, amount in enumerate(AMOUNTS)],
     "typo": ["12O.5", *map(str, AMOUNTS[1:])],
     "day": [f"{row % 12 + 1}/{row % 5 + 1}/2024" for row in range(ROWS)],
-    "lap": [f"{row // 2}:{row:02}" for row in range(ROWS)],
+    "lap": ["1:7O", *(f"{row // 2}:{row:02}" for row in range(1, ROWS))],
 }
 
 
@@ -177,8 +185,9 @@ def test_words_and_limits_among_numbers_keep_their_meaning(frame):
         [f"{row}{'ACF'[row % 3]}" for row in range(ROWS)],
         [f"{row} {'ABCDEFG'[row % 7]}ton Road" for row in range(ROWS)],
         [f"{'EI'[row % 2]}{row}.9" for row in range(ROWS)],
+        [f"{200 + row}-{1000 + 97 * row}" for row in range(ROWS)],
+        [f"{row % 7}-{row % 6}" for row in range(ROWS)],
         [f"ward {row}" for row in range(ROWS)],
-        [f"[{row}-{row + 1})" for row in range(ROWS)],
         [f"{row % 3}.{row % 11}.{row}" for row in range(ROWS)],
     ],
     ids=lambda words: words[1],
@@ -194,6 +203,9 @@ def test_codes_are_categories(words):
         *((DAYS, form) for form in ("%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d.%m.%y", "%Y/%m/%d")),
         *((DAYS, form) for form in ("%d-%b-%y", "%B %d, %Y", "%d%b%Y", "%Y年%m月%d日")),
         *((MONTHS, form) for form in ("%Y-%m", "%b %Y", "%m/%Y", "%b-%y", "%B %Y", "%YM%m")),
+        *((MONTHS, form) for form in ("%y-%b", "%m/%y")),
+        (MOMENTS, "%d/%b/%Y:%H:%M:%S +0000"),
+        (MOMENTS, "%a %b %d %Y %H:%M:%S GMT+0000 (Coordinated Universal Time)"),
         (MOMENTS, "%m/%d/%Y %H:%M"),
         (MOMENTS, "%Y-%m-%dT%H:%M:%SZ"),
         (MOMENTS, "%Y%m%dT%H%M%S"),
@@ -233,7 +245,7 @@ def test_an_order_that_training_never_showed_is_not_guessed():
 
 
 @pytest.mark.parametrize(
-    "write", ["{}h {}m".format, "{} hours, {} min".format, "{}:{:02}:00".format]
+    "write", ["{}h {}m".format, "{} hours, {} min".format, "{}:{:02}:00".format, "PT{}H{}M".format]
 )
 def test_text_durations_are_durations(write):
     minutes = np.arange(ROWS) * 47
@@ -271,3 +283,23 @@ def test_offsets_in_text_are_a_zone_too():
     assert "in UTC+05:30" in model.report()
     assert_array_equal(encode(model, {"it": list(fixed.tz_convert("UTC"))}), clocks)
     assert_array_equal(matrix({"it": list(map(str, seasonal))}), clocks)
+
+
+def test_a_column_of_ranges_is_numbers():
+    model = glance({"it": [f"{amount}-{amount + 5} km" for amount in AMOUNTS]})
+    assert model.column_kinds_ == {"it": "number"}
+    assert_array_equal(*encode(model, {"it": ["900-1100 km", "990 to 1010"]}))
+
+
+@pytest.mark.parametrize("form", ["%d-%b", "%b %d", "%d %B"])
+def test_days_without_a_year_keep_their_order(form):
+    days = pd.date_range("2000-01-01", periods=ROWS, freq="5D")
+    text = {"it": list(days.strftime(form))}
+    for X in (text, {"it": list(days.strftime("%d %b 2023"))}):
+        assert_array_equal(encode(glance(text), X), matrix({"it": days.to_numpy()}))
+
+
+def test_a_stopwatch_shows_minutes_until_the_hour_is_full():
+    seconds = 600 + np.arange(ROWS) * 71
+    text = [str(datetime.timedelta(seconds=int(s))).removeprefix("0:") for s in seconds]
+    assert_array_equal(matrix({"it": text}), matrix({"it": seconds.astype("m8[s]")}))

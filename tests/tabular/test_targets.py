@@ -63,6 +63,10 @@ def test_one_index_in_two_orders_is_refused():
     moved, model = X.sort_values("area"), TabularRegressor(**QUICK)
     with pytest.raises(ValueError, match=r"same index.*y\.loc\[X\.index\].*y\.to_numpy\(\)"):
         model.fit(moved, y)
+    with pytest.raises(ValueError, match=r"X and X\['roof'\] have the same index"):
+        model.fit({"area": X.area, "roof": moved.roof}, y)
+    with pytest.raises(ValueError, match="X and y have the same index"):
+        model.fit(dict(moved), y)
     with pytest.raises(ValueError, match="X and sample_weight have the same index"):
         model.fit(moved, y.loc[moved.index], y)
     with pytest.raises(ValueError, match="X_val and y_val have the same index"):

@@ -29,6 +29,13 @@ def test_copies_flatter_neither_the_score_nor_the_intervals(frame):
     assert coverage(model, frame(columns(X)), y) == pytest.approx(0.9, abs=0.06)
 
 
+def test_rows_whose_targets_barely_differ_are_copies():
+    X, y = noisy(200)
+    model = TabularRegressor(**SMALL).fit(np.tile(X, (3, 1)), np.r_[y, y.round(1), y + 0.01])
+    assert model.oof_score_ < 0.6
+    assert coverage(model, *noisy(3000, seed=1)) > 0.82
+
+
 def test_copies_do_not_make_a_category_of_names():
     X, y = noisy(100)
     table = pd.DataFrame(columns(X)).assign(name=[f"patient {row}" for row in range(100)], y=y)
@@ -121,6 +128,8 @@ def test_validation_rows_stop_and_calibrate_a_classifier():
         (None, {"X_val": np.eye(6)}, "both X_val and y_val"),
         (None, {"X_val": np.eye(6), "y_val": [7] * 6}, "y_val has the label 7"),
         (3, {"X_val": np.eye(6), "y_val": [0] * 6}, "leave out groups and cv"),
+        (None, {"X_val": np.eye(6), "y_val": [0] * 6}, "X_val gives 6 rows .* at least 20"),
+        (ShuffleSplit(1, test_size=5), {}, "cv gives 5 rows"),
         (GroupKFold(), {}, "groups"),
         (LeaveOneOut(), {}, "more than 500 splits"),
         ([([0, 1], [1, 2])], {}, "validates on rows that it trains on"),

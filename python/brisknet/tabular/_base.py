@@ -18,7 +18,7 @@ from brisknet.tabular import _sample, _saving, _targets, _validation
 from brisknet.tabular._encoding.encoder import Block, Encoder
 from brisknet.tabular._ensemble import Workshop
 from brisknet.tabular._reading.doubts import Doubts
-from brisknet.tabular._reading.table import Table
+from brisknet.tabular._reading.table import Table, require_same_order
 from brisknet.tabular._sample import Design, Labelled, Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
@@ -89,7 +89,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         for what, given in {"y": y, "sample_weight": sample_weight, "groups": groups}.items():
-            _targets.require_same_order(X, what, given)
+            require_same_order(X, what, given)
         model = type(self)(**self.get_params(deep=False))
         model._notes, random, doubts = [], check_random_state(self.random_state), Doubts()
         with Workshop(self.precision, self.n_jobs, self.time_limit, self.progress) as workshop:
@@ -130,11 +130,8 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         if groups is not None or self.cv is not None:
             raise ValueError("fit: X_val takes the place of folds, so leave out groups and cv.")
         table = Table(X_val)
-        _targets.require_same_order(X_val, "y_val", y_val, "X_val")
-        rows = Labelled(table, *self._encode_targets(self._read_like_y("y_val", y_val, table.rows)))
-        if np.count_nonzero(rows.weights) < 2:
-            raise ValueError("fit: X_val needs at least two rows of some weight.")
-        return rows
+        require_same_order(X_val, "y_val", y_val, "X_val")
+        return Labelled(table, *self._encode_targets(self._read_like_y("y_val", y_val, table.rows)))
 
     def _read_like_y(self, what: str, y: Data, rows: int) -> list[Target]:
         targets, _ = _targets.read_targets(what, y, rows)
@@ -147,8 +144,8 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
     def _read_for_score(
         self, X: Data, y: Data, sample_weight: Data, rows: int
     ) -> tuple[list[Target], Array]:
-        _targets.require_same_order(X, "y", y)
-        _targets.require_same_order(X, "sample_weight", sample_weight)
+        require_same_order(X, "y", y)
+        require_same_order(X, "sample_weight", sample_weight)
         return self._read_like_y("y", y, rows), _targets.read_weights(sample_weight, rows)
 
     def _check_settings(self) -> None:

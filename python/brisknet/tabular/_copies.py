@@ -12,6 +12,7 @@ _LEAST_DISTINCT = 10  # below this, too little would be left to train on
 # The numbers of equal rows that chance must produce, in the features and then in the targets,
 # before a repeat is put down to it.
 _EQUAL_FEATURES, _EQUAL_TARGETS = 3, 0.5
+_NEARLY_EQUAL = 0.1  # in deviations of the target
 
 
 def _classes(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
@@ -24,6 +25,16 @@ def _classes(columns: Iterable[Array], rows: int) -> tuple[Array, Array]:
         if classes.max() == rows - 1:
             break
     return classes, chance
+
+
+def _level_near_equals(target: Array, features: Array) -> Array:
+    """Give rows of equal features one target where theirs barely differ, as after rounding."""
+    target = target / max(np.abs(target).max(), np.finfo(float).tiny)  # lest squares overflow
+    lowest, highest = np.full((2, features.max() + 1), [[np.inf], [-np.inf]])
+    np.minimum.at(lowest, features, target)
+    np.maximum.at(highest, features, target)
+    are_close = highest - lowest <= _NEARLY_EQUAL * target.std()
+    return np.where(are_close[features], lowest[features], target)
 
 
 def find_originals(columns: Iterable[Array], targets: Array) -> Array:
@@ -43,7 +54,7 @@ def find_originals(columns: Iterable[Array], targets: Array) -> Array:
     is_few = len(sizes) < _LEAST_DISTINCT or len(sizes) <= min(_FEW_DISTINCT, rows / _OFTEN)
     if is_few or len(sizes) == rows:
         return own
-    outcomes, outcome_chance = _classes(targets.T, rows)
+    outcomes, outcome_chance = _classes((_level_near_equals(t, features) for t in targets.T), rows)
     _, first, whole, copies = np.unique(
         features * rows + outcomes, return_index=True, return_inverse=True, return_counts=True
     )

@@ -8,6 +8,7 @@ from brisknet.network import Network
 # Written out, so that a later change to a default leaves these models as they are.
 _NUMBERS = {"decimal": ".", "units": [], "letters_multiply": False}
 _DATES = {"first_year": 1969, "zone": "", "utc_offsets": [0.0]}  # format 1 told the time in UTC
+_DURATIONS = {"in_minutes": False}
 _LINEAR: dict[str, Any] = {
     "shift": None,
     "is_never_negative": False,
@@ -50,7 +51,7 @@ def _column(old: dict[str, Any]) -> dict[str, Any]:
     # "ymd" stood for years of four digits, which need no order.
     dates = _DATES | {"order": old["date_order"].replace("ymd", "")}
     return new | {
-        "notation": {"number": _NUMBERS, "date": dates}.get(kind, {}),
+        "notation": {"number": _NUMBERS, "date": dates, "duration": _DURATIONS}.get(kind, {}),
         "quantities": old["quantities"],
         "words": old["gap_words"],
         "marks": [],

@@ -49,8 +49,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
             copies, or its group, share its fold.
         column_kinds: Overrides how columns are read: {name: kind}, where a kind is "number",
             "boolean", "date", "duration", "category" or "ignore". In place of a kind, "1,234.5",
-            "1.234,5", "day/month/year", "month/day/year" or "year/month/day" also gives the
-            notation. An array's columns are named 0, 1, ...
+            "1.234,5", "day/month/year", "month/day/year", "year/month/day" or "day/month" also
+            gives the notation. An array's columns are named 0, 1, ...
         time_limit: Seconds within which to finish, by training less, and on a sample if need be.
         precision: "float32", "bfloat16" or "float64", as for `Network`.
         n_jobs: How many members train at once. None takes every core, or the joblib backend's.

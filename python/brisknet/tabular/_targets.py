@@ -22,24 +22,6 @@ class Target(NamedTuple):
     values: Array
 
 
-def _index(value: Data) -> Any:
-    held = wrap(value)
-    return nw.maybe_get_index(held) if isinstance(held, (nw.DataFrame, nw.Series)) else None
-
-
-def require_same_order(X: Data, what: str, other: Data, table: str = "X") -> None:
-    """Rows pair by position, so two pandas objects must not hold the same rows in other orders."""
-    ours, theirs = _index(X), _index(other)
-    if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
-        return
-    if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
-        raise ValueError(
-            f"{table} and {what} have the same index in different orders, so their rows may not "
-            f"belong together. Pass {what}.loc[{table}.index] to pair them by index, or "
-            f"{what}.to_numpy() to pair them by position."
-        )
-
-
 def read_targets(what: str, y: Data, rows: int) -> tuple[list[Target], bool]:
     """Return the columns of y, which messages call `what`, and whether it had two axes."""
     named: list[tuple[Any, Array]]

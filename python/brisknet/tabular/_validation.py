@@ -9,6 +9,7 @@ from sklearn.model_selection import check_cv
 from brisknet._base._types import Array
 
 MOST_SPLITS = 500  # a model file holds 1,000 networks, and a regressor has two for each split
+_LEAST_HELD_OUT = 20  # rows; the extremes of fewer span less than a 90% interval
 
 
 class Split(NamedTuple):
@@ -73,8 +74,19 @@ def deal(units: Array, targets: Array, folds: int, random: np.random.RandomState
     return _from_folds(dealt[places], units)
 
 
+def _require_enough(what: str, held_out: int, rows: int) -> None:
+    """Refuse to validate on a handful of rows, unless the table has hardly more."""
+    if held_out < (least := max(min(_LEAST_HELD_OUT, rows // 2), 2)):
+        raise ValueError(
+            f"fit: {what} gives {held_out} row{'s' * (held_out != 1)} to validate on, but "
+            f"stopping, calibration and intervals need at least {least}. Hold out more, or leave "
+            f"out {what} to validate on folds of all rows."
+        )
+
+
 def with_rows(units: Array, training_rows: int, members: int) -> Validation:
     """All members train on the first rows, and the user's validation rows follow those."""
+    _require_enough("X_val", len(units) - training_rows, len(units))
     split = Split(*np.split(np.arange(len(units)), [training_rows]))
     return Validation([split], units, members)
 
@@ -102,8 +114,10 @@ def with_splits(splits: list[Split], used: Array, units: Array, members: int) ->
     """Follow the user's splits of all rows, of which only the `used` ones count."""
     splits = [Split(*(np.flatnonzero(np.isin(used, rows)) for rows in split)) for split in splits]
     splits = [split for split in splits if len(split.train) and len(split.held_out)]
-    if not splits or len(np.unique(np.concatenate([split.held_out for split in splits]))) < 2:
-        raise ValueError("fit: cv must give rows to train on, and at least two to validate on.")
+    if not splits:
+        raise ValueError("fit: cv must give rows to train on, and rows to validate on.")
+    held_out = np.unique(np.concatenate([split.held_out for split in splits]))
+    _require_enough("cv", len(held_out), len(used))
     # Splits in time never train on the latest rows, which matter most to a forecast.
     if len(np.unique(np.concatenate([split.train for split in splits]))) < len(used):
         return Validation(splits, units, len(splits), refits=members)

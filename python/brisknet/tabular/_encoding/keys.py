@@ -7,10 +7,14 @@ import numpy as np
 from brisknet._base._types import Array
 
 _KEYS = {"id", "pid", "uid", "uuid", "key", "rowid", "rowname", "rownames", "unnamed"}
-_CODES = {"id", "code", "zip", "zipcode", "postcode"}
-# These also end the names of real features, as in "price_index", so their values must count too.
-_COUNTERS = {"idx", "index", "no", "nr", "num", "number", "order", "row", "serial"}
-_LATEST_START = 20  # of a count of the rows; a training split leaves holes in it
+_CODES = {"id", "code", "zip", "zipcode", "postcode", "desc", "title"}
+_COUNTS = {"n", "num", "of"}  # as in "lines_of_code"
+# One of these also ends the names of real features, as in "price_index" and "atomic_number".
+_COUNTERS = {"idx", "index", "no", "nr", "num", "number", "order", "row", "serial", "sl", "sr"}
+
+_SERIAL_SIZES = (1e4, 1e7)  # smaller numbers may be years or counts, and larger ones timestamps
+_LEAST_SERIALS = 40
+_BUNCHED = 0.25  # the median gap between neighbours over the mean; quantities have 0.5 or more
 
 
 def _words(name: str) -> list[str]:
@@ -29,17 +33,30 @@ def is_row_key(name: str, values: Array) -> bool:
     """Whether these are distinct whole numbers whose name says that they identify the rows."""
     words = _words(name)
     is_key = not name or words[:1] == ["id"] or not _KEYS.isdisjoint(words[-1:])
-    if not (is_key or _COUNTERS.intersection(words[-1:])):
+    if not (is_key or (words and _COUNTERS.issuperset(words))):
         return False
     whole = _whole_numbers(values)
-    if whole is None or len(np.unique(whole)) < len(whole):
-        return False
-    counts_rows = 0 <= whole.min() <= _LATEST_START and whole.max() < 2 * len(whole)
-    return bool(is_key or counts_rows or words in (["index"], ["idx"], ["row"]))
+    return whole is not None and len(np.unique(whole)) == len(whole)
 
 
 def is_code(name: str, values: Array) -> bool:
-    """Whether these are whole numbers, named like a code, of which most occur more than once."""
-    if _CODES.isdisjoint(_words(name)[-1:]) or (whole := _whole_numbers(values)) is None:
+    """Whether these are whole numbers that repeat, and are named or spread as codes are."""
+    if (whole := _whole_numbers(values)) is None:
         return False
-    return len(np.unique(whole)) <= len(whole) / 2
+    words, distinct = _words(name), np.unique(whole)
+    is_named = not _CODES.isdisjoint(words[-1:]) and _COUNTS.isdisjoint(words)
+    return len(distinct) <= len(whole) / 2 and (is_named or _are_issued_in_blocks(distinct))
+
+
+def _are_issued_in_blocks(distinct: Array) -> bool:
+    """Whether long numbers lie in bunches with wide gaps between, where a quantity would spread."""
+    distinct = distinct[distinct > 0]
+    shortest, longest = _SERIAL_SIZES
+    if len(distinct) < _LEAST_SERIALS or not shortest <= np.median(distinct) < longest:
+        return False
+    # Prices bunch too, at round figures and just below them. So do runs of days or months.
+    if np.isin(distinct % 10, (0, 5, 9)).mean() > 0.5 or np.median(np.diff(distinct)) == 1:
+        return False
+    tail = len(distinct) // 20
+    gaps = np.diff(np.log(distinct[tail:-tail]))
+    return bool(np.median(gaps) < _BUNCHED * gaps.mean())

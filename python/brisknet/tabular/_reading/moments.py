@@ -12,11 +12,14 @@ from babel.dates import get_day_names, get_month_names
 # Formats for a date's fields, once single spaces part them and a month's name has become "M 3".
 # So no format depends on the separators, or on the language of the process.
 _DAYS = ("%Y %m %d", "%d M %m %Y", "M %m %d %Y", "%Y M %m %d", "%d M %m %y", "M %m %d %y")
-_MONTHS = ("%Y %m", "%m %Y", "M %m %Y", "%Y M %m", "M %m %y")
+_MONTHS = ("%Y %m", "%m %Y", "M %m %Y", "%Y M %m", "M %m %y", "%y M %m")
+NO_YEAR = 2000  # stands in for a year that is not written, and has a 29 February
+_WITHOUT_YEAR = ("%Y %d M %m", "%Y M %m %d")
 _BY_ORDER = {
     "ymd": ("%y %m %d",),
     "dmy": ("%d %m %Y", "%d %m %y"),
     "mdy": ("%m %d %Y", "%m %d %y"),
+    "dm": (),
     "": (),
 }
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%H:%M%z", "%H:%M:%S%z", "%H:%M:%S.%f%z")
@@ -80,6 +83,10 @@ def _day(text: str, order: str, first_year: int) -> datetime.date | None:
     if _is_list_or_version(text) or not (fields := _fields(text)):
         return None
     formats = (*_BY_ORDER[order], *_DAYS, *_MONTHS)
+    if order == "dm" and (match := _first_match(f"{NO_YEAR} {' '.join(fields)}", _WITHOUT_YEAR)):
+        return match[0].date()
+    if list(map(len, text.split("/"))) == [2, 2]:  # as on a bank card
+        formats = ("%m %y",)
     if not (match := _first_match(" ".join(fields), formats)):
         return None
     day, form = match
@@ -92,6 +99,7 @@ def _day(text: str, order: str, first_year: int) -> datetime.date | None:
 @functools.lru_cache(2**16)
 def clock(text: str) -> datetime.time | None:
     """Read a time of day, such as "6:30 PM" or "18:30:05 +01:00"."""
+    text = text.partition("(")[0]  # JavaScript ends with the zone's name in brackets
     text = text.upper().replace(" ", "").replace("A.M.", "AM").replace("P.M.", "PM")
     for name in ("UTC", "GMT"):
         text = text.replace(f"{name}+", "+").replace(f"{name}-", "-").replace(name, "Z")
@@ -111,13 +119,16 @@ def moment(word: str, order: str, first_year: int) -> datetime.datetime | None:
     """Read a date, with or without a time of day.
 
     Args:
-        order: "ymd", "dmy" or "mdy". With "", only dates that need no order are read.
+        order: "ymd", "dmy" or "mdy". With "", only dates that need no order are read, and with
+            "dm", also days without a year, such as "23-Oct".
         first_year: The first of the hundred years in which a year of two digits lies.
     """
     with contextlib.suppress(ValueError):
         if not word.isdigit():
             return datetime.datetime.fromisoformat(word)
     before, colon, after = word.partition(":")
+    if before[-5:-4] == "/" and before[-4:].isdigit():  # web servers put a colon after the year
+        before, colon, after = word.replace(":", " ", 1).partition(":")
     date = before.rstrip(string.digits) if colon else word
     time_of_day = f"{before[len(date) :]}:{after}"
     if after[-5:-4] == " " and after[-4:].isdigit():  # C's ctime puts the year last

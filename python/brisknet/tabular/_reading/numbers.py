@@ -1,4 +1,4 @@
-"""Numbers as people write them: with separators, units, currencies, multipliers and limits."""
+"""Numbers as people write them: with separators, units, multipliers, limits and ranges."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -55,11 +55,15 @@ def _are_labels(column: Collection[Written]) -> bool:
 
 
 def are_codes(words: Collection[str]) -> bool:
-    """Whether the digits in these words are labels: "01234", "V57", "12A", "3 Oak Road"."""
+    """Whether these words' digits are labels: "01234", "V57", "12A", "555-1234", "3 Oak Road"."""
     if any(len(word) > 1 and word.isdigit() and word.startswith("0") for word in words):
         return True
     written = _split_all(words).values()
     if _are_labels(written) and 2 * sum(w.has_label for w in written) > len(written):
+        return True
+    # A range's ends are mostly of one size, where a telephone number's parts never are.
+    bare = [w for w in written if w.start and not (w.prefix or w.suffix)]
+    if 2 * sum(len(w.start) > 1 and len(w.start) != len(w.numeral) for w in bare) > len(written):
         return True
     letters = {w.suffix for w in written if len(w.suffix) == 1 and w.suffix.isupper()}
     if len(letters) > 1 and not _MULTIPLIERS.keys() >= set(map(_fold, letters)):
@@ -89,7 +93,8 @@ class NumberNotation(Notation):
 
     @classmethod
     def learn(cls, cells: Cells, pattern: str | None = None) -> Self:
-        if pattern not in PATTERNS and all(plain_number(w) is not None for w in cells.words):
+        are_plain = all(plain_number(word) is not None for word in cells.words)
+        if are_plain and pattern not in PATTERNS and not _may_points_group(cells.words):
             return cls()
         written = _split_all(cells.words)
         if _are_labels(written.values()):
@@ -127,11 +132,16 @@ class NumberNotation(Notation):
         if not (written := numerals.split(word)):
             return None
         factor, unit = self._factor_and_unit(written)
-        found = numerals.values(written.numeral)
-        values = {value for mark, value in found.items() if self.decimal in ("", mark)}
-        if len(values) != 1 or (unit and unit not in self.units):
+        end = self._value(written.numeral)
+        start = self._value(written.start) if written.start else end
+        if start is None or end is None or (unit and unit not in self.units):
             return None
-        return written.sign * factor * values.pop()
+        return written.sign * factor * (start / 2 + end / 2)
+
+    def _value(self, numeral: str) -> float | None:
+        found = numerals.values(numeral)
+        values = {value for mark, value in found.items() if self.decimal in ("", mark)}
+        return values.pop() if len(values) == 1 else None
 
     def qualifier(self, word: str) -> str:
         if not (written := numerals.split(word)):
@@ -148,6 +158,12 @@ class NumberNotation(Notation):
             *["decimal comma"] * (self.decimal == ","),
             *["k and M multiply"] * (self.letters_multiply and not self.units),
         ]
+
+
+def _may_points_group(words: Collection[str]) -> bool:
+    """Whether these are like "950" and "1.200", with three digits after every point."""
+    decimals = {len(word.partition(".")[2]) for word in words}
+    return decimals == {0, 3} and any(len(word) == 3 and word.isdigit() for word in words)
 
 
 def _find_decimal(written: dict[str, Written]) -> Mark:
@@ -175,9 +191,11 @@ def _likely_decimals(unclear: list[Written], column: Collection[Written]) -> set
         w.numeral.endswith("0") for w in unclear
     )
 
+    may_points_group = _may_points_group([w.numeral for w in column])
+
     def likely(written: Written) -> set[str]:
         has_comma = "," in written.numeral
-        if not (has_comma or written.prefix or written.suffix):
+        if not (has_comma or written.prefix or written.suffix or may_points_group):
             return {"."}  # as any CSV reader takes it
         # Money has no third decimal in "$1,200" or "1.200 €", but may in "$3.459" or "1,459 €".
         is_money = written.has_currency and bool(written.prefix) == has_comma

@@ -19,14 +19,17 @@ _LIMITS = {"<": "<", "≤": "<", ">": ">", "≥": ">", "~": "~", "≈": "~"}
 # Currencies that are written with neither a symbol nor their ISO code.
 _LOCAL_CURRENCIES = {"dm", "fr", "ft", "kr", "ksh", "kč", "lei", "rm", "rp", "rs", "sfr", "zł"}
 _LONGEST_UNIT = 16
+_INCHES = set(map(str, range(12)))
+_RATINGS = {f"{mark}{top}" for mark in ("/", "outof") for top in (5, 10, 100)}
 
 
 class Written(NamedTuple):
     """The parts of a written number.
 
     Attributes:
-        limit: "<", ">", "~" or "".
+        limit: "<", ">", "~", "range" or "".
         prefix, suffix: The text on either side. The suffix keeps a leading space.
+        start: The numeral at which a range starts. `numeral` is then its end.
     """
 
     limit: str
@@ -34,6 +37,7 @@ class Written(NamedTuple):
     prefix: str
     numeral: str
     suffix: str
+    start: str = ""
 
     @property
     def has_currency(self) -> bool:
@@ -58,7 +62,9 @@ def _is_currency(text: str) -> bool:
 
 
 def _is_unit(text: str) -> bool:
-    """Digits belong to a unit only as a power, as in m2, or as in l/100km."""
+    """Digits belong to a unit only as a power, as in m2, or as in l/100km or "out of 5"."""
+    if text.replace(" ", "") in _RATINGS:
+        return True
     letters = text.replace("/100", "/")
     digits = [letters[at - 1 : at + 1] for at, letter in enumerate(letters) if letter.isdigit()]
     are_powers = all(pair[:1].isalpha() and pair[1] in "23" for pair in digits)
@@ -66,8 +72,35 @@ def _is_unit(text: str) -> bool:
 
 
 def split(word: str) -> Written | None:
-    """Return the word's parts, or None unless it is one number with at most a unit around it."""
+    """Return the word's parts, or None unless it is a number or a range, with at most a unit."""
     word = word.replace("\N{MINUS SIGN}", "-").replace("\N{EN DASH}", "-")
+    return _split_height(word) or _split_number(word) or _split_range(word)
+
+
+def _split_range(word: str) -> Written | None:
+    """Read "318-323", "[10-20)", "$40K - $60K" or "2 to 5 kg"."""
+    first, _, last = word.strip("[]()").replace(" to ", "-").partition("-")
+    start, end = _split_number(first.strip()), _split_number(last.strip())
+    if not (start and end) or start.limit or end.limit or min(start.sign, end.sign) < 0:
+        return None
+    if end.prefix not in ("", start.prefix) or start.suffix not in ("", end.suffix):
+        return None
+    starts, ends = values(start.numeral), values(end.numeral)
+    if not any(starts[mark] <= ends[mark] for mark in starts.keys() & ends.keys()):
+        return None
+    return end._replace(limit="range", prefix=start.prefix, start=start.numeral)
+
+
+def _split_height(word: str) -> Written | None:
+    """Read 5'11" or "5 ft 11 in" as inches."""
+    feet, _, inches = word.replace(" ", "").replace("ft", "'").partition("'")
+    inches = inches.removesuffix("in").rstrip("\"'")
+    if len(feet) == 1 and feet.isdecimal() and inches in _INCHES:
+        return Written("", 1, "", str(12 * int(feet) + int(inches)), " in")
+    return None
+
+
+def _split_number(word: str) -> Written | None:
     if word.startswith("(") and word.endswith(")"):  # as accountants write a loss
         word = "-" + word[1:-1]
     if not (match := _NUMERAL.search(word)):

@@ -32,6 +32,28 @@ def as_objects(values: Sequence[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
+def _index(value: Data) -> Any:
+    if isinstance(value, Mapping) and not _arrays.is_sparse(value):
+        return next((index for index in map(_index, value.values()) if index is not None), None)
+    held = wrap(value)
+    return nw.maybe_get_index(held) if isinstance(held, (nw.DataFrame, nw.Series)) else None
+
+
+def require_same_order(X: Data, what: str, other: Data, table: str = "X") -> None:
+    """Rows pair by position, so two pandas objects must not hold the same rows in other orders."""
+    ours, theirs = _index(X), _index(other)
+    if ours is None or theirs is None or len(ours) != len(theirs) or ours.equals(theirs):
+        return
+    if ours.nlevels == theirs.nlevels and ours.isin(theirs).all() and theirs.isin(ours).all():
+        is_dict = isinstance(X, Mapping)
+        aligned = "one DataFrame's columns" if is_dict else f"{what}.loc[{table}.index]"
+        raise ValueError(
+            f"{table} and {what} have the same index in different orders, so their rows may not "
+            f"belong together. Pass {aligned} to pair them by index, or {what}.to_numpy() to pair "
+            "them by position."
+        )
+
+
 class Table:
     """A user's X. Columns are converted only when asked for, so unused ones may hold anything.
 
@@ -119,6 +141,8 @@ def _from_records(records: Sequence[Mapping[Any, Any]]) -> dict[Any, Array]:
 def _from_columns(given: Mapping[Any, Any]) -> dict[Any, Any]:
     columns = {}
     for label, values in given.items():
+        if _index(values) is not None:
+            require_same_order(given, f"X[{label!r}]", values)
         column = wrap(values)
         _arrays.refuse_masked(f"Column {label!r}", column)
         if _is_one_value(column) or isinstance(column, Mapping) or getattr(column, "ndim", 1) != 1:

@@ -2,7 +2,9 @@
 
 import datetime
 import itertools
+import re
 import zoneinfo
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
@@ -14,20 +16,28 @@ from brisknet.tabular._reading.cells import Cells, clock_seconds, since_midnight
 from brisknet.tabular._reading.doubts import AmbiguityError
 from brisknet.tabular._reading.notation import Notation
 
-Order = Literal["", "ymd", "dmy", "mdy"]
+Order = Literal["", "ymd", "dmy", "mdy", "dm"]
 PATTERNS: dict[str, Order] = {
     "day/month/year": "dmy",
     "month/day/year": "mdy",
     "year/month/day": "ymd",
+    "day/month": "dm",
 }
 
 DAY = 86400.0
+_YEAR = 365.2425 * DAY
 _UNITS = {
+    **dict.fromkeys(("y", "yr", "yrs", "year", "years"), _YEAR),
+    **dict.fromkeys(("mo", "mos", "month", "months"), _YEAR / 12),
+    **dict.fromkeys(("w", "wk", "wks", "week", "weeks"), 7 * DAY),
     **dict.fromkeys(("d", "day", "days"), DAY),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600.0),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0),
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1.0),
 }
+_STOPWATCH = re.compile(r"(\d{1,9}):([0-5]\d(?:\.\d+)?)")
+_LATEST_HOUR = 29
+_MONTH_SPAN = 27  # days
 _ZONE_STEP = 900  # seconds; zones change their offsets only at such quarters of an hour
 
 
@@ -40,6 +50,7 @@ class DateNotation(Notation):
 
     Attributes:
         order: Of the day, month and year, where they are bare numbers; "" if training had none.
+            "dm" is for days without a year.
         first_year: The first of the hundred years in which a year of two digits lies.
         zone: The name of the training dates' time zone, if they had one.
         utc_offsets: Otherwise their offsets from UTC in seconds, commonest first. There may be
@@ -108,6 +119,8 @@ class DateNotation(Notation):
         if self.utc_offsets or (self.zone and self.zone != cells.zone):
             utc, clocks = (clocks - offsets)[is_foreign], clocks.copy()
             clocks[is_foreign] = utc + self._offsets_at(utc)
+        if self.order == "dm":
+            clocks = _without_year(clocks)
         return clocks, self._strays(cells, clocks) if cells.form == "text" else []
 
     def _offsets_at(self, utc: Array) -> Array:
@@ -126,6 +139,13 @@ class DateNotation(Notation):
         return orders + [f"in {clock}"] * bool(clock)
 
 
+def _without_year(clocks: Array) -> Array:
+    """Move moments into the year that stands in where a column has none."""
+    months = np.nan_to_num(clocks).astype("M8[s]").astype("M8[M]")
+    moved = np.datetime64(f"{moments.NO_YEAR}-01") + months.astype(np.int64) % 12
+    return np.asarray(clocks + (moved.astype("M8[s]") - months) / np.timedelta64(1, "s"))
+
+
 def _is_known_zone(name: str) -> bool:
     try:
         return bool(name and zoneinfo.ZoneInfo(name))
@@ -133,8 +153,24 @@ def _is_known_zone(name: str) -> bool:
         return False
 
 
+def _lack_years(words: Sequence[str]) -> bool:
+    """Whether the 23 in "23-Oct" or "Oct 23" is a day: then the column's numbers fill a month."""
+    days, are_years = [], True
+    for word in words:
+        with_year, without = (DateNotation(order)._moment(word) for order in ("", "dm"))
+        if without is None:
+            continue
+        if without == with_year:  # so its year is beyond doubt
+            return False
+        days.append(without.day)
+        are_years &= with_year is not None
+    return 2 * len(days) > len(words) and (not are_years or max(days) - min(days) >= _MONTH_SPAN)
+
+
 def _find_order(cells: Cells) -> Order:
     """Return the order of day, month and year that reads the most words."""
+    if _lack_years(cells.words):
+        return "dm"
     words = [word for word in cells.words if DateNotation().parse(word) is None]
     readings = {
         order: {w: value for w in words if (value := DateNotation(order).parse(w)) is not None}
@@ -166,8 +202,8 @@ def _runs(word: str) -> list[str]:
 
 
 def _sum_of_units(word: str) -> float | None:
-    """Read "2h 50m" or "1 day, 3 hours"."""
-    runs = _runs(word)
+    """Read "2h 50m", "1 day, 3 hours" or "PT2H50M"."""
+    runs = _runs(word.removeprefix("PT"))
     amounts, units = runs[::2], runs[1::2]
     if len(amounts) != len(units) or not set(units) <= _UNITS.keys():
         return None
@@ -176,27 +212,43 @@ def _sum_of_units(word: str) -> float | None:
 
 @dataclass(frozen=True)
 class DurationNotation(Notation):
-    """Times of day, and durations as Python, pandas and spreadsheets write them."""
+    """Times of day, and durations as Python, pandas and spreadsheets write them.
+
+    Attributes:
+        in_minutes: Whether "12:30" is minutes and seconds, not hours and minutes.
+    """
 
     kind = "duration"
 
+    in_minutes: bool = False
+
     @classmethod
     def resembles(cls, word: str) -> bool:
-        parts = word.split(":")
-        is_clock = len(parts) == 2 and len(parts[1]) == 2 and all(map(str.isdecimal, parts))
         # "90 min" alone is a number with a unit.
-        return is_clock or (len(_runs(word)) > 2 and super().resembles(word))
+        return bool(_STOPWATCH.fullmatch(word)) or (
+            len(_runs(word)) > 2 and super().resembles(word)
+        )
+
+    @classmethod
+    def learn(cls, cells: Cells, pattern: str | None = None) -> Self:
+        # No clock shows "59:30" or "3:19.5", but timetables run a little past midnight.
+        pairs = filter(None, map(_STOPWATCH.fullmatch, cells.words))
+        return cls(any(int(pair[1]) > _LATEST_HOUR or "." in pair[2] for pair in pairs))
+
+    def describe(self) -> list[str]:
+        return ["minutes:seconds"] * self.in_minutes
 
     def parse(self, word: str) -> float | None:
         if ":" not in word:
             return _sum_of_units(word)
+        if self.in_minutes and (pair := _STOPWATCH.fullmatch(word)):
+            return 60 * float(pair[1]) + float(pair[2])
         days, _, clock = word.replace("days", "day").rpartition(" day")
         hours, _, rest = clock.lstrip(", +").partition(":")
         if not (hours.isdecimal() and (days or "0").removeprefix("-").isdecimal()):
             return None
-        # A clock ends at 23 hours. Beyond that, only seconds show that these are no minutes.
         more_days, hour = divmod(int(hours), 24)
         time = moments.clock(f"{hour}:{rest}")
-        if time is None or (more_days and ":" not in rest):
+        if time is None:
             return None
         return (float(days or 0) + more_days) * DAY + since_midnight(time)
