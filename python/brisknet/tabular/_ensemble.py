@@ -5,14 +5,14 @@ import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import joblib
 import numpy as np
 
 from brisknet._base import _native
 from brisknet._base._types import Array
-from brisknet._fit import _progress
+from brisknet._fit._progress import Progress
 from brisknet.callbacks import Callback, Run
 from brisknet.network import Network
 from brisknet.tabular import _member
@@ -22,6 +22,8 @@ from brisknet.tabular._validation import Split, Validation
 # One core trains a member for several epochs on this many rows a second, with so many columns.
 _ROWS_A_SECOND, _USUAL_COLUMNS = 25_000, 20
 _LEAST_SAMPLE = 2000
+_BAR_TOTAL = 1 - 1e-9  # since a sum of shares may round to just below 1
+_BAR_FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 
 class Rows(NamedTuple):
@@ -89,34 +91,10 @@ def _by_row(logits: Iterable[Array], validation: Validation, outputs: int) -> Ar
     return np.divide(total, holders, out=np.full_like(total, np.nan), where=holders > 0)
 
 
-class _Bar:
-    """Shows the share of the work that is done. Members' threads report to it."""
-
-    def __init__(self, show: bool | None) -> None:
-        self._lock = threading.Lock()
-        self._bar: Any = None
-        if show or (show is None and _progress.is_watched()):
-            from tqdm.auto import tqdm
-
-            delay = 0 if show else _progress.QUIET_SECONDS
-            self._bar = tqdm(
-                total=1.0, delay=delay, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
-            )
-
-    def advance(self, share: float) -> None:
-        if self._bar is not None:
-            with self._lock:
-                self._bar.update(min(share * (1 + 1e-9), 1 - self._bar.n))  # sums round down
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
-
-
 class _Link(Callback):
     """Ties a member that trains in this process to the bar, and to Ctrl-C."""
 
-    def __init__(self, bar: _Bar, share: float, cancelled: threading.Event) -> None:
+    def __init__(self, bar: Progress, share: float, cancelled: threading.Event) -> None:
         self._bar, self._share, self._cancelled = bar, share, cancelled
 
     def on_epoch_end(self, run: Run) -> None:
@@ -135,7 +113,8 @@ class Workshop:
         self, precision: str, n_jobs: int | None, time_limit: float | None, progress: bool | None
     ) -> None:
         self._deadline = None if time_limit is None else time.perf_counter() + time_limit
-        self._bar, self._cancelled = _Bar(progress), threading.Event()
+        self._bar = Progress(_BAR_TOTAL, progress, bar_format=_BAR_FORMAT)
+        self._cancelled = threading.Event()
         self._precision, self._time_limit, self._share_left = precision, time_limit, 1.0
         backend, _ = joblib.parallel.get_active_backend(prefer="threads")
         # Asked apart, since a preference for threads turns "not configured" into 1.

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from brisknet._base._best import Best
 from brisknet._base._types import Array
 from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
@@ -70,8 +71,7 @@ class _WeightAverage(Callback):
         self.checks: list[Check] = []
         self._seconds, self._start = seconds, time.perf_counter()
         self._average: list[Array] = []
-        self._kept: list[Array] = []
-        self._best, self._checked = math.inf, 0
+        self._best, self._checked = Best(), 0
 
     def on_epoch_end(self, run: Run) -> None:
         done = run.epoch + 1
@@ -95,7 +95,7 @@ class _WeightAverage(Callback):
         pairs = zip(self._average or present, present, strict=True)
         self._average = [old + step * (new - old) for old, new in pairs]
         if not len(held_out := self._validation[0]):
-            self._kept = self._average
+            self._best.weights = self._average
             if progress >= self._until:
                 run.stop()
             return
@@ -105,13 +105,13 @@ class _WeightAverage(Callback):
             Check(progress, loss, network.logits(held_out) if self._records else None)
         )
         network.set_weights(present)
-        self._best = min(self._best, loss)
-        if loss <= self._best * self._recipe.tolerance:
-            self._kept = self._average
+        self._best.record(loss)
+        if loss <= self._best.cost * self._recipe.tolerance:
+            self._best.weights = self._average
 
     def on_fit_end(self, run: Run) -> None:
-        if self._kept:
-            run.network.set_weights(self._kept)
+        if self._best.weights:
+            run.network.set_weights(self._best.weights)
 
 
 def train(
