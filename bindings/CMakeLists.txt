@@ -1,16 +1,20 @@
+# Only pybind11's headers are used. Its CMake tools run Python, which a cross-build cannot.
+set(PYBIND11_NOPYTHON ON)
 find_package(pybind11 3 CONFIG REQUIRED)
 
-python_add_library(_cpu MODULE WITH_SOABI cpu.cpp)
+python_add_library(_cpu MODULE WITH_SOABI cpu.cpp ../cpp/src/platform/instruction_sets.cpp)
+target_include_directories(_cpu PRIVATE ../cpp/src)
 install(TARGETS _cpu DESTINATION brisknet)
 
 # The bindings hold no arithmetic, so one build of them, for the baseline, serves every module.
 add_library(bindings OBJECT data.cpp descriptions.cpp network.cpp)
-target_include_directories(bindings PRIVATE ../cpp/include)
-target_link_libraries(bindings PRIVATE pybind11::module)
+target_include_directories(bindings PUBLIC ../cpp/include)
+target_link_libraries(bindings PUBLIC pybind11::headers Python::Module)
 
 foreach(isa IN LISTS BRISKNET_PYTHON_ISAS)
-  pybind11_add_module(_core_${isa} NO_EXTRAS module.cpp $<TARGET_OBJECTS:bindings>)
+  python_add_library(_core_${isa} MODULE WITH_SOABI module.cpp)
   target_compile_definitions(_core_${isa} PRIVATE BRISKNET_MODULE=_core_${isa})
-  target_link_libraries(_core_${isa} PRIVATE brisknet_${isa})
+  target_include_directories(_core_${isa} PRIVATE ../cpp/src)
+  target_link_libraries(_core_${isa} PRIVATE bindings brisknet_${isa})
   install(TARGETS _core_${isa} DESTINATION brisknet)
 endforeach()

@@ -2,15 +2,14 @@
 #include <pybind11/stl.h>
 
 #include "arrays.hpp"
+#include "platform/compiler.hpp"
 
 namespace py = pybind11;
 
 // threadpoolctl finds the thread team by these two symbols.
 extern "C" {
-[[gnu::visibility("default")]] int brisknet_get_num_threads() {
-  return brisknet::get_num_threads();
-}
-[[gnu::visibility("default")]] void brisknet_set_num_threads(int count) {
+BRISKNET_EXPORT int brisknet_get_num_threads() { return brisknet::get_num_threads(); }
+BRISKNET_EXPORT void brisknet_set_num_threads(int count) {
   brisknet::set_num_threads(count < 0 ? 0 : count);
 }
 }

@@ -1,5 +1,3 @@
-set(flags_avx2 -mavx2 -mfma)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 set(real_float32 float)
 set(real_float64 double)
 set(real_bfloat16 float)
@@ -29,13 +27,7 @@ foreach(isa IN LISTS every_isa)
   target_include_directories(brisknet_${isa}_settings INTERFACE include src
                              ${CMAKE_CURRENT_BINARY_DIR}/generated)
   target_link_libraries(brisknet_${isa}_settings INTERFACE Eigen3::Eigen)
-  # Only explicit multiply-adds are fused, so a result cannot depend on how its loop was compiled.
-  target_compile_options(brisknet_${isa}_settings INTERFACE ${flags_${isa}} -ffp-contract=off
-                                                            -fno-math-errno)
-
-  # GCC would copy small views as vectors just after writing them as scalars, which stalls.
-  target_compile_options(brisknet_${isa}_settings INTERFACE
-    "$<$<CXX_COMPILER_ID:GNU>:-fno-tree-slp-vectorize;--param=sra-max-scalarization-size-Ospeed=160>")
+  target_compile_options(brisknet_${isa}_settings INTERFACE ${flags_${isa}} ${flags_arithmetic})
 
   add_library(brisknet_${isa} STATIC EXCLUDE_FROM_ALL ${system_sources})
   target_include_directories(brisknet_${isa} PUBLIC include)
@@ -60,7 +52,7 @@ endforeach()
 if(TARGET brisknet_avx512_bfloat16)
   # Many CPUs with AVX-512 lack these instructions. The compiler emits them only for the intrinsics,
   # which are in this variant's namespace, and the variant is chosen at run time.
-  target_compile_options(brisknet_avx512_bfloat16 PRIVATE -mavx512bf16)
+  target_compile_options(brisknet_avx512_bfloat16 PRIVATE ${flags_bfloat16})
   target_compile_definitions(brisknet_avx512_bfloat16 PRIVATE BRISKNET_BFLOAT16)
   target_compile_definitions(brisknet_avx512 PRIVATE BRISKNET_HAS_BFLOAT16)
 endif()

@@ -1,12 +1,10 @@
 // The limits of a container, read from copies of the files that Linux shows inside one.
 #include "platform/limits.hpp"
 
-#include <unistd.h>
-
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <map>
+#include <random>
 
 #include "support.hpp"
 
@@ -61,10 +59,11 @@ void write(const fs::path& path, const std::string& text) {
 
 int main() {
   testing::Checks checks;
-  unsetenv("OMP_NUM_THREADS");  // NOLINT(concurrency-mt-unsafe)
-  const fs::path root = fs::temp_directory_path() / ("brisknet-limits-" + std::to_string(getpid()));
+  const fs::path root =
+      fs::temp_directory_path() / ("brisknet-limits-" + std::to_string(std::random_device()()));
   const int cores = usable_cores(root);
   const double bytes = usable_memory(root);
+  checks.expect(cores >= 1 && bytes > 1e8 && bytes < 1e15, "the system states its own size");
   for (const Host& host : hosts()) {
     write(root / "proc/self/cgroup", host.groups);
     for (const auto& [name, text] : host.files) write(root / "sys/fs/cgroup" / name, text + '\n');

@@ -6,6 +6,7 @@
 
 #include "api/variant.hpp"
 #include "brisknet/brisknet.hpp"
+#include "platform/instruction_sets.hpp"
 #include "simd/target.hpp"
 
 namespace brisknet {
@@ -15,7 +16,7 @@ namespace {
 /// Null unless both this build and this CPU have the instructions.
 const Variant* bfloat16_variant() {
 #if defined(BRISKNET_HAS_BFLOAT16)
-  if (__builtin_cpu_supports("avx512bf16")) return &variant<Precision::bfloat16>();
+  if (supports_bfloat16()) return &variant<Precision::bfloat16>();
 #endif
   return nullptr;
 }

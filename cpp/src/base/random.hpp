@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "base/index.hpp"
+#include "platform/compiler.hpp"
 
 namespace brisknet {
 
@@ -21,7 +22,7 @@ struct Key {
 
   /// Uniform in [0, count).
   [[nodiscard]] Index below(Index count) const {
-    return static_cast<Index>((static_cast<__uint128_t>(bits) * count) >> 64);
+    return static_cast<Index>(multiply_high(bits, count));
   }
 
   /// Uniform in (0, 1).

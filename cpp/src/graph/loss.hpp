@@ -23,7 +23,7 @@ double loss_divisor(const Objective& objective, const Dataset& data, Selection r
 
 /// How far apart the slices' totals lie, so that no two threads write to one cache line.
 inline Index losses_per_slice(const Objective& objective) {
-  return round_up(std::ssize(objective.losses), target::cache_line_bytes / sizeof(double));
+  return round_up(std::ssize(objective.losses), cache_line_bytes / sizeof(double));
 }
 
 /// One loss of a batch: the sum of its slices' totals, in order.

@@ -50,7 +50,7 @@ BRISKNET_INLINE Tangent exponential(Vec z) {
 
 template <auto Function>
 void element_wise(Block values, Real* slopes, Real parameter) {
-  const auto at = [=](Vec z) __attribute__((always_inline)) {
+  const auto at = [=](Vec z) BRISKNET_INLINE_LAMBDA {
     if constexpr (std::is_invocable_v<decltype(Function), Vec>) {
       return Function(z);
     } else {

@@ -63,7 +63,7 @@ BRISKNET_INLINE Result read(const std::byte* from, bool swapped) {
 
 /// Converts adjacent values a vector at a time; the last vector overlaps the one before.
 template <typename Source>
-BRISKNET_INLINE void read_adjacent(const std::byte* from, Index count, Real* __restrict to) {
+BRISKNET_INLINE void read_adjacent(const std::byte* from, Index count, Real* BRISKNET_RESTRICT to) {
   constexpr Index size = sizeof(Source);
   if constexpr (std::is_same_v<Source, Real>) {
     const auto move = [=](Index c) { std::memcpy(to + c, from + c * size, target::vector_bytes); };
@@ -93,9 +93,8 @@ BRISKNET_INLINE void for_each_row(const Matrix& from, Selection rows, Index row_
   for (Index r = 0; r < rows.count; ++r) {
     const std::byte* const later =
         base + list[std::min(r + ahead, rows.count + rows.following - 1)] * stride;
-    __builtin_prefetch(later + bytes - 1);
-    for (Index at = 0; at + 32 < bytes; at += target::cache_line_bytes)
-      __builtin_prefetch(later + at);
+    prefetch(later + bytes - 1);
+    for (Index at = 0; at + 32 < bytes; at += shortest_cache_line_bytes) prefetch(later + at);
     read_row(list[r], base + list[r] * stride, to.row(r));
   }
 }
@@ -209,8 +208,8 @@ Index SparseReader::refill_from(const Pattern& pattern) {
   while (row_ < rows_.count && runs < most_runs && filled < Packing::most_entries) {
     const Index later = std::clamp<Index>(
         pattern.row_starts[rows_[std::min(row_ + 4, rows_.count - 1)]], 0, stored);
-    __builtin_prefetch(pattern.columns.data() + later);
-    __builtin_prefetch(values + later * step);
+    prefetch(pattern.columns.data() + later);
+    prefetch(values + later * step);
 
     const Index start = pattern.row_starts[rows_[row_]];
     const Index end = pattern.row_starts[rows_[row_] + 1];

@@ -13,8 +13,8 @@ void drop(ConstBlock from, Key key, double rate, Block to) {
   }
   const Index columns = padded(from.columns);
   for (Index r = 0; r < from.rows; ++r) {
-    const Real* __restrict const in = from.row(r);
-    Real* __restrict const out = to.row(r);
+    const Real* BRISKNET_RESTRICT const in = from.row(r);
+    Real* BRISKNET_RESTRICT const out = to.row(r);
     auto element = static_cast<std::uint32_t>(r * from.columns);
     for (Index c = 0; c < columns; ++c, ++element) {
       out[c] = in[c] * (key.element(element) >= threshold ? scale : 0);

@@ -74,14 +74,13 @@ BRISKNET_INLINE void spread(ConstImage delta, Index count, const Window& window,
                            delta.width * window.size.width == input_delta.width;
   if (!exact_cover) std::fill_n(input_delta.data, count * input_delta.image_stride, Real{0});
   Real* const to = input_delta.data;
-  for_each_window(input_delta, delta, count, window,
-                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
-                    const auto of_place = share(at);
-                    cells.each([=](Index cell, Index place) {
-                      store(to + cell,
-                            exact_cover ? of_place(place) : load(to + cell) + of_place(place));
-                    });
-                  });
+  for_each_window(
+      input_delta, delta, count, window, [=](Index at, const Cells& cells) BRISKNET_INLINE_LAMBDA {
+        const auto of_place = share(at);
+        cells.each([=](Index cell, Index place) {
+          store(to + cell, exact_cover ? of_place(place) : load(to + cell) + of_place(place));
+        });
+      });
 }
 
 Real inverse_area(const Window& window) {
@@ -92,7 +91,7 @@ Real inverse_area(const Window& window) {
 
 void max_pool_forward(ConstImage from, Index count, const Window& window, Image to, Real* winners) {
   for_each_window(from, to, count, window,
-                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
+                  [=](Index at, const Cells& cells) BRISKNET_INLINE_LAMBDA {
                     Vec best = -std::numeric_limits<Real>::infinity();
                     Vec winner = 0;
                     cells.each([&](Index cell, Index place) {
@@ -118,7 +117,7 @@ void max_pool_backward(ConstImage delta, const Real* winners, Index count, const
 void average_pool_forward(ConstImage from, Index count, const Window& window, Image to) {
   const Vec scale = inverse_area(window);
   for_each_window(from, to, count, window,
-                  [=](Index at, const Cells& cells) __attribute__((always_inline)) {
+                  [=](Index at, const Cells& cells) BRISKNET_INLINE_LAMBDA {
                     Vec total = 0;
                     cells.each([&](Index cell, Index) { total += load(from.data + cell); });
                     store(to.data + at, total * scale);

@@ -20,7 +20,7 @@ struct Entry {
 };
 
 /// Where products rearrange their operands. Its size does not depend on theirs.
-struct alignas(target::cache_line_bytes) Packing {
+struct alignas(cache_line_bytes) Packing {
   static constexpr Index most_entries = 512;
 
   Real right[tuning::depth_block * max_tile_vectors * lanes];

@@ -97,7 +97,7 @@ double update(const UpdateTerms& terms, const UpdateSettings& settings) {
     Real* const row = weights.row(r);
     Real* const first = terms.first_moment + r * weights.stride;
     Real* const second = terms.second_moment + r * weights.stride;
-    const auto step = [&](Index c, Vec data_gradient) __attribute__((always_inline)) {
+    const auto step = [&](Index c, Vec data_gradient) BRISKNET_INLINE_LAMBDA {
       const Vec before = load(row + c);
       const Vec change = rule(fma(l2, before, scale * data_gradient), first + c, second + c);
       const Vec after = before - fma(shrink, before, change);

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/tuning.hpp"
+#include "platform/cache.hpp"
 #include "platform/processor.hpp"
 
 namespace brisknet {
@@ -60,7 +61,8 @@ class Poller {
   Clock::time_point polled_;
   double work_since_read_ = 0;
   std::exception_ptr error_;
-  alignas(64) std::atomic<bool> stopped_ = false;  // apart from what thread 0 keeps writing
+  // Apart from what thread 0 keeps writing.
+  alignas(cache_line_bytes) std::atomic<bool> stopped_ = false;
 };
 
 }  // namespace brisknet

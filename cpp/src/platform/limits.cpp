@@ -1,7 +1,5 @@
 #include "platform/limits.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -11,7 +9,7 @@
 #include <sstream>
 #include <string>
 
-#include "platform/threads.hpp"
+#include "platform/system.hpp"
 
 namespace brisknet {
 namespace {
@@ -53,7 +51,7 @@ double cgroup_limit(const Path& root, const std::string& controller, Limit limit
 
 }  // namespace
 
-int usable_cores(const std::string& root) {
+int usable_cores(const Path& root) {
   double cores = allowed_cores();
   const double quota = cgroup_limit(root, "cpu", [](const Path& folder, bool unified) {
     return unified
@@ -68,10 +66,9 @@ int usable_cores(const std::string& root) {
   return std::max(1, static_cast<int>(cores));
 }
 
-double usable_memory(const std::string& root) {
-  const double physical =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  return std::min(physical, cgroup_limit(root, "memory", [](const Path& folder, bool unified) {
+double usable_memory(const Path& root) {
+  return std::min(physical_memory(),
+                  cgroup_limit(root, "memory", [](const Path& folder, bool unified) {
                     return number_in(folder / (unified ? "memory.max" : "memory.limit_in_bytes"));
                   }));
 }

@@ -1,27 +1,17 @@
 #include "platform/memory.hpp"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
 
 #include "platform/limits.hpp"
+#include "platform/system.hpp"
 
 namespace brisknet {
 namespace {
 
 std::atomic<std::size_t> bytes_in_use = 0;
-
-/// Walking down the columns of a wide matrix visits a new small page at every row.
-void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  if (std::align(huge_page, huge_page, start, bytes) != nullptr) {
-    madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
-  }
-#endif
-}
+std::atomic<std::size_t> allocations_made = 0;
 
 }  // namespace
 
@@ -36,14 +26,17 @@ void Memory::check_fits(double bytes) {
   if (bytes < 0 || static_cast<double>(bytes_in_use) + bytes > limit) throw OutOfMemory(bytes);
 }
 
+std::size_t Memory::allocations() { return allocations_made; }
+
 Memory::Memory(double bytes) {
   if (bytes == 0) return;
   check_fits(bytes);
-  const std::size_t size = static_cast<std::size_t>(bytes) + 128;
+  const std::size_t size = static_cast<std::size_t>(bytes) + 2 * std::size_t{cache_line_bytes};
   // calloc leaves large allocations untouched, so what is never used costs nothing.
   allocation_ = {std::calloc(size, 1), Release{size}};
   if (!allocation_) throw OutOfMemory(bytes);
   bytes_in_use += size;
+  ++allocations_made;
   prefer_huge_pages(allocation_.get(), size);
 }
 

@@ -5,6 +5,8 @@
 #include <new>
 #include <string>
 
+#include "platform/cache.hpp"
+
 namespace brisknet {
 
 /// std::bad_alloc, with a message.
@@ -28,6 +30,8 @@ class Memory {
   explicit Memory(double bytes);
 
   static void check_fits(double bytes);
+  /// How many have ever been made. They do not pass through `operator new`.
+  static std::size_t allocations();
   [[nodiscard]] void* data() const;
 
  private:
@@ -40,8 +44,8 @@ class Memory {
 
 inline void* Memory::data() const {
   void* start = allocation_.get();
-  std::size_t room = 64;
-  return std::align(64, 1, start, room);
+  std::size_t room = cache_line_bytes;
+  return std::align(cache_line_bytes, 1, start, room);
 }
 
 }  // namespace brisknet

@@ -3,18 +3,20 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__)
-#include <xmmintrin.h>
+#include "platform/compiler.hpp"
+
+#if defined(BRISKNET_X86)
+#include <emmintrin.h>
 #endif
 
 namespace brisknet {
 
 /// Tells the core that this is a spin loop.
 inline void spin_pause() {
-#if defined(__x86_64__)
+#if defined(BRISKNET_X86)
   _mm_pause();
 #else
-  asm volatile("isb");
+  __asm__ volatile("isb");
 #endif
 }
 
@@ -32,7 +34,7 @@ class Subnormals {
   Subnormals& operator=(const Subnormals&) = delete;
 
  private:
-#if defined(__x86_64__)
+#if defined(BRISKNET_X86)
   using Flags = std::uint32_t;
   static constexpr Flags flush_bits = 0x8040;  // MXCSR: flush results, and read inputs as zero
   static Flags read() { return _mm_getcsr(); }
@@ -42,10 +44,10 @@ class Subnormals {
   static constexpr Flags flush_bits = Flags{1} << 24;  // FPCR.FZ
   static Flags read() {
     Flags flags = 0;
-    asm volatile("mrs %0, fpcr" : "=r"(flags));
+    __asm__ volatile("mrs %0, fpcr" : "=r"(flags));
     return flags;
   }
-  static void write(Flags flags) { asm volatile("msr fpcr, %0" : : "r"(flags) : "memory"); }
+  static void write(Flags flags) { __asm__ volatile("msr fpcr, %0" : : "r"(flags) : "memory"); }
 #endif
   Flags saved_;
 };

@@ -1,49 +1,10 @@
 #include "platform/threads.hpp"
 
-#include <pthread.h>
-#include <sched.h>
-
-#include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <thread>
 #include <utility>
 
 namespace brisknet {
 
-#ifdef __linux__
-namespace {
-
-cpu_set_t affinity() noexcept {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof cores, &cores) != 0) CPU_ZERO(&cores);
-  return cores;
-}
-
-const cpu_set_t affinity_at_load = affinity();
-
-bool openmp_binds_threads() {
-  constexpr std::array names{"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"};
-  return std::ranges::any_of(names, [](const char* name) { return std::getenv(name) != nullptr; });
-}
-
-}  // namespace
-
-int allowed_cores() {
-  const cpu_set_t cores = openmp_binds_threads() ? affinity_at_load : affinity();
-  const int count = CPU_COUNT(&cores);
-  return count > 0 ? count : static_cast<int>(std::thread::hardware_concurrency());
-}
-
-void use_allowed_cores() {
-  if (openmp_binds_threads()) sched_setaffinity(0, sizeof affinity_at_load, &affinity_at_load);
-}
-#else
-int allowed_cores() { return static_cast<int>(std::thread::hardware_concurrency()); }
-void use_allowed_cores() {}
-#endif
-
-void after_fork_in_child(void (*function)()) { pthread_atfork(nullptr, nullptr, function); }
+void after_fork_in_child(void (*function)()) { at_fork(nullptr, nullptr, function); }
 
 /// Every Mutex, in the order of their making. Never destroyed, since threads may outlive `main`.
 class MutexRegistry {
@@ -57,7 +18,7 @@ class MutexRegistry {
   std::list<Mutex*> mutexes;
 
  private:
-  MutexRegistry() { pthread_atfork(lock_all, unlock_all, repair_all); }
+  MutexRegistry() { at_fork(lock_all, unlock_all, repair_all); }
 
   static void lock_all() {
     instance().lock.lock();

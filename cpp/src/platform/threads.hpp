@@ -1,17 +1,13 @@
-// Where threads may run, and what becomes of them and their locks at a fork.
+// What becomes of threads and their locks at a fork.
 #pragma once
 
 #include <functional>
 #include <list>
 #include <mutex>
 
-namespace brisknet {
+#include "platform/system.hpp"
 
-/// The number of cores in the CPU affinity. An OpenMP runtime that is told to bind its threads
-/// pins the main thread to one core, so then the affinity from when this library was loaded counts.
-int allowed_cores();
-/// Lets this thread run on those cores, whatever the thread that started it was pinned to.
-void use_allowed_cores();
+namespace brisknet {
 
 /// Calls `function` in the child of every later fork.
 void after_fork_in_child(void (*function)());

@@ -4,9 +4,11 @@
 // one Real, so it needs nothing new but the instruction that multiplies them.
 #pragma once
 
-#include <bit>
-
 #include "simd/vec.hpp"
+
+#if defined(BRISKNET_BFLOAT16)
+#include "platform/avx512_bf16.hpp"
+#endif
 
 namespace brisknet::BRISKNET_VARIANT {
 
@@ -14,12 +16,7 @@ namespace brisknet::BRISKNET_VARIANT {
 
 /// The pairs of neighbours among the values of `low` and then `high`.
 BRISKNET_INLINE Vec pair_neighbours(Vec low, Vec high) {
-#if defined(__clang__)  // Clang 16 crashes on the intrinsics' vectors of bfloat16
-  asm("vcvtne2ps2bf16 %2, %1, %0" : "=v"(low.raw) : "v"(high.raw), "v"(low.raw));
-  return low;
-#else
-  return std::bit_cast<__m512>(_mm512_cvtne2ps_pbh(high.raw, low.raw));
-#endif
+  return avx512::round_to_bfloat16(low.raw, high.raw);
 }
 
 /// The pairs (first[i], second[i]).
@@ -32,12 +29,7 @@ BRISKNET_INLINE Vec pair_lanes(Vec first, Vec second) {
 
 /// Adds to each lane of `sum` the product of the pairs' second values, then that of their first.
 BRISKNET_INLINE Vec fma_pairs(Vec a, Vec b, Vec sum) {
-#if defined(__clang__)
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  return sum;
-#else
-  return _mm512_dpbf16_ps(sum.raw, std::bit_cast<__m512bh>(a.raw), std::bit_cast<__m512bh>(b.raw));
-#endif
+  return avx512::add_dot_products(a.raw, b.raw, sum.raw);
 }
 
 /// What a product sees of a value, for kernels that multiply in Real.

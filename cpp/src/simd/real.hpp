@@ -16,6 +16,6 @@ inline constexpr bool multiplies_pairs = false;
 #endif
 
 inline constexpr Index lanes = target::vector_bytes / sizeof(Real);
-inline constexpr Index per_cache_line = target::cache_line_bytes / sizeof(Real);
+inline constexpr Index per_cache_line = cache_line_bytes / sizeof(Real);
 
 }  // namespace brisknet::BRISKNET_VARIANT

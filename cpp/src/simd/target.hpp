@@ -1,6 +1,9 @@
 // What the compiler's flags say about the vector unit.
 #pragma once
 
+#include "platform/cache.hpp"
+#include "platform/compiler.hpp"
+
 namespace brisknet::target {
 
 #if defined(__AVX512F__)
@@ -11,7 +14,7 @@ inline constexpr int vector_registers = 32;
 inline constexpr const char* isa = "avx2";
 inline constexpr int vector_bytes = 32;
 inline constexpr int vector_registers = 16;
-#elif defined(__aarch64__)
+#elif !defined(BRISKNET_X86)
 inline constexpr const char* isa = "neon";
 inline constexpr int vector_bytes = 16;
 inline constexpr int vector_registers = 32;
@@ -20,7 +23,5 @@ inline constexpr const char* isa = "baseline";
 inline constexpr int vector_bytes = 16;
 inline constexpr int vector_registers = 15;  // without FMA, one more holds each product
 #endif
-
-inline constexpr int cache_line_bytes = 64;
 
 }  // namespace brisknet::target

@@ -1,24 +1,13 @@
 // One vector register of Real, with ordinary operators, on Eigen's packet layer.
 #pragma once
 
-// GCC 12 warns about the deliberately undefined vectors in its own AVX-512 headers.
-#pragma GCC diagnostic push
-#if !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <Eigen/Core>
-#pragma GCC diagnostic pop
-
 #include <array>
 #include <utility>
 
+#include "platform/compiler.hpp"
+#include "platform/eigen.hpp"
 #include "simd/avx512.hpp"
 #include "simd/real.hpp"
-
-// Register tiles only work if everything in their inner loops is inlined and unrolled.
-#define BRISKNET_INLINE [[gnu::always_inline]] inline
-#define BRISKNET_UNROLL _Pragma("GCC unroll 16")
 
 namespace brisknet::BRISKNET_VARIANT {
 
@@ -107,19 +96,10 @@ BRISKNET_INLINE Mask last_vector_mask(Index columns) {
   return first_lanes((columns - 1) % lanes + 1);
 }
 
-/// Hides a pointer's origin, or GCC works out every address of a tile in advance and spills them.
-template <typename Value>
-BRISKNET_INLINE void conceal(Value*& pointer) {
-  asm("" : "+r"(pointer));
-}
-
 using Square = std::array<Vec, lanes>;
 
 BRISKNET_INLINE void transpose(Square& square) {
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wignored-attributes"  // may_alias, as in Eigen's own use
   packet::PacketBlock<Vec::Packet, lanes> block;
-#pragma GCC diagnostic pop
   BRISKNET_UNROLL
   for (int i = 0; i < lanes; ++i) block.packet[i] = square[i].raw;
   packet::ptranspose(block);
