@@ -6,10 +6,10 @@ set(ZIG_TARGET $ENV{ZIG_TARGET} CACHE STRING "")
 string(REGEX MATCH "^[^-]+" CMAKE_SYSTEM_PROCESSOR ${ZIG_TARGET})
 if(ZIG_TARGET MATCHES windows)
   set(CMAKE_SYSTEM_NAME Windows)
-  set(CMAKE_RC_COMPILER ${ZIG} rc)
+  set(CMAKE_RC_COMPILER ${ZIG}) # must be named, and is never needed
 elseif(ZIG_TARGET MATCHES macos)
   set(CMAKE_SYSTEM_NAME Darwin)
-  set(CMAKE_INSTALL_NAME_TOOL true) # must be named, and is never needed
+  set(CMAKE_INSTALL_NAME_TOOL true) # likewise
 else()
   set(CMAKE_SYSTEM_NAME Linux)
 endif()
