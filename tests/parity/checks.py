@@ -4,65 +4,84 @@ The engine builds a different graph for each purpose: a trace keeps every layer 
 step fuses layers, and a prediction also folds them. So each has a check of its own.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 import brisknet as bk
 from brisknet._base import _native
 from brisknet.reference.optimizers import trainable_places
-from parity.compare import assert_all_close, assert_close, largest, tolerance
+from parity.compare import assert_all_close, assert_close, largest, parts, take, tolerance
 
 
 def flat(per_layer):
     return [array for arrays in per_layer for array in arrays]
 
 
-def delta_scale(trace):
-    """The last δ is small where an output is nearly right or saturated, but its rounding is not."""
-    return largest(trace.delta[-1], 1 / trace.delta[-1].size)
+def delta_scale(problem, trace):
+    """An output's δ is small where it is nearly right or saturated, but its rounding is not."""
+    first = len(problem.start.inputs)
+    deltas = [
+        trace.delta[o.value - first] for o in problem.start.outputs.values() if o.value >= first
+    ]
+    return largest(*deltas, *(1 / delta.size for delta in deltas))
 
 
-def gradient_scales(trace):
+def gradient_scales(problem, trace):
     """Return the size of the terms behind each gradient, layer by layer.
 
     A normalisation can cancel a sum of δ over the rows, and even every δ before it.
     """
-    scales = []
-    for gradients, delta in zip(trace.gradients, trace.delta, strict=True):
-        summed = np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
-        scales.append([largest(*gradients, summed, delta_scale(trace))] * len(gradients))
-    return scales
+    summed = [delta_scale(problem, trace)] * len(trace.gradients)
+    for (layer, *_), delta in zip(problem.architecture.operations, trace.delta, strict=True):
+        summed[layer] = max(summed[layer], np.linalg.norm(delta) / np.sqrt(delta.shape[-1]))
+    return [
+        [largest(*own, size)] * len(own) for own, size in zip(trace.gradients, summed, strict=True)
+    ]
 
 
-def assert_same_trace(actual, expected, limit):
-    """`expected` is the reference's, with its gradients layer by layer."""
+def as_users_see(problem, trace):
+    """Leave out the operations inside composite layers, and put all gradients in one list."""
+    shown = [value - len(problem.start.inputs) for value in problem.architecture.results]
+    z, a, delta = ([arrays[i] for i in shown] for arrays in (trace.z, trace.a, trace.delta))
+    return replace(trace, z=z, a=a, delta=delta, gradients=flat(trace.gradients))
+
+
+def assert_same_trace(problem, actual, whole, limit):
+    """`actual` is as `Network.trace` gives it, and `whole` as `Problem.training`."""
+    expected = as_users_see(problem, whole)
     assert_all_close(actual.z, expected.z, limit, "z", [1] * len(expected.z))
     assert_all_close(actual.a, expected.a, limit, "a", [1] * len(expected.a))
     assert_close(actual.loss, expected.loss, limit, "loss", 1)
-    last = delta_scale(expected)
+    last = delta_scale(problem, whole)
     assert_all_close(actual.delta, expected.delta, limit, "delta", [last] * len(expected.delta))
-    scales = flat(gradient_scales(expected))
-    assert_all_close(actual.gradients, flat(expected.gradients), limit, "gradients", scales)
-    first = largest(expected.delta[0], last)
-    assert_close(actual.input_gradient, expected.input_gradient, limit, "input gradient", first)
+    scales = flat(gradient_scales(problem, whole))
+    assert_all_close(actual.gradients, expected.gradients, limit, "gradients", scales)
+    readers = zip(problem.start.calls, whole.delta, strict=False)
+    first = [delta for call, delta in readers if min(call.inputs) < len(problem.start.inputs)]
+    scale = largest(*first, last)
+    assert_close(actual.input_gradient, expected.input_gradient, limit, "input gradient", scale)
 
 
 def check_trace(problem, precision):
-    net = problem.network(precision)
-    limit = tolerance(precision, len(net.layers))
-    assert_same_trace(net.trace(*problem.batch), problem.training, limit)
-    assert_same_trace(net.trace(*problem.batch, training=False), problem.inference, limit)
+    net, limit = problem.network(precision), tolerance(precision, problem.depth)
+    assert_same_trace(problem, net.trace(*problem.batch), problem.training, limit)
+    assert_same_trace(problem, net.trace(*problem.batch, training=False), problem.inference, limit)
 
 
 def check_prediction(problem, precision):
     net, X, expected = problem.network(precision), problem.native_X, problem.inference
-    limit = tolerance(precision, len(net.layers))
-    outputs = expected.a[-1].reshape(problem.case.rows, -1)
+    limit, outputs = tolerance(precision, problem.depth), problem.start.predict(problem.X)
     assert_close(net.predict(X), outputs, limit, "predict", 1)
-    assert_close(net.predict(X[-1:]), outputs[-1:], limit, "one row", largest(outputs, 1))
-    for i in range(len(net.layers)):
-        assert_close(net.features(X, i), expected.a[i], limit, f"A of layer {i}", 1)
-        z = net.features(X, i, activated=False)
-        assert_close(z, expected.z[i], limit, f"Z of layer {i}", 1)
+    row, last = take((X, outputs), slice(-1, None))
+    assert_close(net.predict(row), last, limit, "one row", largest(*parts(outputs), 1))
+    for i, member in enumerate(problem.architecture.members):
+        values = [value for _, results in member.calls for value in results]
+        if len(values) == 1:  # `features` refuses a layer that makes several
+            index = values[0] - len(problem.start.inputs)
+            assert_close(net.features(X, i), expected.a[index], limit, f"A of layer {i}", 1)
+            z = net.features(X, i, activated=False)
+            assert_close(z, expected.z[index], limit, f"Z of layer {i}", 1)
     loss = net.evaluate(X, problem.y, problem.sample_weight)["loss"]
     assert_close(loss, expected.loss, limit, "evaluate", 1)
 
@@ -71,13 +90,13 @@ def check_step(problem, precision):
     """Read a training step's gradients off the weights, at a rate so large that no bit is lost."""
     rate = 2.0**20
     net, expected = problem.network(precision, optimizer=bk.SGD(rate)), problem.training
-    limit = tolerance(precision, len(net.layers))
+    limit = tolerance(precision, problem.depth)
     loss = net.train_on_batch(problem.native_X, problem.y, problem.sample_weight)
     assert_close(loss, expected.loss, limit, "the step's loss", 1)
 
-    after, scales = net.get_weights(), gradient_scales(expected)
+    after, scales = net.get_weights(), gradient_scales(problem, expected)
     for i, j in trainable_places(problem.start.layers):
-        layer, position = problem.start.layers[i], net._model.positions_of(i)[j]
+        layer, position = problem.start.layers[i], problem.architecture.positions(i)[j]
         gradient = expected.gradients[i][j] * layer.rate_factor_of(j)
         moved = (layer.weights[j] - after[position]) / rate
         scale = max(scales[i][j], 1 / rate)
@@ -91,7 +110,7 @@ def assert_same_weights(actual, expected, limit):
 
 def check_trajectory(problem, precision):
     net = problem.network(precision)
-    limit = tolerance(precision, len(net.layers))
+    limit = tolerance(precision, problem.depth)
     net.predict(problem.native_X)  # fills the caches that training must then drop
     history = net.fit(problem.native_X, problem.y, **problem.fit_options)
     assert_close(history["loss"], problem.losses, limit, "losses by epoch", 1)
@@ -109,7 +128,13 @@ def _results_on(threads, problem, precision):
         losses += net.fit(X, problem.y, **problem.fit_options)["loss"]
         losses += [net.evaluate(X, problem.y, problem.sample_weight)["loss"]]
         gradients = net.trace(*problem.batch).gradients
-        return [losses, net.predict(X), net.predict(X[:1]), *net.get_weights(), *gradients]
+        return [
+            losses,
+            net.predict(X),
+            net.predict(*take([X], slice(1))),
+            *net.get_weights(),
+            *gradients,
+        ]
     finally:
         _native.core.set_num_threads(0)
 
@@ -121,10 +146,11 @@ def check_threads(problem, precision):
 
 
 def check_places(problem, precision):
-    net, X, rng = problem.network(precision), problem.native_X, np.random.default_rng(0)
+    net, X, rows = problem.network(precision), problem.native_X, problem.case.rows
     outputs = net.predict(X)
-    for order in (np.roll(range(len(outputs)), 1), rng.permutation(len(outputs))):
-        assert_close(net.predict(X[order]), outputs[order], 0, "predict in another order")
+    for order in (np.roll(range(rows), 1), np.random.default_rng(0).permutation(rows)):
+        moved, expected = take((X, outputs), order)
+        assert_close(net.predict(moved), expected, 0, "predict in another order")
 
 
 AGAINST_REFERENCE = (check_trace, check_prediction, check_step, check_trajectory)

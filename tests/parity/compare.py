@@ -1,4 +1,4 @@
-"""When two results count as equal."""
+"""When two results count as equal. Data and results are an array, or a dict of them by name."""
 
 import numpy as np
 
@@ -7,6 +7,26 @@ EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
 
 # Rounding errors add up through the layers. Winograd's transforms lose the most.
 ROUNDINGS_PER_LAYER = 32
+
+
+def part(data, name):
+    """Return one input's or output's part. What is not a dict serves them all."""
+    return data.get(name) if isinstance(data, dict) else data
+
+
+def parts(data):
+    return list(data.values()) if isinstance(data, dict) else [data]
+
+
+def each(function, data):
+    if isinstance(data, dict):
+        return {name: function(array) for name, array in data.items()}
+    return None if data is None else function(data)
+
+
+def take(batch, rows):
+    """Return some rows of each of X, y and the like."""
+    return [each(lambda array: array[rows], data) for data in batch]
 
 
 def tolerance(precision, layers):
@@ -23,6 +43,11 @@ def assert_close(actual, expected, tolerance, what, scale=0.0):
 
     A sum that cancels is no more exact than its terms, so `scale` may give their size.
     """
+    if isinstance(expected, dict):
+        assert list(actual) == list(expected), f"{what}: keys differ"
+        for name in expected:
+            assert_close(actual[name], expected[name], tolerance, f"{what} of {name!r}", scale)
+        return
     assert np.shape(actual) == np.shape(expected), f"{what}: shapes differ"
     error = np.abs(np.asarray(actual, float) - expected)
     bound = tolerance * max(largest(expected), scale)

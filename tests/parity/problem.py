@@ -1,7 +1,7 @@
 """A network with data for it, and what the reference makes of the two."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ import scipy.sparse
 
 import brisknet as bk
 from brisknet import reference
+from parity.compare import part
 from parity.twins import twin_of
 
 # A value this near a kink, relative to its layer's values, could be rounded to the other side.
@@ -39,6 +40,15 @@ def counts(rng, shape):
     return rng.poisson(1.5, shape)
 
 
+def one_column(rng, shape):
+    return normal(rng, shape[0])
+
+
+def few_levels(rng, shape):
+    """Many ties and zeros."""
+    return rng.integers(-1, 2, shape)
+
+
 TARGETS = {"cross_entropy": class_indices, "binary_cross_entropy": class_indices, "poisson": counts}
 
 
@@ -51,10 +61,14 @@ class Case:
     """The arguments of `Network` and `fit`. `inputs` and `targets` map (generator, shape) to data.
 
     One pass takes all rows. A trajectory takes them in batches, by default two and a short one.
+
+    For a graph, `layers` is a function from the inputs to the outputs, and `input_shape` may be a
+    dict. `inputs` and `targets` may then be dicts too, and `sparse` and `weighted` may name the one
+    input or output that they apply to. `unmeasured` leaves statistics at their starting values.
     """
 
-    input_shape: int | tuple[int, ...]
-    layers: Sequence[Any]
+    input_shape: int | tuple[int, ...] | dict[str, Any]
+    layers: Sequence[Any] | Callable
     _: KW_ONLY
     loss: Any = None
     optimizer: Any = bk.SGD(0.02, momentum=0.5)  # noqa: RUF009 (it is immutable)
@@ -63,14 +77,27 @@ class Case:
     batch_size: int | None = None
     epochs: int = 3
     shuffle: bool = True
-    weighted: bool = False
-    sparse: bool = False
-    inputs: Callable = normal
-    targets: Callable | None = None
+    weighted: bool | str = False
+    sparse: bool | str = False
+    inputs: Callable | dict[str, Callable] = normal
+    targets: Callable | dict[str, Callable] | None = None
+    loss_weights: dict[str, float] | None = None
+    scale_targets: bool = False
+    unmeasured: bool = False
 
     def network(self, precision, seed, **changes):
-        options = {"loss": self.loss, "optimizer": self.optimizer, "l2": self.l2} | changes
-        return bk.Network(self.layers, self.input_shape, precision=precision, seed=seed, **options)
+        options = {
+            name: getattr(self, name) for name in ("loss", "optimizer", "l2", "scale_targets")
+        }
+        options |= {"precision": precision, "seed": seed} | changes
+        if not callable(self.layers):
+            return bk.Network(self.layers, self.input_shape, **options)
+        shapes = (
+            self.input_shape if isinstance(self.input_shape, dict) else {None: self.input_shape}
+        )
+        inputs = [bk.Input(shape, name) for name, shape in shapes.items()]
+        outputs = self.layers(*inputs)
+        return bk.Network.from_graph(inputs, outputs, loss_weights=self.loss_weights, **options)
 
     @cached_property
     def problem(self):
@@ -83,6 +110,15 @@ class Case:
         raise NearKink("every draw comes near a kink: use fewer rows or a smooth activation")
 
 
+def mlp(outputs=3, last=None, **options):
+    return Case(7, [bk.Dense(21, "tanh"), bk.Dense(outputs, last)], **options)
+
+
+def images(shape, *layers, **options):
+    options = {"rows": 7, "optimizer": bk.SGD(0.004, momentum=0.5)} | options
+    return Case(shape, [*layers, bk.Flatten(), bk.Dense(3, "softmax")], **options)
+
+
 class NearKink(Exception):
     """The slope jumps at a kink, so two right answers may differ by far more than rounding."""
 
@@ -93,30 +129,43 @@ def _keep_clear(distances, values):
         raise NearKink
 
 
-class Problem:
-    """Weights and data for a case, with the reference's results.
-
-    Attributes:
-        training, inference: The reference's trace of all rows in each mode.
-        losses, trained: Each epoch's loss, and the reference network after the last.
-    """
+class Sample:
+    """Weights and data for a case."""
 
     def __init__(self, case, seed):
         rng = np.random.default_rng(seed)
         self.case, self.seed = case, seed
         net = case.network("float32", seed)
-        self.loss_name = name_of(net.loss)
+        self.architecture = architecture = net._model.architecture
+        self.depth = len(architecture.operations)
         # Biases, gains and statistics start at 0 or 1, where a mistake would not show.
         self.weights = [
-            w + rng.uniform(-0.3, 0.3, w.shape).astype(np.float32)
-            if w.ndim == 1 or not w.any()
+            w.astype(np.float32) + rng.uniform(-0.3, 0.3, w.shape).astype(np.float32)
+            if (w.ndim == 1 or not w.any()) and (tensor.is_parameter or not case.unmeasured)
             else w
-            for w in net.get_weights()
+            for tensor, w in zip(architecture.tensors, net.get_weights(), strict=True)
         ]
-        self.X = case.inputs(rng, (case.rows, *net.input_shape))
-        targets = case.targets or TARGETS.get(self.loss_name, normal)
-        self.y = targets(rng, (case.rows, int(np.prod(net.output_shapes[-1]))))
-        self.sample_weight = np.arange(3, 3 + case.rows) % 7 / 4 if case.weighted else None
+        X = {
+            name: (part(case.inputs, name) or normal)(rng, (case.rows, *shape))
+            for name, shape, _ in architecture.graph.inputs
+        }
+        self.loss_names = {o.name: name_of(part(net.loss, o.name)) for o in architecture.outputs}
+        y = {}
+        for name, shape, *_ in architecture.outputs:
+            targets = part(case.targets, name) or TARGETS.get(self.loss_names[name], normal)
+            y[name] = targets(rng, (case.rows, int(np.prod(shape))))
+            if y[name].size == case.rows * np.prod(shape) and len(shape) > 1:
+                y[name] = y[name].reshape(case.rows, *shape)
+        native_X = {
+            name: scipy.sparse.csr_array(rows) if case.sparse in (True, name) else rows
+            for name, rows in X.items()
+        }
+        self.X, self.native_X = (
+            data if len(X) > 1 else data.popitem()[1] for data in (X, native_X)
+        )
+        self.y = net._model.by_output(list(y.values()))
+        weight = np.arange(3, 3 + case.rows) % 7 / 4 if case.weighted else None
+        self.sample_weight = {case.weighted: weight} if isinstance(case.weighted, str) else weight
         self.batch = (self.X, self.y, self.sample_weight)
         self.fit_options = {
             "epochs": case.epochs,
@@ -125,34 +174,60 @@ class Problem:
             "sample_weight": self.sample_weight,
         }
 
-        net.set_weights(self.weights)
-        self.start, self.trained = twin_of(net), twin_of(net)
-        self._watch_kinks(self.trained)
-        self.training = self.trained.trace(*self.batch)
-        self.inference = self.trained.trace(*self.batch, training=False)
-        self.losses = self.trained.fit(self.X, self.y, **self.fit_options)
-
-    @property
-    def native_X(self):
-        return scipy.sparse.csr_array(self.X) if self.case.sparse else self.X
-
     def network(self, precision, **changes):
         net = self.case.network(precision, self.seed, **changes)
         net.set_weights(self.weights)
         return net
 
+
+class Problem(Sample):
+    """Weights and data for a case, with the reference's results.
+
+    Attributes:
+        start: The reference network before training.
+        training, inference: Its trace of all rows in each mode, with an entry for each of the
+            engine's layers and operations.
+        losses, trained: Each epoch's loss, and the reference network after the last.
+    """
+
+    def __init__(self, case, seed):
+        super().__init__(case, seed)
+        net = self.network("float32")
+        self.start, self.trained = twin_of(net), twin_of(net)
+        self._watch_kinks(self.trained)
+        self.training, self.inference = (self._trace(net, training) for training in (True, False))
+        self.losses = self.trained.fit(self.X, self.y, **self.fit_options)
+
+    def _trace(self, net, training):
+        trace = self.trained.trace(*self.batch, training=training)
+        if not net.scale_targets:
+            return trace
+        # The library gives the inputs' gradient in the user's units, and lists the scales last.
+        shown = twin_of(net, in_users_units=True).trace(*self.batch, training=training)
+        return replace(
+            shown,
+            loss=trace.loss,
+            delta=trace.delta + [0 * delta for delta in shown.delta[len(trace.delta) :]],
+            gradients=trace.gradients + shown.gradients[len(trace.gradients) :],
+        )
+
     def _watch_kinks(self, twin):
+        from parity.cases import KINKS  # the families import this module
+
         def trace(X, y, *arguments, **options):
             result = reference.Network.trace(twin, X, y, *arguments, **options)
-            inputs = [np.asarray(X, float), *result.a]
-            for i, (layer, z) in enumerate(zip(self.case.layers, result.z, strict=True)):
+            a = [np.asarray(part(X, name), float) for name in twin.inputs] + result.a
+            for (index, inputs), z in zip(twin.calls, result.z, strict=True):
+                layer, x = self.architecture.layers[index], a[inputs[0]]
                 if layer.activation_name in KINKED_ACTIVATIONS:
                     _keep_clear(z, z)
-                if isinstance(twin.layers[i], reference.MaxPool):
-                    _keep_clear(twin.layers[i].gather(inputs[i], -np.inf) - z, inputs[i])
-            if self.loss_name in KINKED_LOSSES:
-                outputs = result.a[-1].reshape(len(X), -1)
-                _keep_clear(outputs - np.reshape(y, (len(X), -1)), outputs)
+                if layer.operation in KINKS:
+                    _keep_clear(KINKS[layer.operation](twin.layers[index], x, z), x)
+            for output, own in zip(self.architecture.outputs, twin.outputs.values(), strict=True):
+                if self.loss_names[output.name] in KINKED_LOSSES:
+                    outputs, targets = a[own.value].reshape(len(a[0]), -1), part(y, output.name)
+                    targets = own.scale.standardize(targets) if own.scale else targets
+                    _keep_clear(outputs - targets.reshape(len(outputs), -1), outputs)
             return result
 
         twin.trace = trace

@@ -6,6 +6,7 @@ loosely. Each layer is therefore checked on the engine's own input and δ, to fl
 
 import copy
 import warnings
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,12 @@ import pytest
 import brisknet as bk
 from brisknet import reference
 from brisknet._base import _native
-from brisknet._engine import _architecture
-from parity.cases import CASES, DENSE_PATHS, IMAGE_PATHS
+from brisknet._engine import _engine
+from brisknet._engine._trace import dense_batch
+from brisknet.reference.layers import Product
+from parity.cases import CASES, PATHS
 from parity.checks import check_places, check_step, check_threads, run
-from parity.compare import assert_close, largest, tolerance
+from parity.compare import assert_close, largest, parts, tolerance
 
 needs_instructions = pytest.mark.skipif(
     not bk.build_info()["bfloat16"], reason="this CPU or build has no bfloat16 instructions"
@@ -25,51 +28,81 @@ needs_instructions = pytest.mark.skipif(
 
 
 def rounding_twins(problem):
-    multiplying = reference.Dense | reference.Convolution
     return [
-        reference.Bfloat16(layer) if isinstance(layer, multiplying) else layer
+        reference.Bfloat16(layer) if isinstance(layer, Product) else layer
         for layer in problem.start.layers
     ]
 
 
 def check_each_layer(problem, precision):
-    net, twins = problem.network(precision), rounding_twins(problem)
-    trace, limit = net.trace(*problem.batch), tolerance("float32", 2)
-    for i, twin in enumerate(twins):
+    net, twins, calls = problem.network(precision), rounding_twins(problem), problem.start.calls
+    model, limit, first = net._model, tolerance("float32", 2), len(problem.start.inputs)
+    batch = dense_batch("trace", model, *problem.batch)
+    _, gradients, z, a, deltas, d_inputs = model.engine.trace(model.objective, batch, True)
+    inputs = parts(problem.X)
+    z, a = ([x.astype(float) for x in (*inputs, *values)] for values in (z, a))
+    deltas = [
+        d.reshape(x.shape).astype(float) for d, x in zip((*d_inputs, *deltas), z, strict=True)
+    ]
+    g = [reference.linear] * first + [twins[call.layer].activation for call in calls]
+    readers = Counter(value for call in calls for value in call.inputs)
+    readers.update(output.value for output in problem.start.outputs.values())
+
+    for index, twin in enumerate(twins):
         if not isinstance(twin, reference.Bfloat16):
             continue
-        x = (trace.a[i - 1] if i else problem.X).astype(float)
-        delta, mode = trace.delta[i].astype(float), reference.Mode(training=True)
-        assert_close(trace.z[i], twin.forward(x, mode), limit, f"Z of layer {i}", 1)
-
-        d_x, (d_W, d_b) = twin.backward(x, delta, mode)
-        W, b = (trace.gradients[place] for place in net._model.positions_of(i))
-        scale = np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
-        assert_close(W, d_W + net.l2 * twin.weights[0], limit, f"dW of layer {i}", scale)
-        assert_close(b, d_b, limit, f"db of layer {i}", scale)
-        before = trace.delta[i - 1] if i else trace.input_gradient
-        expected = twins[i - 1].activation.backward(trace.z[i - 1], d_x) if i else d_x
-        assert_close(before, expected, limit, f"δ before layer {i}", largest(d_x))
+        own = [(call.inputs[0], first + i) for i, call in enumerate(calls) if call.layer == index]
+        totals, scale = [net.l2 * twin.weights[0], 0][: twin.learned], 0
+        for before, value in own:
+            x, delta, mode = a[before], deltas[value], reference.Mode(training=True)
+            assert_close(z[value], twin.forward(x, mode), limit, f"Z of layer {index}", 1)
+            d_x, terms = twin.backward(x, delta, mode)
+            totals = [total + term for total, term in zip(totals, terms, strict=True)]
+            scale += np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
+            if readers[before] == 1:
+                expected = g[before].backward(z[before], d_x)
+                assert_close(deltas[before], expected, limit, f"δ before {index}", largest(d_x))
+        for position, total in zip(problem.architecture.positions(index), totals, strict=True):
+            assert_close(gradients[position], total, limit, f"a gradient of layer {index}", scale)
 
 
 def check_fused_step(problem, precision):
     """A training step, with its fused kernels, has the gradients of the trace."""
     net, traced = problem.network(precision), copy.copy(problem)
     trace = net.trace(*problem.batch)
-    places = map(net._model.positions_of, range(len(net.layers)))
+    places = map(problem.architecture.positions, range(len(problem.architecture.layers)))
     gradients = [[trace.gradients[place].astype(float) for place in own] for own in places]
     traced.training = replace(problem.training, loss=trace.loss, gradients=gradients)
     check_step(traced, precision)
 
 
+def folding_twins(problem):
+    """Prediction multiplies a BatchNorm's factors into the W before it, and only then rounds W."""
+    twins, calls, first = rounding_twins(problem), problem.start.calls, len(problem.start.inputs)
+    for call in calls:
+        norm, value = twins[call.layer], call.inputs[0]
+        if not isinstance(norm, reference.BatchNorm) or value < first:
+            continue
+        twin = twins[index := calls[value - first].layer]
+        if isinstance(twin, reference.Bfloat16) and twin.activation is reference.linear:
+            factor = norm.gain / np.sqrt(norm.variance + norm.epsilon)
+            exact = problem.start.layers[index]
+            bias = None if exact.b is None else exact.b * factor
+            twins[index] = reference.Bfloat16(replace(exact, W=exact.W * factor, b=bias))
+            twins[call.layer] = reference.Standardize(
+                norm.mean * factor - norm.bias, np.ones_like(factor), activation=norm.activation
+            )
+    return twins
+
+
 def check_loosely(problem, precision):
-    twin = replace(problem.start, layers=rounding_twins(problem))
+    twin = replace(problem.start, layers=folding_twins(problem))
     actual = problem.network(precision).predict(problem.native_X)
     assert_close(actual, twin.predict(problem.X), 2.0**-7, "predict", 1)
 
 
 @needs_instructions
-@pytest.mark.parametrize("name", [*DENSE_PATHS, *IMAGE_PATHS])
+@pytest.mark.parametrize("name", PATHS)
 def test_case(name):
     checks = [check_each_layer, check_fused_step, check_loosely, check_threads, check_places]
     run(checks, CASES[name], "bfloat16")
@@ -86,7 +119,7 @@ def test_the_reference_rounds_as_pytorch_does():
 
 def test_without_the_instructions_it_is_float32_and_says_so_once(monkeypatch):
     monkeypatch.setattr(_native, "core", _native.load(bk.build_info()["supported_isas"][-1]))
-    _architecture._warn_of_missing_bfloat16.cache_clear()
+    _engine._warn_of_missing_bfloat16.cache_clear()
     problem = CASES["lenet"].problem
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

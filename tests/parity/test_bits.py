@@ -2,10 +2,10 @@
 
 import pytest
 
-from parity.cases import CASES, DENSE_PATHS, IMAGE_PATHS, NORMALIZATION_AND_NOISE
+from parity.cases import CASES, PATHS
 from parity.checks import check_places, check_threads, run
 
 
-@pytest.mark.parametrize("name", [*DENSE_PATHS, *NORMALIZATION_AND_NOISE, *IMAGE_PATHS])
+@pytest.mark.parametrize("name", PATHS)
 def test_same_bits(name, isa, precision):
     run([check_threads, check_places], CASES[name], precision)

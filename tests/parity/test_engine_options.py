@@ -3,9 +3,11 @@
 import pytest
 
 from brisknet import SGD, Adam, schedules
-from parity.cases import long_run, mlp
+from brisknet._engine._objective import Objective
 from parity.checks import assert_same_weights
 from parity.compare import assert_close, tolerance
+from parity.families.functions import long_run
+from parity.problem import mlp
 from parity.twins import twin_of
 
 FALLING = schedules.Step(0.02, 7, 0.5)
@@ -35,7 +37,7 @@ def assert_same_fit(problem, net, twin):
 def test_optimizer_option(option, case, isa, precision):
     net = case.problem.network(precision)
     twin = twin_of(net)
-    net._engine.set_optimizer(**net.optimizer._options() | {option: True})
+    net._model.rule = net._model.engine.core.Optimizer(**net.optimizer._options() | {option: True})
     setattr(twin.optimizer, option, True)
     assert_same_fit(case.problem, net, twin)
 
@@ -45,6 +47,8 @@ def test_objective_per_weight(name, isa, precision):
     problem = OBJECTIVES[name].problem
     net = problem.network(precision)
     twin = twin_of(net)
-    net._engine.set_objective(net.loss, l2=net.l2, scale=1.5, per_weight=True)
+    (loss,) = net._model.objective.losses
+    loss.weight = 1.5
+    net._model.objective = Objective([loss], net.l2, per_weight=True)
     twin.loss_scale, twin.per_weight = 1.5, True
     assert_same_fit(problem, net, twin)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import brisknet as bk
-from parity.cases import ACTIVATIONS, LOSSES, last_activations
 from parity.compare import EPSILON
+from parity.families.functions import ACTIVATIONS, LOSSES, last_activations
 from parity.twins import twin_of
 
 SIZES = np.concatenate(
@@ -48,7 +48,7 @@ def test_loss(name, last, isa, precision):
     y = np.broadcast_to([1.0, 0.0], z.shape)
     net = bk.Network([bk.Activation(last)], 2, name, precision=precision)
     twin = twin_of(net)
-    losses, slopes = twin.loss(z.astype(float), y, twin.layers[0].activation)
+    losses, slopes = twin.loss.loss(z.astype(float), y, twin.layers[0].activation)
     assert_each_close(net.trace(z, y).delta[0] * len(z), slopes, precision)
     rows = range(0, len(z), 7)
     assert_each_close([net.evaluate(z[[i]], y[[i]])["loss"] for i in rows], losses[rows], precision)

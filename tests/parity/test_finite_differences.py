@@ -5,8 +5,9 @@ import copy
 import numpy as np
 import pytest
 
-from parity.cases import CASES, few_levels
-from parity.compare import assert_close
+from parity.cases import CASES
+from parity.compare import assert_close, each, parts
+from parity.problem import few_levels
 
 # Well inside the clearance from kinks. Rounding then costs about 2**-52 / STEP of the loss.
 STEP = 1e-6
@@ -20,14 +21,15 @@ SMOOTH = [name for name, case in CASES.items() if case.inputs is not few_levels]
 def test_gradients(name):
     """The slope along one random direction tests every weight and every input at once."""
     problem, rng = CASES[name].problem, np.random.default_rng(0)
-    net, X, trace = copy.deepcopy(problem.start), problem.X.astype(float), problem.training
-    arrays, gradients = [X], [trace.input_gradient]
+    net, X = copy.deepcopy(problem.start), each(lambda x: x.astype(float), problem.X)
+    trace = net.trace(X, problem.y, problem.sample_weight)
+    arrays, gradients = parts(X), parts(trace.input_gradient)
     for layer, own in zip(net.layers, trace.gradients, strict=True):
         arrays += layer.weights[: layer.learned]
         gradients += own[: layer.learned]
     direction = [rng.standard_normal(array.shape) / np.sqrt(array.size) for array in arrays]
-    if codes := len(getattr(net.layers[0], "levels", ())):
-        direction[0][:, -codes:] = 0  # a code that moves is no code any more
+    for x, gradient, part in zip(parts(X), gradients, direction, strict=False):
+        part[(x == np.round(x)) & (gradient == 0)] = 0  # a code that moves is no code any more
 
     def loss_after_moving(distance):
         for array, part in zip(arrays, direction, strict=True):

@@ -4,9 +4,9 @@ from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 import brisknet as bk
-from parity.cases import ACTIVATIONS, LOSSES, last_activations
 from parity.checks import AGAINST_REFERENCE, check_places, run
 from parity.compare import EPSILON
+from parity.families.functions import ACTIVATIONS, LOSSES, last_activations
 from parity.problem import Case, NearKink
 
 # Layers fuse around ReLU and linear ones, so those come often. A stack of exp would overflow.

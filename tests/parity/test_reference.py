@@ -9,10 +9,11 @@ import pytest
 import brisknet as bk
 from brisknet import reference
 from brisknet._base import _native
-from parity.cases import CASES, LOSSES
+from parity.cases import CASES, TORCH
 from parity.checks import assert_same_weights
 from parity.compare import assert_close, tolerance
-from parity.twins import LAYERS, twin_of
+from parity.families.functions import LOSSES
+from parity.twins import twin_of
 
 
 def test_every_native_function_has_a_twin():
@@ -21,10 +22,13 @@ def test_every_native_function_has_a_twin():
     assert {*reference.OPTIMIZERS} == {*_native.core.optimizers}
 
 
-def test_every_layer_has_a_twin_and_a_case():
-    public = {getattr(bk.layers, name) for name in bk.layers.__all__}
-    kinds = {kind for kind in public if issubclass(kind, bk.layers.Layer)} - {bk.layers.Layer}
-    assert kinds == {*LAYERS} == {type(layer) for case in CASES.values() for layer in case.layers}
+def test_every_operation_has_both_twins_and_a_case():
+    operations = {*_native.core.operations}
+    assert {*reference.TWINS} == operations
+    assert {*TORCH} == operations
+    networks = [case.network("float32", 0) for case in CASES.values()]
+    used = {layer.operation for net in networks for layer in net._model.architecture.layers}
+    assert used == operations
 
 
 def test_the_reference_imports_nothing_else_of_the_package():

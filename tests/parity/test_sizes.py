@@ -9,9 +9,8 @@ from dataclasses import replace
 import pytest
 
 from brisknet import AvgPool2D, BatchNorm, Conv2D, Dense, Dropout, LayerNorm, MaxPool2D
-from parity.cases import images
 from parity.checks import check_prediction, check_step, run
-from parity.problem import Case, mostly_zero
+from parity.problem import Case, images, mostly_zero
 
 # Each width up to two vectors, then both sides of each further vector's edge.
 WIDTHS = [*range(1, 35), *(edge + side for edge in range(48, 161, 16) for side in (0, 1))]

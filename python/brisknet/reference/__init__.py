@@ -23,21 +23,24 @@ the parity tests hold the two together. The library itself never calls this pack
 
 from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigmoid, softmax, tanh
 from .bfloat16 import Bfloat16, to_bfloat16
+from .combining import Add, ChannelSlice, Concatenate, Join, Multiply, Subtract
 from .images import AveragePool, Convolution, GlobalAveragePool, MaxPool, RandomFlip, RandomShift
 from .layers import (
-    BatchNorm,
+    TWINS,
     Dense,
     Dropout,
     Flatten,
     Layer,
-    LayerNorm,
     Mode,
     Rescale,
+    Reshape,
     Standardize,
+    TargetScale,
 )
 from .lbfgs import lbfgs
 from .losses import LOSSES, Custom, Loss, binary_cross_entropy, cross_entropy, mse
-from .network import Network, Trace
+from .network import Call, Network, Output, Trace
+from .normalization import BatchNorm, LayerNorm
 from .optimizers import OPTIMIZERS, SGD, Adam, Optimizer, RMSprop
 from .tables import Blend, CategoryEmbedding, PeriodicEmbedding, PiecewiseEmbedding, Scale
 
@@ -46,34 +49,45 @@ __all__ = [
     "LOSSES",
     "OPTIMIZERS",
     "SGD",
+    "TWINS",
     "Activation",
     "Adam",
+    "Add",
     "AveragePool",
     "BatchNorm",
     "Bfloat16",
     "Blend",
+    "Call",
     "CategoryEmbedding",
+    "ChannelSlice",
+    "Concatenate",
     "Convolution",
     "Custom",
     "Dense",
     "Dropout",
     "Flatten",
     "GlobalAveragePool",
+    "Join",
     "Layer",
     "LayerNorm",
     "Loss",
     "MaxPool",
     "Mode",
+    "Multiply",
     "Network",
     "Optimizer",
+    "Output",
     "PeriodicEmbedding",
     "PiecewiseEmbedding",
     "RMSprop",
     "RandomFlip",
     "RandomShift",
     "Rescale",
+    "Reshape",
     "Scale",
     "Standardize",
+    "Subtract",
+    "TargetScale",
     "Trace",
     "binary_cross_entropy",
     "cross_entropy",

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from .activations import Array
-from .images import Convolution
-from .layers import Dense, Layer, Mode
+from .layers import Layer, Mode, Product
 
 
 def to_bfloat16(x: Array) -> Array:
@@ -19,9 +18,8 @@ class Bfloat16(Layer):
     """A dense or convolutional layer whose products see x, W and δ rounded."""
 
     has_matrix = True
-    learned = 2
 
-    def __init__(self, exact: Dense | Convolution) -> None:
+    def __init__(self, exact: Product) -> None:
         super().__init__(**{name: getattr(exact, name) for name in vars(Layer())})
         self.exact = exact
 
@@ -33,8 +31,8 @@ class Bfloat16(Layer):
         return self._rounded().forward(to_bfloat16(x), mode)
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        d_x, (d_W, _) = self._rounded().backward(to_bfloat16(x), to_bfloat16(delta), mode)
-        return d_x, [d_W, delta.reshape(-1, len(self.exact.b)).sum(axis=0)]
+        d_x, (d_W, *_) = self._rounded().backward(to_bfloat16(x), to_bfloat16(delta), mode)
+        return d_x, self.exact.with_bias_gradient(d_W, delta)
 
     def _rounded(self) -> Layer:
         return replace(self.exact, W=to_bfloat16(self.exact.W))

@@ -2,21 +2,31 @@
 
 A sliding window is a loop over its cells: for one cell, a strided slice of the input holds what
 that cell covers at every output position. `size`, `stride` and `padding` have an entry per
-spatial axis, and a padding is (before, after).
+spatial axis, and a padding is (before, after). "same" pads for ceil(extent / stride) positions.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
 from .activations import Array
-from .layers import Layer, Mode, all_but_last
+from .layers import Layer, Mode, Product, all_but_last
 from .randomness import below, derive
 
-Padding: TypeAlias = Sequence[tuple[int, int]]
+Padding: TypeAlias = Sequence[tuple[int, int]] | Literal["same"]
+
+
+def per_axis(settings: Mapping[str, Any], size_name: str) -> dict[str, Any]:
+    """Return the settings with a window's size, stride and padding listed for each axis."""
+    size = np.ravel(settings[size_name]).tolist()
+    padding = [(0, 0)] * len(size) if settings["padding"] == "valid" else settings["padding"]
+    if not isinstance(padding, str):
+        padding = np.reshape(padding, (-1, 2)).tolist()
+    stride = np.ravel(settings["stride"] or size).tolist()
+    return {**settings, "size": size, "stride": stride, "padding": padding}
 
 
 @dataclass
@@ -27,16 +37,25 @@ class Window:
 
     def gather(self, x: Array, fill: float = 0.0) -> Array:
         """Return what each cell covers, as (cells, rows, *output positions, channels)."""
-        padded = np.pad(x, [(0, 0), *self.padding, (0, 0)], constant_values=fill)
+        padded = np.pad(x, [(0, 0), *self.margins(x), (0, 0)], constant_values=fill)
         return np.stack([padded[cell] for cell in self._cells(padded)])
 
     def scatter(self, d_covered: Array, x: Array) -> Array:
         """The backward pass of `gather`: an input collects from all the cells that covered it."""
-        d_padded = np.pad(np.zeros_like(x), [(0, 0), *self.padding, (0, 0)])
+        margins = self.margins(x)
+        d_padded = np.pad(np.zeros_like(x), [(0, 0), *margins, (0, 0)])
         for cell, d_cell in zip(self._cells(d_padded), d_covered, strict=True):
             d_padded[cell] += d_cell
-        inside = [slice(p[0], p[0] + n) for p, n in zip(self.padding, x.shape[1:-1], strict=True)]
+        inside = [slice(p[0], p[0] + n) for p, n in zip(margins, x.shape[1:-1], strict=True)]
         return d_padded[:, *inside]
+
+    def margins(self, x: Array) -> Sequence[tuple[int, int]]:
+        """Return the cells to add before and after x on each axis. An odd one goes at the end."""
+        if self.padding != "same":
+            return self.padding
+        extent = np.array(x.shape[1:-1])
+        last_start = (extent - 1) // self.stride * self.stride
+        return [(n // 2, n - n // 2) for n in np.maximum(last_start + self.size - extent, 0)]
 
     def _cells(self, padded: Array) -> list[tuple[slice, ...]]:
         starts = np.subtract(padded.shape[1:-1], self.size) + 1
@@ -47,31 +66,26 @@ class Window:
 
 
 @dataclass
-class Convolution(Layer):
+class Convolution(Product, twin_of="conv_1d conv_2d"):
     """One dense layer, applied to the window at every position. W is (*size, in, out)."""
 
-    W: Array
-    b: Array
     stride: Sequence[int]
     padding: Padding
 
-    has_matrix = True
-    learned = 2
-
-    @property
-    def weights(self) -> list[Array]:
-        return [self.W, self.b]
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return super().from_settings(per_axis(settings, "kernel_size"))
 
     def forward(self, x: Array, mode: Mode) -> Array:
         window, matrices = self._split()
-        return np.tensordot(window.gather(x), matrices, axes=([0, -1], [0, 1])) + self.b
+        return self.add_bias(np.tensordot(window.gather(x), matrices, axes=([0, -1], [0, 1])))
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
         window, matrices = self._split()
         axes = all_but_last(delta)
         d_x = window.scatter(np.stack([delta @ matrix.T for matrix in matrices]), x)
         d_W = np.stack([np.tensordot(cell, delta, axes=(axes, axes)) for cell in window.gather(x)])
-        return d_x, [d_W.reshape(self.W.shape), delta.sum(axis=axes)]
+        return d_x, self.with_bias_gradient(d_W.reshape(self.W.shape), delta)
 
     def _split(self) -> tuple[Window, Array]:
         """Return the window, and an (in, out) matrix for each of its cells."""
@@ -80,7 +94,13 @@ class Convolution(Layer):
 
 
 @dataclass
-class MaxPool(Layer, Window):
+class _Pool(Layer, Window):
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return super().from_settings(per_axis(settings, "size"))
+
+
+class MaxPool(_Pool, twin_of="max_pool_1d max_pool_2d"):
     """Each window's largest value. In a tie, the first cell gets the whole gradient."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -92,8 +112,7 @@ class MaxPool(Layer, Window):
         return self.scatter(np.stack([delta * (winner == i) for i in range(len(covered))]), x), []
 
 
-@dataclass
-class AveragePool(Layer, Window):
+class AveragePool(_Pool, twin_of="avg_pool_1d avg_pool_2d"):
     """Each window's mean, in which padding counts as zeros."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -104,7 +123,7 @@ class AveragePool(Layer, Window):
         return self.scatter(np.stack([delta / cells] * cells), x), []
 
 
-class GlobalAveragePool(Layer):
+class GlobalAveragePool(Layer, twin_of="global_avg_pool_1d global_avg_pool_2d"):
     """Each channel's mean over all positions, as (rows, channels)."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -116,7 +135,7 @@ class GlobalAveragePool(Layer):
 
 
 @dataclass
-class RandomFlip(Layer):
+class RandomFlip(Layer, twin_of="random_flip"):
     """In training, mirror each image with probability 1/2 along each chosen axis."""
 
     horizontal: bool = True
@@ -139,11 +158,19 @@ class RandomFlip(Layer):
 
 
 @dataclass
-class RandomShift(Layer):
-    """In training, move each image by up to `height` and `width` pixels. Zeros fill the gap."""
+class RandomShift(Layer, twin_of="random_shift"):
+    """In training, move each image by up to `height` and `width` pixels. Zeros fill the gap.
+
+    A signal moves in time, by up to `width` steps.
+    """
 
     height: int
     width: int
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        height, width = settings["pixels"]
+        return super().from_settings({**settings, "height": height, "width": width})
 
     def forward(self, x: Array, mode: Mode) -> Array:
         return self._shift(x, mode, direction=1)
@@ -154,6 +181,8 @@ class RandomShift(Layer):
     def _shift(self, x: Array, mode: Mode, direction: int) -> Array:
         if not mode.training:
             return x
+        if x.ndim == 3:
+            return RandomShift(0, self.width)._shift(x[:, None], mode, direction)[:, 0]
         padded = np.pad(x, [(0, 0), (self.height,) * 2, (self.width,) * 2, (0, 0)])
         shifted = []
         for image, key in zip(padded, mode.keys(len(x)), strict=True):

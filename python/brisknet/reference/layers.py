@@ -2,15 +2,20 @@
 
 `forward(x)` gives Z. `backward(x, delta)` takes δ = dL/dZ, and returns dL/dx and the gradient of
 each of the layer's weights. Neither keeps anything, so each can be read on its own.
+
+A class names the engine's operations that it is the twin of, and `TWINS` finds it by those names.
 """
 
-from dataclasses import KW_ONLY, dataclass
-from typing import ClassVar, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from .activations import Activation, Array, linear
 from .randomness import dropout_mask, row_keys
+
+TWINS: dict[str, type["Layer"]] = {}
 
 
 class Mode(NamedTuple):
@@ -19,10 +24,14 @@ class Mode(NamedTuple):
     training: bool
     seed: int = 0
     step: int = 0
-    layer: int = 0
+    call: int = 0
 
     def keys(self, rows: int) -> list[int]:
-        return row_keys(self.seed, self.step, self.layer, rows)
+        return row_keys(self.seed, self.step, self.call, rows)
+
+
+def all_but_last(x: Array) -> tuple[int, ...]:
+    return tuple(range(x.ndim - 1))
 
 
 @dataclass
@@ -37,12 +46,26 @@ class Layer:
     decay_factor: float = 1.0
 
     has_matrix: ClassVar[bool] = False  # the first of its weights is one that l2 covers
-    learned: ClassVar[int] = 0  # how many of its weights follow gradients; the rest are statistics
+    statistics: ClassVar[int] = 0  # how many of its weights, at the end, follow no gradient
+
+    def __init_subclass__(cls, twin_of: str = "") -> None:
+        """`twin_of` lists the names of operations, with spaces between them."""
+        TWINS.update(dict.fromkeys(twin_of.split(), cls))
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        """Build the twin from a library layer's arguments and arrays, which come by name."""
+        return cls(**{f.name: settings[f.name] for f in fields(cls) if f.name in settings})
 
     @property
     def weights(self) -> list[Array]:
         """The layer's own arrays, which training changes in place."""
         return []
+
+    @property
+    def learned(self) -> int:
+        """How many of its weights follow gradients."""
+        return len(self.weights) - self.statistics
 
     def forward(self, x: Array, mode: Mode) -> Array:
         return x
@@ -60,28 +83,46 @@ class Layer:
         return self.rate_factor
 
 
+TWINS["activation"] = Layer
+
+
 @dataclass
-class Dense(Layer):
-    """Z = x @ W + b, with W of shape (inputs, units)."""
+class Product(Layer):
+    """A layer that multiplies by W, and then adds b unless that is None."""
 
     W: Array
-    b: Array
+    b: Array | None
 
     has_matrix = True
-    learned = 2
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return super().from_settings({"b": None, **settings})
 
     @property
     def weights(self) -> list[Array]:
-        return [self.W, self.b]
+        return [self.W] if self.b is None else [self.W, self.b]
+
+    def add_bias(self, product: Array) -> Array:
+        return product if self.b is None else product + self.b
+
+    def with_bias_gradient(self, d_W: Array, delta: Array) -> list[Array]:
+        return [d_W] if self.b is None else [d_W, delta.sum(axis=all_but_last(delta))]
+
+
+class Dense(Product, twin_of="dense"):
+    """Z = x @ W + b on the last axis, with W of shape (inputs, units)."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
-        return x @ self.W + self.b
+        return self.add_bias(x @ self.W)
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        return delta @ self.W.T, [x.T @ delta, delta.sum(axis=0)]
+        inputs, units = self.W.shape
+        d_W = x.reshape(-1, inputs).T @ delta.reshape(-1, units)
+        return delta @ self.W.T, self.with_bias_gradient(d_W, delta)
 
 
-class Flatten(Layer):
+class Flatten(Layer, twin_of="flatten"):
     """Make each example one row of values."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -92,7 +133,17 @@ class Flatten(Layer):
 
 
 @dataclass
-class Rescale(Layer):
+class Reshape(Flatten, twin_of="reshape"):
+    """Give each example another shape."""
+
+    shape: Sequence[int]
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        return x.reshape(len(x), *self.shape)
+
+
+@dataclass
+class Rescale(Layer, twin_of="rescale"):
     """Z = x * scale + offset, with fixed numbers."""
 
     scale: float
@@ -106,11 +157,13 @@ class Rescale(Layer):
 
 
 @dataclass
-class Standardize(Layer):
+class Standardize(Layer, twin_of="standardize"):
     """Z = (x - mean) / deviation, with statistics that training leaves alone."""
 
     mean: Array
     deviation: Array
+
+    statistics = 2
 
     @property
     def weights(self) -> list[Array]:
@@ -123,8 +176,23 @@ class Standardize(Layer):
         return delta / self.deviation, [np.zeros_like(weights) for weights in self.weights]
 
 
+class TargetScale(Standardize, twin_of="target_scale"):
+    """Z = x * deviation + mean for each value, which takes an output to its targets' units."""
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        return x * self.deviation.reshape(x.shape[1:]) + self.mean.reshape(x.shape[1:])
+
+    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
+        d_x = delta * self.deviation.reshape(x.shape[1:])
+        return d_x, [np.zeros_like(weights) for weights in self.weights]
+
+    def standardize(self, y: Array) -> Array:
+        """Take targets the other way, to the units of x."""
+        return (y.reshape(len(y), -1) - self.mean) / self.deviation
+
+
 @dataclass
-class Dropout(Layer):
+class Dropout(Layer, twin_of="dropout"):
     """In training, zero a share `rate` of the values, and scale the rest to keep the mean."""
 
     rate: float
@@ -137,93 +205,3 @@ class Dropout(Layer):
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
         return self.forward(delta, mode), []
-
-
-def all_but_last(x: Array) -> tuple[int, ...]:
-    return tuple(range(x.ndim - 1))
-
-
-def _normalize(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array]:
-    """Return x at mean 0 and variance 1 over `axes`, and the deviation it was divided by."""
-    deviation = np.sqrt(x.var(axis=axes, keepdims=True) + epsilon)
-    return (x - x.mean(axis=axes, keepdims=True)) / deviation, deviation
-
-
-def _through_statistics(d_unit: Array, unit: Array, axes: tuple[int, ...]) -> Array:
-    """Moving one x also moves the mean and the variance, which undoes these two parts of it."""
-    through_mean = d_unit.mean(axis=axes, keepdims=True)
-    through_variance = unit * np.mean(d_unit * unit, axis=axes, keepdims=True)
-    return np.asarray(d_unit - through_mean - through_variance)
-
-
-@dataclass
-class LayerNorm(Layer):
-    """Z = gain * (x - mean) / sqrt(variance + epsilon) + bias, over the last axis."""
-
-    gain: Array
-    bias: Array
-    epsilon: float = 1e-5
-
-    learned = 2
-
-    @property
-    def weights(self) -> list[Array]:
-        return [self.gain, self.bias]
-
-    def forward(self, x: Array, mode: Mode) -> Array:
-        unit, _ = _normalize(x, (-1,), self.epsilon)
-        return self.gain * unit + self.bias
-
-    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        unit, deviation = _normalize(x, (-1,), self.epsilon)
-        d_x = _through_statistics(delta * self.gain, unit, (-1,)) / deviation
-        return d_x, [np.sum(delta * unit, axis=all_but_last(x)), delta.sum(axis=all_but_last(x))]
-
-
-@dataclass
-class BatchNorm(Layer):
-    """As LayerNorm, but each channel is normalised over the batch.
-
-    The running `mean` and `variance` stand in for the batch's outside training, when the layer is
-    frozen, and when the batch has only one value per channel.
-    """
-
-    gain: Array
-    bias: Array
-    mean: Array
-    variance: Array
-    momentum: float = 0.1
-    epsilon: float = 1e-5
-
-    learned = 2
-
-    @property
-    def weights(self) -> list[Array]:
-        return [self.gain, self.bias, self.mean, self.variance]
-
-    def forward(self, x: Array, mode: Mode) -> Array:
-        unit, _ = self._normalize(x, mode)
-        return self.gain * unit + self.bias
-
-    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        unit, deviation = self._normalize(x, mode)
-        axes = all_but_last(x)
-        d_unit = delta * self.gain
-        if mode.training and self._follows_batch(x):
-            d_unit = _through_statistics(d_unit, unit, axes)
-        d_statistics = [np.zeros_like(self.mean), np.zeros_like(self.variance)]
-        return d_unit / deviation, [np.sum(delta * unit, axes), delta.sum(axes), *d_statistics]
-
-    def observe(self, x: Array) -> None:
-        if self._follows_batch(x):
-            self.mean += self.momentum * (x.mean(axis=all_but_last(x)) - self.mean)
-            self.variance += self.momentum * (x.var(axis=all_but_last(x), ddof=1) - self.variance)
-
-    def _follows_batch(self, x: Array) -> bool:
-        return self.trainable and x.size > len(self.gain)
-
-    def _normalize(self, x: Array, mode: Mode) -> tuple[Array, Array]:
-        if mode.training and self._follows_batch(x):
-            return _normalize(x, all_but_last(x), self.epsilon)
-        deviation = np.sqrt(self.variance + self.epsilon)
-        return (x - self.mean) / deviation, deviation

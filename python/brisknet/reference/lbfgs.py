@@ -3,18 +3,17 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .activations import Array
-from .network import Network
+from .network import Data, Network
 from .optimizers import trainable_places
 
 
 def lbfgs(
     network: Network,
-    X: ArrayLike,
-    y: ArrayLike,
-    sample_weight: ArrayLike | None = None,
+    X: Data,
+    y: Data,
+    sample_weight: Data | None = None,
     **options: Any,
 ) -> float:
     """Minimise the network's loss in place and return it. `options` are those of "L-BFGS-B"."""

@@ -1,4 +1,4 @@
-"""Losses: each takes the last layer's Z, the targets and the last activation g, and returns
+"""Losses: each takes an output's Z, the targets and its activation g, and returns
 every row's loss and its slope along Z.
 
 Give a loss its parameter with `functools.partial`, as in `partial(huber, delta=2.0)`.
@@ -70,16 +70,19 @@ def poisson(z: Array, y: Array, g: Activation) -> tuple[Array, Array]:
 def cross_entropy(
     z: Array, y: Array, g: Activation, label_smoothing: float = 0.0
 ) -> tuple[Array, Array]:
-    """-sum(y * log(a)) after a softmax. For targets that sum to 1, the slope is just a - y."""
-    y = y * (1 - label_smoothing) + label_smoothing / z.shape[1]
+    """-sum(y * log(a)) where a is the softmax of z, whether g is that or z holds logits.
+
+    For targets that sum to 1, the slope is just a - y.
+    """
+    y = y * (1 - label_smoothing) + label_smoothing / z.shape[-1]
     log_a = log_softmax(z)
-    return -np.sum(y * log_a, axis=1), np.exp(log_a) * y.sum(axis=1, keepdims=True) - y
+    return -np.sum(y * log_a, axis=-1), np.exp(log_a) * y.sum(axis=-1, keepdims=True) - y
 
 
 def binary_cross_entropy(
     z: Array, y: Array, g: Activation, label_smoothing: float = 0.0
 ) -> tuple[Array, Array]:
-    """-sum(y * log(a) + (1 - y) * log(1 - a)) after a sigmoid. Again the slope is a - y."""
+    """-sum(y * log(a) + (1 - y) * log(1 - a)) where a is the sigmoid of z. The slope is a - y."""
     y = y * (1 - label_smoothing) + label_smoothing / 2
     value = y * softplus.forward(-z) + (1 - y) * softplus.forward(z)
     return _sum_over_outputs(value), sigmoid.forward(z) - y
@@ -95,9 +98,11 @@ class Custom:
     def of_batch(
         self, z: Array, y: ArrayLike, g: Activation, sample_weight: ArrayLike | None
     ) -> tuple[float, Array]:
-        a, targets = g.forward(z).reshape(len(z), -1), np.asarray(y)
-        if targets.size == a.size:  # anything else, such as class indices, is passed as it is
-            targets = targets.reshape(a.shape).astype(float)
+        a, targets = g.forward(z), np.asarray(y, dtype=float)
+        if targets.size == a.size:
+            targets = targets.reshape(a.shape)
+        elif targets.ndim == 1:  # such as class indices, which come as a column
+            targets = targets[:, None]
         options = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)}
         value, d_a = self.function(a, targets, **options)
         return value, g.backward(z, d_a.reshape(z.shape))

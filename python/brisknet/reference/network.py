@@ -11,45 +11,78 @@ layer's δ, and the chain rule carries it back one layer at a time:
     backward    dL/dW = A_prev.T @ δ                dL/db = δ summed over rows
                 dL/dA_prev = δ @ W.T                δ_prev = dL/dA_prev * g'(Z_prev)
 
+Where several layers read one value, as in a skip connection, its dL/dA is the sum of what each of
+them sends back. Likewise a layer that is called several times sums its gradients over the calls.
+
 An optimizer then moves each weight a little way against its slope, and the next batch begins.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .activations import Array
-from .layers import Layer, Mode
+from .activations import Activation, Array, linear
+from .combining import Join
+from .layers import Layer, Mode, TargetScale
 from .losses import Custom, Loss, as_targets
 from .optimizers import Adam, Optimizer
 from .randomness import shuffled
 
+# One array, or one for each input or output by its name.
+Data: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
+
+
+class Call(NamedTuple):
+    """One use of a layer. Values are numbered: first the inputs, then the result of each call."""
+
+    layer: int
+    inputs: Sequence[int]
+
+
+class Output(NamedTuple):
+    """A value with its loss. With a `scale`, the loss sees the targets in the value's units, and
+    predictions come in the targets' own."""
+
+    value: int
+    loss: Loss | Custom
+    weight: float = 1.0
+    scale: TargetScale | None = None
+
 
 @dataclass
 class Trace:
-    """All that one forward and one backward pass compute. The lists have an entry per layer."""
+    """All that one forward and one backward pass compute.
+
+    `z`, `a` and `delta` have an entry per call, and `gradients` one per layer. With several inputs,
+    `input_gradient` is a dict.
+    """
 
     loss: float
     z: list[Array]
     a: list[Array]
     delta: list[Array]
     gradients: list[list[Array]]
-    input_gradient: Array
+    input_gradient: Any
 
 
 @dataclass
 class Network:
-    """A stack of layers that learns to minimise
+    """Layers that learn to minimise, summed over the outputs with their weights,
 
-        loss_scale * sum(sample weight * row's loss) / rows + l2 / 2 * sum(W**2)
+        loss_scale * sum(sample weight * row's loss) / rows
 
-    With `per_weight`, which is scikit-learn's convention, both terms are divided by the batch's
-    total sample weight and neither by its rows.
+    plus l2 / 2 * sum(W**2). With `per_weight`, which is scikit-learn's convention, both terms are
+    divided by the batch's total sample weight and neither by its rows.
+
+    By default each layer reads the one before, and `loss` follows the last. A graph lists its
+    `calls` and the names of its `inputs`, and its `loss` is an `Output` or a dict of them.
     """
 
     layers: list[Layer]
-    loss: Loss | Custom
+    loss: Loss | Custom | Output | dict[str, Output]
     optimizer: Optimizer = field(default_factory=Adam)
     l2: float = 0.0
     seed: int = 0
@@ -57,94 +90,146 @@ class Network:
     per_weight: bool = False
     steps: int = 0
     epochs: int = 0
+    _: KW_ONLY
+    calls: Sequence[Call] = ()
+    inputs: Sequence[str] = ("input",)
 
-    def forward(self, X: Array, training: bool) -> tuple[list[Array], list[Array]]:
-        """Return every layer's Z, and X followed by every layer's A."""
-        z, a = [], [X]
-        for i, layer in enumerate(self.layers):
-            z.append(layer.forward(a[i], self._mode(i, training)))
-            a.append(layer.activation.forward(z[i]))
+    def __post_init__(self) -> None:
+        self.calls = self.calls or [Call(i, [i]) for i in range(len(self.layers))]
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        if isinstance(self.loss, dict):
+            return self.loss
+        last = len(self.inputs) + len(self.calls) - 1
+        return {"output": self.loss if isinstance(self.loss, Output) else Output(last, self.loss)}
+
+    def forward(self, X: Data, training: bool) -> tuple[list[Array], list[Array]]:
+        """Return the Z and the A of every value. For an input, both are its data."""
+        z = [np.asarray(_part(X, name), dtype=float) for name in self.inputs]
+        a = list(z)
+        for i, call in enumerate(self.calls):
+            layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
+            mode = Mode(training, self.seed, self.steps, i)
+            z.append(layer.join(x) if isinstance(layer, Join) else layer.forward(x[0], mode))
+            a.append(layer.activation.forward(z[-1]))
         return z, a
 
     def trace(
-        self,
-        X: ArrayLike,
-        y: ArrayLike,
-        sample_weight: ArrayLike | None = None,
-        training: bool = True,
+        self, X: Data, y: Data, sample_weight: Data | None = None, training: bool = True
     ) -> Trace:
         """Run one batch forward and backward, and change nothing."""
-        z, a = self.forward(np.asarray(X, dtype=float), training)
-        share, l2 = self._shares(len(a[0]), sample_weight)
+        z, a = self.forward(X, training)
+        first = len(self.inputs)
+        g = [linear] * first + [self.layers[call.layer].activation for call in self.calls]
 
-        g = self.layers[-1].activation
-        if isinstance(self.loss, Custom):
-            loss, delta = self.loss.of_batch(z[-1], y, g, sample_weight)
-        else:
-            row_losses, slopes = self.loss(z[-1], as_targets(y, z[-1], self.loss), g)
-            loss, delta = float(share @ row_losses), np.einsum("r,r...->r...", share, slopes)
+        loss, delta = 0.0, [np.zeros_like(values) for values in z]
+        for name, output in self.outputs.items():
+            v = output.value
+            cost, slope = self._loss(output, z[v], g[v], _part(y, name), _part(sample_weight, name))
+            loss += output.weight * cost
+            delta[v] += output.weight * slope
 
-        deltas: list[Array] = []
-        gradients: list[list[Array]] = []
-        for i, layer in reversed(list(enumerate(self.layers))):
-            d_input, d_weights = layer.backward(a[i], delta, self._mode(i, training))
+        gradients = [[np.zeros_like(w) for w in layer.weights] for layer in self.layers]
+        for i, call in reversed(list(enumerate(self.calls))):
+            layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
+            if isinstance(layer, Join):
+                d_inputs = layer.split(x, delta[first + i])
+            else:
+                mode = Mode(training, self.seed, self.steps, i)
+                d_x, d_weights = layer.backward(x[0], delta[first + i], mode)
+                d_inputs = [d_x]
+                for total, part in zip(gradients[call.layer], d_weights, strict=True):
+                    total += part
+            for v, d_a in zip(call.inputs, d_inputs, strict=True):
+                delta[v] += g[v].backward(z[v], d_a)
+
+        l2 = self.l2
+        if self.per_weight:
+            l2 *= self._per_row(len(z[0]), _part(sample_weight, next(iter(self.outputs))))
+        for layer, own in zip(self.layers, gradients, strict=True):
             if layer.has_matrix:
-                loss += l2 / 2 * np.sum(layer.weights[0] ** 2)
-                d_weights[0] += l2 * layer.weights[0]
-            deltas.insert(0, delta)
-            gradients.insert(0, d_weights)
-            if i > 0:
-                delta = self.layers[i - 1].activation.backward(z[i - 1], d_input)
-        return Trace(float(loss), z, a[1:], deltas, gradients, d_input)
+                loss += l2 / 2 * float(np.sum(layer.weights[0] ** 2))
+                own[0] += l2 * layer.weights[0]
+        d_X = dict(zip(self.inputs, delta, strict=False)) if first > 1 else delta[0]
+        return Trace(loss, z[first:], a[first:], delta[first:], gradients, d_X)
 
-    def step(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+    def step(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Take one step downhill, and return the loss from before it."""
         trace = self.trace(X, y, sample_weight)
         self.optimizer.step(self.layers, trace.gradients)
-        for layer, x in zip(self.layers, [np.asarray(X, dtype=float), *trace.a], strict=False):
-            layer.observe(x)
+        a = [np.asarray(_part(X, name), dtype=float) for name in self.inputs] + trace.a
+        for call in self.calls:
+            self.layers[call.layer].observe(a[call.inputs[0]])
         self.steps += 1
         return trace.loss
 
     def fit(
         self,
-        X: ArrayLike,
-        y: ArrayLike,
+        X: Data,
+        y: Data,
         epochs: int = 1,
         batch_size: int = 64,
         shuffle: bool = True,
-        sample_weight: ArrayLike | None = None,
+        sample_weight: Data | None = None,
     ) -> list[float]:
         """Pass over the rows `epochs` times, a batch at a time. Return each epoch's mean loss."""
-        X, y = np.asarray(X), np.asarray(y)
-        history = []
+        count, history = len(_part(X, self.inputs[0])), []
         for _ in range(epochs):
-            order = shuffled(len(X), self.seed, self.epochs) if shuffle else list(range(len(X)))
+            order = shuffled(count, self.seed, self.epochs) if shuffle else list(range(count))
             total = 0.0
-            for start in range(0, len(X), batch_size):
+            for start in range(0, count, batch_size):
                 rows = order[start : start + batch_size]
-                weight = None if sample_weight is None else np.asarray(sample_weight)[rows]
-                total += len(rows) * self.step(X[rows], y[rows], weight)
-            history.append(total / len(X))
+                total += len(rows) * self.step(*(_rows(d, rows) for d in (X, y, sample_weight)))
+            history.append(total / count)
             self.epochs += 1
         return history
 
-    def predict(self, X: ArrayLike) -> Array:
-        """Return the last layer's A, as (rows, outputs)."""
-        _, a = self.forward(np.asarray(X, dtype=float), training=False)
-        return a[-1].reshape(len(a[-1]), -1)
+    def predict(self, X: Data) -> Any:
+        """Return the output's A, or a dict of them if `loss` is one."""
+        _, a = self.forward(X, training=False)
+        results = {
+            name: a[value] if scale is None else scale.forward(a[value], Mode(training=False))
+            for name, (value, _, _, scale) in self.outputs.items()
+        }
+        return results if isinstance(self.loss, dict) else results["output"]
 
     def get_weights(self) -> list[Array]:
         """Return copies of all weights, in the order of `brisknet.Network.get_weights`."""
-        return [weights.copy() for layer in self.layers for weights in layer.weights]
+        scales = [output.scale for output in self.outputs.values() if output.scale]
+        return [weights.copy() for layer in [*self.layers, *scales] for weights in layer.weights]
 
-    def _mode(self, layer: int, training: bool) -> Mode:
-        return Mode(training, self.seed, self.steps, layer)
+    def _loss(
+        self, output: Output, z: Array, g: Activation, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> tuple[float, Array]:
+        """Return one output's loss over the batch, and its slope along that output's Z."""
+        y = np.asarray(y) if output.scale is None else output.scale.standardize(np.asarray(y))
+        if isinstance(output.loss, Custom):
+            return output.loss.of_batch(z, y, g, sample_weight)
+        weight = np.ones(len(z)) if sample_weight is None else np.asarray(sample_weight, float)
+        rows = weight != 0  # the others add nothing, even where their loss would be infinite
+        share = self.loss_scale * self._per_row(len(z), sample_weight) * weight[rows]
+        delta = np.zeros_like(z)
+        if not rows.any():
+            return 0.0, delta
+        row_losses, slopes = output.loss(z[rows], as_targets(y, z, output.loss)[rows], g)
+        delta[rows] = np.einsum("r,r...->r...", share, slopes)
+        return float(share @ row_losses), delta
 
-    def _shares(self, rows: int, sample_weight: ArrayLike | None) -> tuple[Array, float]:
-        """Return what multiplies each row's loss in the objective, and the penalty's factor."""
-        weight = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, dtype=float)
-        if not self.per_weight:
-            return self.loss_scale * weight / rows, self.l2
-        scale = 1 / weight.sum() if weight.any() else 0.0  # a batch of no weight adds nothing
-        return self.loss_scale * weight * scale, self.l2 * scale
+    def _per_row(self, rows: int, sample_weight: ArrayLike | None) -> float:
+        """Return the factor that makes a mean of a sum over the batch."""
+        if not self.per_weight or sample_weight is None:
+            return 1 / rows
+        total = float(np.sum(np.asarray(sample_weight)))
+        return 1 / total if total else 0.0  # a batch of no weight adds nothing
+
+
+def _part(data: Any, name: str) -> Any:
+    """Return one input's or output's part of the data. What is not a dict serves them all."""
+    return data.get(name) if isinstance(data, Mapping) else data
+
+
+def _rows(data: Any, rows: list[int]) -> Any:
+    if isinstance(data, Mapping):
+        return {name: _rows(part, rows) for name, part in data.items()}
+    return None if data is None else np.asarray(data)[rows]

@@ -1,7 +1,7 @@
 """The random numbers of training, bit for bit those of the native code.
 
 There is no generator with a state. Each draw is a hash of the seed and of where the draw is used
-(which epoch, step, layer and row), so it does not matter which thread makes it, or when.
+(which epoch, step, call of a layer and row), so it does not matter which thread makes it, or when.
 """
 
 import numpy as np
@@ -33,9 +33,9 @@ def shuffled(rows: int, seed: int, epoch: int) -> list[int]:
     return order
 
 
-def row_keys(seed: int, step: int, layer: int, rows: int) -> list[int]:
-    """Return 64 random bits for each row of a batch, different in every step and layer."""
-    key = derive(derive(derive(seed, _LAYER_STREAM), step), layer)
+def row_keys(seed: int, step: int, call: int, rows: int) -> list[int]:
+    """Return 64 random bits for each row of a batch, different in every step and call."""
+    key = derive(derive(derive(seed, _LAYER_STREAM), step), call)
     return [derive(key, row) for row in range(rows)]
 
 

@@ -1,11 +1,12 @@
 """Layers for rows of a table: embeddings of some columns, and a learned factor for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
-from .activations import Activation, Array
+from .activations import ACTIVATIONS, Activation, Array
 from .layers import Layer, Mode, all_but_last
 
 
@@ -14,7 +15,6 @@ class _OneMatrix(Layer):
     W: Array
 
     has_matrix = True
-    learned = 1
 
     @property
     def weights(self) -> list[Array]:
@@ -22,7 +22,7 @@ class _OneMatrix(Layer):
 
 
 @dataclass
-class CategoryEmbedding(_OneMatrix):
+class CategoryEmbedding(_OneMatrix, twin_of="category_embedding"):
     """Each of the last columns holds a code, which picks a row from its own part of W."""
 
     levels: Sequence[int]
@@ -79,7 +79,7 @@ class _NumberEmbedding(_OneMatrix):
         return slice(self.start, self.start + self.W.shape[2])
 
 
-class PiecewiseEmbedding(_NumberEmbedding):
+class PiecewiseEmbedding(_NumberEmbedding, twin_of="piecewise_embedding"):
     """Term k rises from -1 to 1 across the k-th of equal parts of [-1, 1]."""
 
     def basis(self, x: Array) -> Array:
@@ -91,13 +91,11 @@ class PiecewiseEmbedding(_NumberEmbedding):
 
 
 @dataclass
-class PeriodicEmbedding(_NumberEmbedding):
+class PeriodicEmbedding(_NumberEmbedding, twin_of="periodic_embedding"):
     """Term k is cos(2π (frequency[k] * x + phase[k]))."""
 
     phase: Array
     frequency: Array
-
-    learned = 3
 
     @property
     def weights(self) -> list[Array]:
@@ -111,7 +109,7 @@ class PeriodicEmbedding(_NumberEmbedding):
         return d_turns * self.frequency, [d_turns.sum(axis=0), np.sum(d_turns * x, axis=0)]
 
 
-class Scale(_OneMatrix):
+class Scale(_OneMatrix, twin_of="scale"):
     """Z = x * W, with a factor for each channel."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -122,13 +120,15 @@ class Scale(_OneMatrix):
 
 
 @dataclass
-class Blend(Layer):
+class Blend(Layer, twin_of="blend"):
     """Z = x + share * (f(x) - x), with a share for each channel."""
 
     share: Array
     function: Activation
 
-    learned = 1
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return super().from_settings({**settings, "function": ACTIVATIONS[settings["function"]]})
 
     @property
     def weights(self) -> list[Array]:
