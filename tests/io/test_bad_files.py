@@ -159,7 +159,6 @@ def test_absurd_sizes_are_refused(small):
     ("place", "value", "match"),
     [
         (["inputs", 0, "shape"], [20_000, 20_000, 1], "an image may have at most"),
-        (["inputs", 0, "shape"], [11_000, 11_000, 1], "values .* limit is 268,435,456"),
         (["inputs", 0, "shape"], [5_000, 5_000, 1], "pixels .* limit is 16,777,216"),
         (["layers", 0, "padding"], 2_500, "pixels"),
     ],
@@ -168,6 +167,13 @@ def test_an_enormous_image_is_refused_though_its_weights_are_few(place, value, m
     specimen = Specimen(zoo.build("grey image"), tmp_path / "model")
     with pytest.raises(ValueError, match=match):
         specimen.load_edited([*GRAPH, *place], value)
+
+
+def test_an_enormous_value_is_refused_though_it_has_no_weights(tmp_path):
+    x = bk.Input(2)
+    specimen = Specimen(bk.Network.from_graph(x, (2 * x)[..., :1]), tmp_path / "model")
+    with pytest.raises(ValueError, match=r"values .* limit is 268,435,456"):
+        specimen.load_edited([*GRAPH, "inputs", 0, "shape"], [2**28])
 
 
 def test_an_enormous_output_is_refused_though_it_has_no_weights(tmp_path):

@@ -113,6 +113,14 @@ def test_the_network_trains_on_its_own_copy():
     assert torch.equal(model[0].weight, weight)
 
 
+def test_a_module_without_a_bias_gains_none_in_training():
+    model = randomized([nn.Conv1d(1, 2, 3, bias=False), nn.Flatten(), nn.Linear(4, 1, bias=False)])
+    net = bk.from_torch(model, 4)
+    net.fit(*regression(20), epochs=1)
+    assert [W.shape for W in net.get_weights()] == [(3, 1, 2), (4, 1)]
+    assert not net.predict(np.zeros((1, 4))).any()
+
+
 def test_frozen_modules_stay_frozen():
     model = randomized([nn.Linear(4, 3), nn.ReLU(), nn.LayerNorm(3), nn.Linear(3, 1)])
     model[:3].requires_grad_(False)

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import brisknet as bk
+import zoo
 from support import classification, classifier, run_python
 
 plt = pytest.importorskip("matplotlib.pyplot")
@@ -167,6 +168,87 @@ def test_the_diagram_of_convolutions_has_a_unit_for_each_channel():
     assert units == [3, 2, 3, 2]
 
 
+def arrows_of(ax):
+    """Return the first lines of the boxes at the two ends of each arrow."""
+    boxes = {text.get_position(): text.get_text().split("\n")[0] for text in ax.texts}
+
+    def nearest(point):
+        return boxes[min(boxes, key=lambda box: np.abs(box - point).sum())]
+
+    paths = [patch.get_path() for patch in ax.patches if hasattr(patch, "get_arrowstyle")]
+    return sorted((nearest(path.vertices[0]), nearest(path.vertices[-2])) for path in paths)
+
+
+def test_the_diagram_of_a_graph_has_an_arrow_for_each_use_of_a_value():
+    x, z = bk.Input(3, name=AWKWARD[0]), bk.Input(3, name="z")
+    shared = bk.Dense(3, name="d")
+    h = bk.Residual([bk.LayerNorm(), bk.Scale()], activation="relu")(shared(x))
+    ax = plot.network(bk.Network.from_graph([x, z], {"y": h * shared(z)}))
+    ax.figure.canvas.draw()
+    assert arrows_of(ax) == sorted(
+        [
+            (AWKWARD[0], "d: Dense"),
+            ("z", "d: Dense"),
+            ("d: Dense", "LayerNorm"),
+            ("LayerNorm", "Scale"),
+            ("Scale", "Add, relu"),
+            ("d: Dense", "Add, relu"),
+            ("Add, relu", "Multiply"),
+            ("d: Dense", "Multiply"),
+            ("Multiply", "y"),
+        ]
+    )
+    assert texts(ax.texts).count("d: Dense\n3, shared") == 2
+    assert "Scale\n3, in Residual 1" in texts(ax.texts)
+
+
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_every_network_has_a_diagram_whose_words_stay_in_their_boxes(name):
+    ax = plot.network(zoo.build(name))
+    ax.figure.canvas.draw()
+    boxes = [patch.get_window_extent() for patch in ax.patches if hasattr(patch, "get_boxstyle")]
+    assert boxes or ax.collections
+    for box, text in zip(boxes, ax.texts, strict=False):
+        assert box.count_overlaps(boxes) == 1
+        assert box.count_contains(text.get_window_extent().corners()) == 4
+
+
+def test_a_stack_within_a_stack_and_a_layer_without_a_bias_have_columns():
+    net = bk.Network([bk.Network([bk.Dense(3, bias=False)], 2), bk.Dense(1)], 2)
+    assert texts(plot.network(net).get_xticklabels()) == ["2\nInput\n", "3\nDense", "1\nDense"]
+
+
+def test_filters_and_maps_find_layers_by_name_and_within_others():
+    image, extra = bk.Input((6, 8, 1), name="image"), bk.Input(1, name="extra")
+    inner = [bk.Conv2D(2, (2, 3), padding="same"), bk.Conv2D(1, 1, name=AWKWARD[0])]
+    net = bk.Network.from_graph([image, extra], bk.Residual(inner, name="block")(image) * extra)
+    first, _, second, _ = net.get_weights()
+    for layer in (None, 0, "block"):
+        np.testing.assert_array_equal(drawn(plot.filters(net, layer))[1:3, 5:8], first[:, :, 0, 1])
+    ax = plot.filters(net, AWKWARD[0])
+    ax.figure.canvas.draw()
+    np.testing.assert_array_equal(drawn(ax)[1::2, 1], second[0, 0, :, 0])
+    X = {"image": np.random.default_rng(0).standard_normal((1, 6, 8, 1)), "extra": [[2.0]]}
+    for layer in (AWKWARD[0], "block", -1):
+        maps = drawn(plot.feature_maps(net, X, layer))
+        np.testing.assert_array_equal(maps[1:7, 1:9], net.features(X, layer)[0, ..., 0])
+    assert "(Conv2D) in layer 'block'" in plot.feature_maps(net, X).get_title()
+
+
+def test_the_boundary_of_one_output_among_several():
+    x = bk.Input(2)
+    outputs = {"size": bk.Dense(1)(x), "side": line_classifier()(x)}
+    y = {"size": POINTS[:, 0], "side": POINTS[:, 0] > 0}
+    expected = drawn(plot.decision_boundary(line_classifier(), POINTS, resolution=20))
+    ax = plot.decision_boundary(bk.Network.from_graph(x, outputs), POINTS, y, resolution=20)
+    np.testing.assert_array_equal(drawn(ax), expected)
+    net = bk.Network.from_graph(x, {"kind": bk.Dense(3, "softmax")(x)} | outputs)
+    with pytest.raises(ValueError, match="output='kind'"):
+        plot.decision_boundary(net, POINTS)
+    ax = plot.decision_boundary(net, POINTS, output="side", resolution=20)
+    np.testing.assert_array_equal(drawn(ax), expected)
+
+
 def test_filters_are_the_kernels():
     net = convolutional()
     first, _, second, *_ = net.get_weights()
@@ -226,6 +308,8 @@ def test_signals_have_filters_and_feature_maps():
         (lambda: plot.network("net"), "must be a brisknet.Network"),
         (lambda: plot.network(classifier(), input_names=["a"]), "pass 4"),
         (lambda: plot.network(classifier(), input_names="abcd"), "list of names"),
+        (lambda: plot.network(zoo.build("shared tower"), input_names=["a"]), "no units to name"),
+        (lambda: plot.filters(convolutional(), "stem"), "no layer is named 'stem'"),
         (lambda: plot.filters(classifier()), "no Conv2D"),
         (lambda: plot.filters(convolutional(), -1), r"layer 3 \(Dense\) has no kernels"),
         (lambda: plot.feature_maps(convolutional(), np.ones((6, 8)), 2), "before Flatten"),

@@ -15,6 +15,13 @@ def layers_of(model: Model) -> tuple[Layer, ...]:
     return with_primitives(model.config.graph.layers, iter(carrying))
 
 
+def named(model: Model, name: str) -> Layer:
+    """Return a layer at any depth, with copies of its weights."""
+    member = model.architecture.member("Network", name)
+    carrying = _weights.carrying(model.architecture, model.engine.get_weights())
+    return with_primitives([member.layer], iter(carrying[member.span.start :]))[0]
+
+
 def as_layer(model: Model) -> Subnetwork:
     """Return a layer that gives what `predict` does, so with the target scales."""
     architecture, graph = model.architecture, model.config.graph

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from brisknet._base._types import Shape
-from brisknet.layers import Layer, RandomFlip, RandomShift
+from brisknet.layers import Layer
 from brisknet.layers._graph import Graph, Port, check_layers, check_shape
 
 
@@ -18,7 +18,7 @@ def _port(layers: Sequence[Layer], shape: Shape) -> Port:
     """Give grey images and plain signals their channel, if the first layer to care needs it."""
     augmenting = None
     for index, layer in enumerate(layers):
-        if isinstance(layer, (RandomFlip, RandomShift)):
+        if layer.moves_values:
             augmenting = augmenting or layer._label(index)
         elif layer.spatial_axes == 2 and _is_channels_first(shape, layer):
             raise ValueError(

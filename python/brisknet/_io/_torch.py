@@ -10,7 +10,6 @@ import torch
 from torch import nn
 
 from brisknet import layers
-from brisknet._base import _native
 from brisknet._base._types import Array, Shape
 from brisknet._data import _arrays
 from brisknet._engine._objective import UNSTATED
@@ -39,9 +38,15 @@ class _Translation:
         self.is_channels_first = is_channels_first
         self.order: Array | None = None
 
+    def output_of(self, layer: Layer) -> Shape:
+        return layer._signature("it", [self.shape]).output
+
     def add(self, layer: Layer) -> None:
-        self.shape = _native.core.infer(layer.operation, layer._attributes(), [self.shape])[0]
+        self.shape = self.output_of(layer)
         self.layers.append(layer)
+
+    def misfit(self, reason: str) -> ValueError:
+        return ValueError(f"it got an input of shape {self.shape}, but {reason}")
 
     def activate(self, activation: ActivationLike) -> None:
         last: Any = self.layers[-1] if self.layers else None
@@ -60,7 +65,7 @@ class _Translation:
         remedy = "check input_shape."
         if count == self.shape[0] and not self.layers:
             remedy = CHANNELS_FIRST_REMEDY
-        raise _native.core.ShapeError(f"it takes {count} on the last axis; {remedy}")
+        raise self.misfit(f"it takes {count} on the last axis; {remedy}")
 
     def in_our_order(self, array: Array) -> Array:
         return array if self.order is None else array[self.order]
@@ -86,15 +91,21 @@ def _extents(*values: Any) -> list[Any]:
     return [v[0] if isinstance(v, (tuple, list)) and len(v) == 1 else v for v in values]
 
 
+def _product(W: Array, module: Any) -> dict[str, Any]:
+    """Return the keywords that give a dense or convolution layer a module's weights."""
+    if module.bias is None:
+        return {"weights": [W], "bias": False}
+    return {"weights": [W, _array(module.bias)]}
+
+
 def _linear(net: _Translation, module: Any) -> None:
     units = module.out_features
     if len(net.shape) > 1:
-        raise _native.core.ShapeError(
+        raise net.misfit(
             f"it takes a flat input such as ({math.prod(net.shape)},). Put Flatten() before it."
         )
     net.require_channels(module.in_features)
-    weights = [net.in_our_order(_array(module.weight).T), _array(module.bias, units)]
-    net.add(layers.Dense(units, weights=weights))
+    net.add(layers.Dense(units, **_product(net.in_our_order(_array(module.weight).T), module)))
     net.order = None
 
 
@@ -102,10 +113,10 @@ def _convolution(net: _Translation, module: Any) -> None:
     _require(module, dilation=1, groups=1, padding_mode="zeros")
     net.require_channels(module.in_channels)
     filters = module.out_channels
-    weights = [np.moveaxis(_array(module.weight), (0, 1), (-1, -2)), _array(module.bias, filters)]
+    W = np.moveaxis(_array(module.weight), (0, 1), (-1, -2))
     window = _extents(module.kernel_size, module.stride, module.padding)
     kind = layers.Conv1D if _AXES[type(module)] == 1 else layers.Conv2D
-    net.add(kind(filters, *window, weights=weights))
+    net.add(kind(filters, *window, **_product(W, module)))
 
 
 def _pooling(net: _Translation, module: Any) -> None:
@@ -121,9 +132,7 @@ def _adaptive_pooling(net: _Translation, module: Any) -> None:
     wanted = np.broadcast_to(np.array(module.output_size, object), len(extents))
     size = [extent / (count or extent) for extent, count in zip(extents, wanted, strict=True)]
     if not all(map(float.is_integer, size)):
-        raise _native.core.ShapeError(
-            f"output_size={module.output_size} must divide {extents} evenly."
-        )
+        raise net.misfit(f"output_size={module.output_size} must divide {extents} evenly.")
     net.add(_POOLS[type(module)](*_extents(tuple(map(int, size)))))
 
 
@@ -143,9 +152,7 @@ def _batch_norm(net: _Translation, module: Any) -> None:
 
 def _layer_norm(net: _Translation, module: Any) -> None:
     if net.is_channels_first or len(module.normalized_shape) != 1:
-        raise _native.core.ShapeError(
-            "brisknet normalises over features or channels, not over positions."
-        )
+        raise net.misfit("brisknet normalises over features or channels, not over positions.")
     weights = _gain_and_bias(net, module, module.normalized_shape[0])
     net.add(layers.LayerNorm(module.eps, weights=list(map(net.in_our_order, weights))))
 
@@ -282,12 +289,11 @@ def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Netwo
     for what, module in leaves:
         try:
             if type(module) in _AXES:  # which any layer of that many axes checks
-                _native.core.infer(f"global_avg_pool_{_AXES[type(module)]}d", {}, [net.shape])
+                is_signal = _AXES[type(module)] == 1
+                net.output_of(layers.GlobalAvgPool1D() if is_signal else layers.GlobalAvgPool2D())
             _TRANSLATIONS[type(module)](net, module)
             if {weight.requires_grad for weight in module.parameters()} == {False}:
                 net.freeze_last()
-        except _native.core.ShapeError as error:
-            raise ValueError(f"{what} got an input of shape {net.shape}, but {error}") from None
         except (ValueError, TypeError) as error:
             raise ValueError(f"{what}: {error}") from None
     if net.order is not None:

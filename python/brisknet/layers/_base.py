@@ -78,6 +78,8 @@ class Layer(_checks.Settings):
     operation: ClassVar[str]
     # How many axes come before the channels in the layer's input; None where any number may.
     spatial_axes: ClassVar[int | None] = None
+    # Whether it moves values between positions, and so would spoil a signal taken for an image.
+    moves_values: ClassVar[bool] = False
 
     _by_operation: ClassVar[dict[str, type["Layer"]]] = {}
     _attribute_names: ClassVar[tuple[str, ...]] = ()
@@ -232,13 +234,21 @@ class Value:
 
     def _lacks_channel_axis(self, layer: Layer) -> bool:
         """Whether this is a grey image or a plain signal as an input gave it, for that layer."""
-        value = self
+        if len(self.shape) != layer.spatial_axes:
+            return False
+        value, layers = self, [layer]
         while value._source is not None and len(value._source.inputs) == 1:
             earlier = value._source.owner
             if not isinstance(earlier, Layer) or earlier.spatial_axes is not None:
                 return False
-            value = value._source.inputs[0]
-        return value._source is None and len(self.shape) == layer.spatial_axes
+            value, layers = value._source.inputs[0], [*layers, earlier]
+        moving = [each for each in layers if each.moves_values]
+        if moving and value._source is None:
+            raise ValueError(
+                f"{moving[0]._label()} cannot tell the channels of an input of shape {self.shape} "
+                f"from its positions. Name the channel: Input({(*self.shape, 1)})."
+            )
+        return value._source is None
 
 
 def call(owner: LayerLike, arguments: Sequence[Any]) -> Any:

@@ -148,6 +148,7 @@ class RandomFlip(SpatialLayer):
     """In training, mirrors each image with probability 1/2 in each chosen direction."""
 
     operation = "random_flip"
+    moves_values = True
 
     horizontal: bool = True
     vertical: bool = False
@@ -172,6 +173,7 @@ class RandomShift(Layer):
     """
 
     operation = "random_shift"
+    moves_values = True
 
     pixels: int | Pair
 

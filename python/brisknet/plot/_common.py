@@ -8,7 +8,9 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 
-from brisknet._base._types import Array
+from brisknet._base._types import Array, Shape
+from brisknet._engine._view import View
+from brisknet.layers import Layer
 from brisknet.network import Network
 
 SIGNED_COLORS = "RdBu_r"  # red above zero, blue below
@@ -25,9 +27,10 @@ def axes(operation: str, ax: Axes | None, size: tuple[float, float]) -> Axes:
     return ax
 
 
-def require_network(operation: str, net: Any) -> None:
+def view_of(operation: str, net: Any) -> View:
     if not isinstance(net, Network):
         raise TypeError(f"{operation}: net must be a brisknet.Network, not {type(net).__name__}.")
+    return View(net)
 
 
 def listed(what: str, names: Any, count: int | None = None) -> list[Any]:
@@ -45,10 +48,13 @@ def short(name: Any) -> str:
     return text if len(text) <= _LONGEST_NAME else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def arrays_of(net: Network) -> dict[tuple[int | None, str], Array]:
-    """Return the weights by their layer's index and their name."""
-    pairs = zip(net._model.architecture.tensors, net.get_weights(), strict=True)
-    return {(tensor.layer, tensor.name): array for tensor, array in pairs}
+def caption(layer: Layer) -> str:
+    kind, activation = type(layer).__name__, layer.activation_name
+    return kind if activation == "linear" else f"{kind}, {activation}"
+
+
+def dimensions(shape: Shape) -> str:
+    return "×".join(map(str, shape))
 
 
 def around_zero(*arrays: Array) -> Normalize:

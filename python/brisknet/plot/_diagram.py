@@ -1,6 +1,7 @@
 """The network as columns of units, joined by its weights."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,19 +11,21 @@ from matplotlib.collections import LineCollection
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Shape
-from brisknet.layers._base import Layer
+from brisknet._engine._view import View
 from brisknet.layers._weighted import ProductLayer
 from brisknet.network import Network
 from brisknet.plot._common import (
     PLAIN_TEXT,
     SIGNED_COLORS,
     around_zero,
-    arrays_of,
     axes,
+    caption,
+    dimensions,
     listed,
-    require_network,
     short,
+    view_of,
 )
+from brisknet.plot._graph import draw_graph
 
 _MOST_NUMBERED_WEIGHTS = 12
 
@@ -63,28 +66,37 @@ def network(
     many weights, such as a kernel, and its width shows their norm. Other layers are named under
     the column before them.
 
+    A network that branches or shares a layer is drawn from top to bottom instead, with a box for
+    each call of a layer. Boxes with weights are blue, and calls that share them have one colour.
+
     Args:
         net: The network.
-        input_names, output_names: A name for each unit of the first and of the last column.
+        input_names, output_names: A name for each unit of a stack's first and last column.
         max_units: Of a wider layer, only the first and last units are drawn.
     """
-    require_network("network", net)
+    view = view_of("network", net)
+    architecture = view.architecture
     max_units = _checks.integer("network: max_units", max_units, 2, 200)
-    indices = [i for i, layer in enumerate(net.layers) if isinstance(layer, ProductLayer)]
-    if not indices:
-        raise ValueError("network: there is no dense or convolution layer to draw.")
-    shapes = net._model.architecture.shapes
+    layers, shapes = architecture.layers[: architecture.members[-1].span.stop], architecture.shapes
+    indices = [i for i, layer in enumerate(layers) if isinstance(layer, ProductLayer)]
+    if not _has_columns(view, indices):
+        if input_names is not None or output_names is not None:
+            raise ValueError(
+                "network: this network is drawn as boxes, which have no units to name. Leave out "
+                "input_names and output_names."
+            )
+        return draw_graph(architecture, ax)
     drawn = [shapes[indices[0]], *(shapes[index + 1] for index in indices)]
     columns = [_Column.of(x, shape, max_units) for x, shape in enumerate(drawn)]
     inputs = _names("network: input_names", input_names, columns[0])
     outputs = _names("network: output_names", output_names, columns[-1])
 
-    arrays = arrays_of(net)
     weights, biases = [], []
     for index, left, right in zip(indices, columns, columns[1:], strict=False):
-        W = arrays[index, "W"].reshape(-1, left.shape[-1], right.shape[-1])
+        arrays = view.arrays(index)
+        W = arrays["W"].reshape(-1, left.shape[-1], right.shape[-1])
         weights.append(W[:, left.units][..., right.units])
-        biases.append(arrays[index, "b"][right.units])
+        biases.append(arrays.get("b", np.zeros(right.shape[-1]))[right.units])
     signed = [W for W in weights if len(W) == 1]
     colors = ScalarMappable(around_zero(*signed, *biases), SIGNED_COLORS)
 
@@ -100,10 +112,10 @@ def network(
     _draw_names(ax, inputs, columns[0], -diameter)
     _draw_names(ax, outputs, columns[-1], diameter)
 
-    groups = zip([0, *indices], [*indices, len(net.layers)], strict=True)
-    captions = ["\n".join(_caption(net.layers[start:stop])) for start, stop in groups]
+    groups = zip([0, *indices], [*indices, len(layers)], strict=True)
+    captions = ["\n".join(map(caption, layers[start:stop])) for start, stop in groups]
     captions[0] = f"Input\n{captions[0]}"
-    captions = [f"{'×'.join(map(str, s))}\n{c}" for s, c in zip(drawn, captions, strict=True)]
+    captions = [f"{dimensions(s)}\n{c}" for s, c in zip(drawn, captions, strict=True)]
     ax.set_xticks(range(len(columns)), captions, fontsize=8)
     ax.set(yticks=[], xlim=(-0.25, len(indices) + 0.25), ylim=(-tallest / 2, tallest / 2))
     ax.tick_params(length=0)
@@ -112,17 +124,23 @@ def network(
     return ax
 
 
+def _has_columns(view: View, indices: list[int]) -> bool:
+    """Whether the network is a chain in which each of these layers reads the last one's units."""
+    operations, shapes = view.architecture.operations, view.architecture.shapes
+    if not indices or len(view.losses) > 1:
+        return False
+    if any(operation[:2] != (i, (i,)) for i, operation in enumerate(operations)):
+        return False
+    units = [shapes[indices[0]][-1], *(shapes[index + 1][-1] for index in indices)]
+    sizes = [view.arrays(index)["W"].size for index in indices]
+    return not any(size % (a * b) for size, (a, b) in zip(sizes, pairwise(units), strict=True))
+
+
 def _names(what: str, names: Iterable[Any] | None, column: _Column) -> list[str]:
     if names is None:
         return []
     names = listed(what, names, column.shape[-1])
     return [short(names[unit]) for unit in column.units]
-
-
-def _caption(layers: Sequence[Layer]) -> Iterable[str]:
-    for layer in layers:
-        name, activation = type(layer).__name__, layer.activation_name
-        yield name if activation == "linear" else f"{name}, {activation}"
 
 
 def _draw_units(ax: Axes, column: _Column, colors: Any, diameter: float) -> None:

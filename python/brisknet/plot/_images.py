@@ -10,22 +10,24 @@ from matplotlib.image import AxesImage
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
+from brisknet._engine._architecture import Architecture
+from brisknet._engine._view import View
 from brisknet.layers._images import Convolution
 from brisknet.network import Network
 from brisknet.plot._common import (
+    PLAIN_TEXT,
     SIGNED_COLORS,
     around_zero,
-    arrays_of,
     axes,
-    require_network,
     thinned,
+    view_of,
 )
 
 _MOST_TICKS = 16
 
 
 def filters(
-    net: Network, layer: int | None = None, *, max_filters: int = 32, ax: Axes | None = None
+    net: Network, layer: int | str | None = None, *, max_filters: int = 32, ax: Axes | None = None
 ) -> Axes:
     """Draw a convolution's kernels on one colour scale: red above zero, blue below.
 
@@ -35,15 +37,14 @@ def filters(
 
     Args:
         net: The network.
-        layer: The index of a convolution in `net.layers`. The default is the first.
+        layer: The index or name of a convolution, or of a layer that holds one, such as a
+            `Residual`. The default is the first.
         max_filters: How many filters, and input channels, to draw at most.
     """
-    layer = _choose_layer("filters", net, layer)
+    view = view_of("filters", net)
+    index = _first_convolution("filters", view.architecture, layer)
     max_filters = _checks.integer("filters: max_filters", max_filters)
-    title = net._model.architecture.members[layer].label
-    if not isinstance(net.layers[layer], Convolution):
-        raise ValueError(f"filters: {title} has no kernels. Pass the index of a convolution.")
-    W = arrays_of(net)[layer, "W"]
+    title, W = view.architecture.labels[index], view.arrays(index)["W"]
     kernels = W[..., :max_filters, :max_filters].T  # filters first, then channels
     title += _note_cut(kernels.shape[0], W.shape[-1], "filters")
     title += _note_cut(kernels.shape[1], W.shape[-2], "channels")
@@ -51,12 +52,12 @@ def filters(
 
     is_crowded = W.shape[-2] > 3
     ax = axes("filters", ax, (9, 7) if is_crowded else (6.4, 4.4))
-    ax.set_title(title, fontsize="medium")
+    ax.set_title(title, fontsize="medium", **PLAIN_TEXT)
     if W.ndim == 3:
         image = _draw_wrapped(ax, kernels, "filter", style)
     elif W.shape[2] == 1:
         image = _draw_wrapped(ax, kernels[:, 0].swapaxes(1, 2), "filter", style)
-    elif W.shape[2] == 3 and layer == _choose_layer("filters", net, None):
+    elif W.shape[2] == 3 and index == _first_convolution("filters", view.architecture):
         colored = np.moveaxis(W[..., :max_filters], -1, 0)
         _draw_wrapped(ax, np.asarray(around_zero(colored)(colored)), "filter", {})
         return ax
@@ -71,7 +72,7 @@ def filters(
 def feature_maps(
     net: Network,
     example: Data,
-    layer: int | None = None,
+    layer: int | str | None = None,
     *,
     max_maps: int = 64,
     ax: Axes | None = None,
@@ -80,31 +81,36 @@ def feature_maps(
 
     Args:
         net: The network.
-        example: One image or signal, with or without an axis of rows.
-        layer: The index of a layer before `Flatten`. The default is the first convolution.
+        example: One image or signal, with or without an axis of rows; or a dict of them by input.
+        layer: The index or name of a layer before `Flatten`. The default is the first convolution.
         max_maps: How many channels to draw at most.
     """
-    layer = _choose_layer("feature_maps", net, layer)
+    view = view_of("feature_maps", net)
+    architecture = view.architecture
+    if layer is None:
+        index = _first_convolution("feature_maps", architecture)
+        title = architecture.labels[index]
+        first_call = [operation.layer for operation in architecture.operations].index(index)
+        value = len(architecture.graph.inputs) + first_call
+    else:
+        title = architecture.member("feature_maps", layer).label
+        value = architecture.value_of("feature_maps", layer)
     max_maps = _checks.integer("feature_maps: max_maps", max_maps)
-    title, shape = net._model.architecture.members[layer].label, net.output_shapes[layer]
+    shape = architecture.shapes[value]
     if len(shape) == 1:
         raise ValueError(
             f"feature_maps: {title} has the flat output {shape}. Choose a layer before Flatten."
         )
-    example = _arrays.as_numbers("feature_maps: example", example)
-    if example.squeeze().shape != tuple(extent for extent in net.input_shape if extent > 1):
-        raise ValueError(
-            f"feature_maps: example has shape {example.shape}, but the network takes "
-            f"{net.input_shape}. Pass one example, such as X[0], with its channels last."
-        )
-    values = net.features(example.reshape(1, *net.input_shape), layer)
-    maps = np.moveaxis(values.reshape(shape), -1, 0)[:max_maps]
+    values = view.value("feature_maps", _one_row(view, example), value)
+    maps = np.moveaxis(values[0], -1, 0)[:max_maps]
     style: dict[str, Any] = {"cmap": "Reds", "vmin": 0, "vmax": maps.max() or 1}
     if maps.min() < 0:
         style = {"cmap": SIGNED_COLORS, "norm": around_zero(maps)}
 
     ax = axes("feature_maps", ax, (6.4, 4.4))
-    ax.set_title(title + _note_cut(len(maps), shape[-1], "channels"), fontsize="medium")
+    ax.set_title(
+        title + _note_cut(len(maps), shape[-1], "channels"), fontsize="medium", **PLAIN_TEXT
+    )
     if len(shape) == 2:
         image = ax.imshow(maps, aspect="auto", interpolation="nearest", **style)
         ax.set(xlabel="position", ylabel="channel", yticks=thinned(len(maps), _MOST_TICKS))
@@ -114,15 +120,32 @@ def feature_maps(
     return ax
 
 
-def _choose_layer(operation: str, net: Network, layer: int | None) -> int:
-    require_network(operation, net)
-    if layer is not None:
-        architecture = net._model.architecture
-        return architecture.members.index(architecture.member(operation, layer))
-    for index, candidate in enumerate(net.layers):
-        if isinstance(candidate, Convolution):
+def _first_convolution(
+    operation: str, architecture: Architecture, within: int | str | None = None
+) -> int:
+    """Return its place among `architecture.layers`."""
+    member = None if within is None else architecture.member(operation, within)
+    for index in member.span if member else range(len(architecture.layers)):
+        if isinstance(architecture.layers[index], Convolution):
             return index
+    if member:
+        raise ValueError(
+            f"{operation}: {member.label} has no kernels. Pass the index or name of a convolution."
+        )
     raise ValueError(f"{operation}: the network has no Conv2D or Conv1D layer.")
+
+
+def _one_row(view: View, example: Data) -> dict[str, Array]:
+    row, parts = {}, view.parts("feature_maps: example", example)
+    for port, (what, part) in zip(view.architecture.graph.inputs, parts, strict=True):
+        array, shape = _arrays.as_numbers(what, part), port.given_shape
+        if array.squeeze().shape != tuple(extent for extent in shape if extent > 1):
+            raise ValueError(
+                f"{what} has shape {array.shape}, but the network takes {shape}. Pass one "
+                "example, such as X[0], with its channels last."
+            )
+        row[port.name] = array.reshape(1, *shape)
+    return row
 
 
 def _note_cut(drawn: int, count: int, noun: str) -> str:

@@ -14,8 +14,9 @@ from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
+from brisknet._engine._objective import OutputLoss
 from brisknet.network import Network
-from brisknet.plot._common import PLAIN_TEXT, axes, listed, require_network, short, thinned
+from brisknet.plot._common import PLAIN_TEXT, axes, listed, short, thinned, view_of
 
 _MOST_NUMBERED_CLASSES = 20
 _MOST_NAMED_CLASSES = 50
@@ -71,6 +72,7 @@ def decision_boundary(
     class_names: Iterable[Any] | None = None,
     feature_names: Iterable[Any] | None = None,
     resolution: int = 300,
+    output: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Colour the plane by a classifier's answer, paler where it is less sure, and draw the rows.
@@ -82,25 +84,22 @@ def decision_boundary(
         class_names: A name for each class, for the legend.
         feature_names: The labels of the two axes. The default is a frame's column names.
         resolution: The number of predictions along each axis.
+        output: The name of the output to draw, where several are classifiers.
     """
     operation = "decision_boundary"
-    require_network(operation, net)
+    view = view_of(operation, net)
     if net.input_shape != (2,):
         raise ValueError(
             f"{operation}: the network takes {net.input_shape}, and a plane has room for (2,). "
             "Train a network on two of the features."
         )
-    objective = net._model.objective.losses[0]
-    activation = objective.activation
-    if activation not in ("sigmoid", "softmax") and not objective.reads_logits:
-        raise ValueError(
-            f"{operation}: a {activation!r} output names no class. End the network with "
-            "'sigmoid' or 'softmax'."
-        )
+    loss = _choose_classifier(operation, view.losses, output)
+    ((_, X),) = view.parts(f"{operation}: X", X)
+    if isinstance(y, Mapping):
+        names = [each.output.name for each in view.losses]
+        y = _checks.by_name(f"{operation}: y", y, names, required=False)[view.losses.index(loss)]
     resolution = _checks.integer(f"{operation}: resolution", resolution, 2, 2000)
-    outputs = objective.probabilities(
-        net._model.forward(operation, X, net._model.engine.outputs)[0]
-    )
+    outputs = view.probabilities(operation, X, loss)
     points = _arrays.as_numbers(f"{operation}: X", X).reshape(-1, 2).astype(np.float64)
     count = max(outputs.shape[1], 2)
     classes = metrics.classes_of(outputs) if y is None else _labels(f"{operation}: y", y)
@@ -118,7 +117,7 @@ def decision_boundary(
     margin = 0.08 * np.where(high > low, high - low, np.maximum(np.abs(high), 1))
     xs, ys = np.linspace(low - margin, high + margin, resolution).T
     grid = np.stack(np.meshgrid(xs, ys), axis=-1).reshape(-1, 2)
-    scores = objective.probabilities(net.predict(grid))
+    scores = view.probabilities(operation, grid, loss)
     if scores.shape[1] == 1:
         scores = np.hstack([1 - scores, scores])
     scores = scores.reshape(resolution, resolution, count)
@@ -141,6 +140,26 @@ def decision_boundary(
     if count <= _MOST_NAMED_CLASSES:
         _legend(ax, class_names, colors)
     return ax
+
+
+def _choose_classifier(
+    operation: str, losses: Sequence[OutputLoss], name: str | None
+) -> OutputLoss:
+    if name is not None:
+        by_name = {loss.output.name: loss for loss in losses}
+        losses = [by_name[_checks.choice(f"{operation}: output", name, by_name)]]
+    classifiers = [loss for loss in losses if loss.names_classes]
+    if not classifiers:
+        raise ValueError(
+            f"{operation}: a {losses[0].activation!r} output names no class. End the network with "
+            "'sigmoid' or 'softmax'."
+        )
+    if len(classifiers) > 1:
+        raise ValueError(
+            f"{operation}: several outputs are classifiers. Choose one, as with "
+            f"output={classifiers[0].output.name!r}."
+        )
+    return classifiers[0]
 
 
 def _class_colors(count: int) -> Array:

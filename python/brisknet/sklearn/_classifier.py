@@ -6,7 +6,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse, special
-from sklearn import neural_network
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
@@ -20,6 +19,7 @@ from brisknet.sklearn import _inputs, _labels, _parameters
 from brisknet.sklearn._base import BaseMLP
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
+from sklearn import neural_network
 
 _BOTH_SIDES = np.array([-1, 1], np.float32)  # turns one logit into those of both classes
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn import neural_network
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
@@ -18,6 +17,7 @@ from brisknet.sklearn import _inputs, _parameters
 from brisknet.sklearn._base import BaseMLP
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
+from sklearn import neural_network
 
 
 class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]

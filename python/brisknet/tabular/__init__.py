@@ -3,6 +3,7 @@
 try:
     import babel  # noqa: F401
     import narwhals  # noqa: F401
+
     import sklearn  # noqa: F401
 except ImportError as error:
     raise ImportError(
