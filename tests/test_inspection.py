@@ -111,3 +111,21 @@ def test_a_wrong_gradient_is_caught(factor):
 def test_a_check_that_cannot_run_is_refused(net, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bk.check_gradients(net, X, X, **options)
+
+
+@pytest.mark.parametrize(
+    ("activation", "loss"), [(None, "mse"), (None, "mae"), ("exp", "poisson"), ("softplus", "mse")]
+)
+def test_the_input_gradient_is_in_the_users_units(activation, loss):
+    X = np.random.default_rng(0).uniform(10, 30, (20, 1))
+    y = 50 * X
+    layers = [bk.Standardize(), bk.Dense(1, activation)]
+    net = bk.Network(layers, 1, loss, precision="float64", scale_targets=True)
+    net.fit(X, y, epochs=1)
+    formulas = {
+        "mse": lambda outputs: (outputs - y) ** 2,
+        "mae": lambda outputs: np.abs(outputs - y),
+        "poisson": lambda outputs: outputs - y * np.log(outputs),
+    }
+    above, below = (formulas[loss](net.predict(X + step)) for step in (1e-5, -1e-5))
+    np.testing.assert_allclose(net.trace(X, y).input_gradient, (above - below) / 2e-5 / 20, 1e-5)

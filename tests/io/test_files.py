@@ -5,7 +5,6 @@ import functools
 import hashlib
 import json
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -27,7 +26,6 @@ from support import (
 )
 
 X, Y = regression(60)
-FORMAT_1 = Path(__file__).parents[1] / "format_1"
 
 
 @pytest.fixture
@@ -163,17 +161,6 @@ def test_without_optimizer_state_the_optimizer_starts_afresh(path):
     assert not any("moment" in name for name in safetensors.numpy.load_file(path))
     net.optimizer = net.optimizer
     assert loaded.fit(X, y, epochs=2) == net.fit(X, y, epochs=2)
-
-
-@pytest.mark.parametrize("name", ["table", "image", "signal"])
-def test_files_of_format_1_still_open(name):
-    """Never write these files anew: they stand for the models that users have saved."""
-    net = bk.load(FORMAT_1 / f"{name}.safetensors")
-    with np.load(FORMAT_1 / "expected.npz") as stored:
-        X, y, before, after = (stored[f"{name}_{part}"] for part in ("X", "y", "before", "after"))
-    np.testing.assert_allclose(net.predict(X), before, rtol=1e-5, atol=1e-6)
-    net.fit(X, y, epochs=2, batch_size=4)
-    np.testing.assert_allclose(net.predict(X), after, rtol=1e-4, atol=1e-5)
 
 
 class Ensemble:

@@ -1,5 +1,6 @@
 """Follows category codes from the data to their embeddings, and checks that they are codes."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from brisknet.layers import (
 from brisknet.layers._tables import NumberEmbedding
 
 _SAMPLE_ROWS = 4096  # enough to tell codes from measurements, however large the data
+_TELLING_ROWS = 32  # a smaller batch may consist of unseen categories by chance
 
 
 class CodeColumn(NamedTuple):
@@ -31,7 +33,8 @@ class CodeColumn(NamedTuple):
     levels: int
     label: str
 
-    def check(self, what: str, rows: Array, *, is_whole_set: bool) -> None:
+    def check(self, what: str, rows: Array, *, is_whole_set: bool, is_held_out: bool) -> None:
+        """Refuse fractions, and training rows of which most lie beyond the levels."""
         sample = rows[:: -(-len(rows) // _SAMPLE_ROWS)]
         place: Any = (slice(None), *np.unravel_index(self.column, rows.shape[1:]))
         codes = sample[place] + self.offset
@@ -42,7 +45,8 @@ class CodeColumn(NamedTuple):
                 f"{remedy} Put the columns of codes last, and leave them unscaled."
             )
         beyond = codes[(codes < -1) | (codes >= self.levels)]
-        if is_whole_set and 2 * len(beyond) > len(codes) and beyond.min() < beyond.max():
+        is_telling = not is_held_out and (is_whole_set or len(codes) >= _TELLING_ROWS)
+        if is_telling and 2 * len(beyond) > len(codes) and beyond.min() < beyond.max():
             raise ValueError(
                 f"{what} holds values from {codes.min():g} to {codes.max():g} in column "
                 f"{self.column}, but {remedy} Put the columns of codes last, in the order of "
@@ -89,13 +93,21 @@ def _untouched_columns(layer: Layer, width: int) -> int:
     return width if isinstance(layer, NumberEmbedding) else 0
 
 
-def code_columns(architecture: Architecture) -> list[CodeColumn]:
-    """Raise ValueError if a layer would change codes on their way to an embedding."""
+def code_columns(architecture: Architecture, *, is_new: bool = True) -> list[CodeColumn]:
+    """Raise ValueError if a layer would change codes on their way to an embedding.
+
+    Only a file of format 1 can hold such a network. It must train on, so it gets a warning.
+    """
     columns = []
     for index, (value, *_), _ in architecture.operations:
         if isinstance(layer := architecture.layers[index], CategoryEmbedding):
             first = architecture.shapes[value][0] - len(layer.counts)
             for column, levels in enumerate(layer.counts, first):
                 label = architecture.labels[index]
-                columns.append(_follow(architecture, value, column, levels, label))
+                try:
+                    columns.append(_follow(architecture, value, column, levels, label))
+                except ValueError as error:
+                    if is_new:
+                        raise
+                    warnings.warn(str(error), stacklevel=2)
     return columns

@@ -82,7 +82,7 @@ class Reader:
 
     @functools.cached_property
     def code_columns(self) -> list[_codes.CodeColumn]:
-        return _codes.code_columns(self._architecture)
+        return _codes.code_columns(self._architecture, is_new=False)
 
     def parts(self, what: str, X: Data) -> Sequence[tuple[str, Data]]:
         """Return the user's data for each input, with its name for messages."""
@@ -132,7 +132,14 @@ class Reader:
         return self._engine.non_finite_error(name, part, error)
 
     def examples(
-        self, prefix: str, X: Data, y: Data, sample_weight: Data = None, *, scan: bool = True
+        self,
+        prefix: str,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        scan: bool = True,
+        is_held_out: bool = False,
     ) -> Examples:
         """Check everything about some data.
 
@@ -153,7 +160,12 @@ class Reader:
                 engine.check_finite(name, read, part)
             for codes in self.code_columns:
                 name = self.parts(what, X)[codes.input][0]
-                codes.check(name, inputs[codes.input], is_whole_set=prefix == "fit:")
+                codes.check(
+                    name,
+                    inputs[codes.input],
+                    is_whole_set=prefix == "fit:",
+                    is_held_out=is_held_out,
+                )
         weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
         outputs = zip(self._objective.losses, given, arrays, weights, strict=True)
         targets = [read_targets(engine, f, name, a, part, w) for f, (name, part), a, w in outputs]

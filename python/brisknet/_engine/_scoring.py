@@ -27,7 +27,7 @@ def choose_metrics(
 ) -> Chosen:
     """Return each classifier's accuracy, and the metrics that the user has given."""
     losses, names = objective.losses, [loss.output.name for loss in objective.losses]
-    if objective.is_keyed and isinstance(given, Mapping) and not given.keys().isdisjoint(names):
+    if objective.is_keyed and isinstance(given, Mapping) and _is_by_output(given, names):
         parts = _checks.by_name(f"{operation}: metrics", given, names, required=False)
         chosen = [metrics.resolve(operation, () if part is None else part) for part in parts]
     else:
@@ -48,6 +48,11 @@ def choose_metrics(
         )
         chosen[index] = {objective.key(index, name): metric for name, metric in own.items()}
     return chosen
+
+
+def _is_by_output(given: Mapping[str, object], names: Sequence[str]) -> bool:
+    """A dict may also give names to functions, which then serve every output."""
+    return any(key in names or not callable(value) for key, value in given.items())
 
 
 def _is_for(metric: Metric, loss: OutputLoss, losses: Sequence[OutputLoss]) -> bool:

@@ -124,7 +124,7 @@ class TrainingData:
             return None
         if not _is_pair_or_triple(data):
             raise TypeError("fit: validation_data must be (X, y) or (X, y, sample_weight).")
-        return self.model.reader.examples("fit: validation", *data)
+        return self.model.reader.examples("fit: validation", *data, is_held_out=True)
 
     def _read_class_weights(self, setting: Any) -> list[Array | None]:
         """Return the weights of each output's classes, or nothing."""

@@ -81,7 +81,7 @@ def _rescale(layer: layers.Rescale, x: Value) -> Value:
 
 @convert.register
 def _standardize(layer: layers.Standardize, x: Value, mean: Array, deviation: Array) -> Value:
-    rounded = mean.astype(x.graph.dtype)
+    rounded: Array = mean.astype(x.graph.dtype)
     return (x.channels_last() - rounded - (mean - rounded)) / deviation
 
 
