@@ -14,6 +14,7 @@ from typing import TypeAlias, TypeVar
 
 from . import machine, report
 from .contenders import CONTENDERS
+from .kinds import KINDS
 from .nets import Dropout, Flip, Job, Net, Shift, training
 from .race import Result, disagreement, race, started
 from .sweep import random_job
@@ -109,6 +110,7 @@ def _make_parser() -> argparse.ArgumentParser:
 
     comparisons = [
         add("workloads", "the seven standard networks", _EVERYONE),
+        add("kinds", "networks beyond a plain stack", ["brisknet", "pytorch", "jax"]),
         add("shapes", "other shapes of the same kinds", _EVERYONE),
     ]
     for command in comparisons:
@@ -145,12 +147,13 @@ def main() -> None:
         jobs = [random_job(options.seed, index) for index in range(options.count)]
     nets = {
         "workloads": WORKLOADS,
+        "kinds": KINDS,
         "shapes": OTHER_SHAPES,
         "bfloat16": [net for net in WORKLOADS if net.name in ("mnist", "table", "wide", "face")],
         "threads": WORKLOADS + OTHER_SHAPES,
         "features": FEATURES,
         "sweep": [job.net for job in jobs],
-        "check": WORKLOADS + OTHER_SHAPES + FEATURES,
+        "check": WORKLOADS + OTHER_SHAPES + FEATURES + KINDS,
     }[options.command]
     if options.only:
         names = [net.name for net in nets]

@@ -20,13 +20,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-import sklearn
 from scipy import sparse
-from sklearn import neural_network
 from threadpoolctl import threadpool_limits
 
 import brisknet
 import brisknet.sklearn
+import sklearn
+from sklearn import neural_network
 
 from . import machine
 from .report import _table

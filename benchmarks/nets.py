@@ -1,9 +1,9 @@
 """A neutral description of a network and a job, from which each contender builds its own."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
 Task: TypeAlias = Literal["fit", "predict", "evaluate"]
@@ -159,6 +159,11 @@ class Net:
         return len(self.input_shape) > 1
 
     @property
+    def suits_scan(self) -> bool:
+        """Whether JAX trains it fastest as one compiled loop over the epoch."""
+        return not self.is_convolutional
+
+    @property
     def multiplications(self) -> int:
         """Those of one row's forward pass, by the direct method."""
         counts = [
@@ -177,6 +182,50 @@ class Net:
         activations = sorted({layer.activation for layer in self.layers} - {"linear"})
         chain = "-".join([source, *map(str, self.layers)])
         return ", ".join([chain, *activations, self.loss, self.optimizer, self.precision])
+
+
+class UnsupportedError(Exception):
+    """The library cannot do this job."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind(Net):
+    """A network that a module of `kinds` writes out for each library, in place of `layers`.
+
+    Its methods import their library themselves, so that a process loads no other peer. The peers
+    start from brisknet's `get_weights`, take the channels last, and end before the last activation.
+    """
+
+    layers: tuple[Layer, ...] = ()
+    batch: int
+    units: int  # of the last layer
+
+    @property
+    def outputs(self) -> int:
+        return self.units
+
+    @property
+    def multiplications(self) -> int:
+        raise NotImplementedError
+
+    def adapt_data(self, rng: Any, X: Any, y: Any) -> tuple[Any, Any]:
+        """Replace normal inputs and one target a row, as for tokens or a label at each step."""
+        return X, y
+
+    def in_brisknet(self, **options: Any) -> Any:
+        """Return the `Network`, given its loss, optimizer and precision."""
+        raise NotImplementedError
+
+    def in_torch(self, weights: Sequence[Any]) -> tuple[Callable[..., Any], list[Any]]:
+        """Return forward(x, training), and the parameters that it trains."""
+        raise UnsupportedError
+
+    def in_jax(self, weights: Sequence[Any], x: Any) -> Any:
+        """Return the forward pass of a batch."""
+        raise UnsupportedError
+
+    def __str__(self) -> str:
+        return repr(self)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn import datasets, neural_network
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
@@ -27,6 +26,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import brisknet as bk
 from brisknet.tabular import TabularClassifier, TabularRegressor
+from sklearn import datasets, neural_network
 
 from . import machine
 

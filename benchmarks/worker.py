@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import Any
 
 from .contenders import CONTENDERS
-from .contenders.base import Array, Model, UnsupportedError
-from .nets import Job
+from .contenders.base import Array, Model
+from .nets import Job, UnsupportedError
 
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC")
 # These would force a slower kernel on NumPy and scikit-learn.

@@ -8,13 +8,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..nets import QUANTILE, Job
+from ..nets import QUANTILE, Job, Kind, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
-
-
-class UnsupportedError(Exception):
-    """The library cannot do this job."""
 
 
 class Model(ABC):
@@ -25,9 +21,12 @@ class Model(ABC):
     """
 
     has_bfloat16 = False
+    has_kinds = False
 
     def __init__(self, job: Job, threads: int) -> None:
         if job.bfloat16 and not self.has_bfloat16:
+            raise UnsupportedError
+        if isinstance(job.net, Kind) and not self.has_kinds:
             raise UnsupportedError
         self.job, self.net, self.threads = job, job.net, threads
         self.rng = np.random.default_rng(0)
@@ -35,6 +34,8 @@ class Model(ABC):
         example = (net.nonzeros,) if net.nonzeros else net.input_shape
         self.X: Array = self.rng.standard_normal((job.rows, *example), dtype=net.precision)
         self.y = self._draw_targets()
+        if isinstance(net, Kind):
+            self.X, self.y = net.adapt_data(self.rng, self.X, self.y)
         self.columns = self._draw_columns() if net.nonzeros else None
         # Each Dense and Conv layer's matrix, by its place. Every library starts the rest alike.
         self.matrices = {
@@ -59,6 +60,10 @@ class Model(ABC):
     @abstractmethod
     def evaluate(self) -> dict[str, float]:
         """Return the "loss" over all rows, and a classifier's "accuracy"."""
+
+    def first_weights(self, kind: Kind) -> list[Array]:
+        """Return the arrays with which brisknet starts that network."""
+        return list(kind.in_brisknet(precision=kind.precision).get_weights())
 
     def array_or_csr(self) -> Any:
         """Return the input as a user of scikit-learn or brisknet holds it."""
@@ -92,9 +97,9 @@ def mean_loss(xp: ModuleType, loss: str, z: Any, y: Any) -> Any:
     """Return the loss of the last layer's values before its activation, in NumPy or JAX."""
     match loss:
         case "cross_entropy":
-            z = z - z.max(axis=1, keepdims=True)
-            chosen = xp.take_along_axis(z, y[:, None], axis=1)[:, 0]
-            return xp.mean(xp.log(xp.exp(z).sum(axis=1)) - chosen)
+            z = z - z.max(axis=-1, keepdims=True)
+            chosen = xp.take_along_axis(z, y[..., None], axis=-1)[..., 0]
+            return xp.mean(xp.log(xp.exp(z).sum(axis=-1)) - chosen)
         case "binary_cross_entropy":
             return xp.sum(xp.maximum(z, 0) + xp.log1p(xp.exp(-xp.abs(z))) - y * z) / len(z)
         case "poisson":  # y * log(y) is 0 for targets of 0 and 1
@@ -115,7 +120,7 @@ def scores(xp: ModuleType, loss: str, z: Any, y: Any) -> dict[str, Any]:
     """Return what `Model.evaluate` reports, in NumPy or JAX."""
     result = {"loss": mean_loss(xp, loss, z, y)}
     if loss == "cross_entropy":
-        result["accuracy"] = xp.mean(z.argmax(axis=1) == y)
+        result["accuracy"] = xp.mean(z.argmax(axis=-1) == y)
     elif loss == "binary_cross_entropy":
         result["accuracy"] = xp.mean((z >= 0) == y)
     return result

@@ -22,21 +22,24 @@ _OPTIMIZERS: dict[str, Any] = {
 
 
 class Brisknet(Model):
-    has_bfloat16 = True
+    has_bfloat16 = has_kinds = True
 
     def build(self) -> None:
         bk.set_num_threads(self.threads or None)
         net = self.net
+        self.inputs = self.array_or_csr()
+        options: dict[str, Any] = {
+            "loss": bk.Quantile(nets.QUANTILE) if net.loss == "quantile" else net.loss,
+            "optimizer": _OPTIMIZERS[net.optimizer](learning_rate=nets.LEARNING_RATE),
+            "precision": "bfloat16" if self.job.bfloat16 else net.precision,
+        }
+        if isinstance(net, nets.Kind):
+            self.network = net.in_brisknet(**options)
+            return
         output = replace(net.layers[-1], activation=net.output_activation)
         layers = replace(net, layers=(*net.layers[:-1], output)).walk()
-        self.inputs = self.array_or_csr()
-        self.network = bk.Network(
-            [self._layer(place, *layer) for place, layer in enumerate(layers)],
-            input_shape=net.input_shape,
-            loss=bk.Quantile(nets.QUANTILE) if net.loss == "quantile" else net.loss,
-            optimizer=_OPTIMIZERS[net.optimizer](learning_rate=nets.LEARNING_RATE),
-            precision="bfloat16" if self.job.bfloat16 else net.precision,
-        )
+        built = [self._layer(place, *layer) for place, layer in enumerate(layers)]
+        self.network = bk.Network(built, net.input_shape, **options)
 
     def fit(self, epochs: int) -> None:
         self.network.fit(

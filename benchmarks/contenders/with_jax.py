@@ -72,6 +72,8 @@ class State(NamedTuple):
 
 
 class Jax(Model):
+    has_kinds = True
+
     def build(self) -> None:
         jax.clear_caches()  # type: ignore[no-untyped-call]
         jax.config.update("jax_enable_x64", self.net.precision == "float64")  # type: ignore[no-untyped-call]
@@ -82,17 +84,20 @@ class Jax(Model):
                 weights[place, "W"], weights[place, "b"] = self.matrices.get(place, ones), 0 * ones
             if isinstance(layer, nets.BatchNorm):
                 statistics[place] = (0 * ones, ones)
+        if isinstance(self.net, nets.Kind):
+            weights = {(i, "W"): array for i, array in enumerate(self.first_weights(self.net))}
+            jax.eval_shape(self.net.in_jax, list(weights.values()), self.X)  # it may be unsupported
         zeros = jax.tree.map(np.zeros_like, weights)
         state = State(weights, zeros, zeros, statistics, np.zeros((), self.net.precision))
         self.state = jax.tree.map(jnp.array, state)
         self.data = jax.tree.map(jnp.array, (self.X, self.columns, self.y))
-        train = self._step if self.net.is_convolutional else self._epoch
+        train = self._epoch if self.net.suits_scan else self._step
         self.train = jax.jit(train, donate_argnums=0)
 
     def fit(self, epochs: int) -> None:
         for _ in range(epochs):
             batches = self.rng.permutation(self.job.rows).astype("i4").reshape(-1, self.net.batch)
-            for rows in batches if self.net.is_convolutional else [batches]:
+            for rows in [batches] if self.net.suits_scan else batches:
                 self.state = self.train(self.state, self.data, rows)
         jax.block_until_ready(self.state)  # type: ignore[no-untyped-call]
 
@@ -138,6 +143,8 @@ class Jax(Model):
         self, weights: Any, statistics: Any, key: Any, x: Any, columns: Any
     ) -> tuple[Any, Any]:
         """Return the last layer's z and the new statistics. `key` is None outside training."""
+        if isinstance(self.net, nets.Kind):
+            return self.net.in_jax([weights[key] for key in sorted(weights)], x), statistics
         statistics, training = dict(statistics), key is not None
         for place, layer in enumerate(self.net.layers):
             W, b = weights.get((place, "W")), weights.get((place, "b"))

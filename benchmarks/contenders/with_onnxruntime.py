@@ -13,7 +13,8 @@ from onnx import helper, numpy_helper
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernelError
 
 from .. import nets
-from .base import Array, Model, UnsupportedError, scores
+from ..nets import UnsupportedError
+from .base import Array, Model, scores
 
 
 class OnnxRuntime(Model):

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from .. import nets
-from .base import Array, Model, UnsupportedError, scores
+from ..nets import UnsupportedError
+from .base import Array, Model, scores
 
 _ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "sigmoid": "logistic", "linear": "identity"}
 _SOLVERS: dict[str, dict[str, Any]] = {

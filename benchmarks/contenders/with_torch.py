@@ -20,14 +20,16 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "sigmoid": torch.sigmoid,
     "exp": torch.exp,
-    "softmax": partial(torch.softmax, dim=1),
+    "softmax": partial(torch.softmax, dim=-1),
     **{
         name: getattr(functional, name)
         for name in ("leaky_relu", "elu", "selu", "gelu", "silu", "mish", "softplus")
     },
 }
 _LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
-    "cross_entropy": functional.cross_entropy,
+    "cross_entropy": lambda z, y: functional.cross_entropy(
+        *((z, y) if y.ndim == 1 else (z.flatten(0, -2), y.flatten()))
+    ),
     "binary_cross_entropy": lambda z, y: (
         functional.binary_cross_entropy_with_logits(z, y, reduction="sum") / len(z)
     ),
@@ -62,7 +64,7 @@ def _shift(x: Tensor, pixels: int) -> Tensor:
 class PyTorch(Model):
     """The layers are functions, which spares each call the cost of `nn.Module`'s hooks."""
 
-    has_bfloat16 = True
+    has_bfloat16 = has_kinds = True
 
     def build(self) -> None:
         torch.set_num_threads(self.threads)
@@ -73,7 +75,10 @@ class PyTorch(Model):
                 self.functions.append(function)
             if layer.activation != "linear":
                 self.functions.append(_ACTIVATIONS[layer.activation])
-        if self.net.is_convolutional:
+        if isinstance(self.net, nets.Kind):
+            forward, self.parameters = self.net.in_torch(self.first_weights(self.net))
+            self.functions = [lambda x: forward(x, self.training)]
+        elif self.net.is_convolutional:
             # A view in PyTorch's order of axes that stays channels last. A signal has height 1.
             self.X = self.X.reshape(len(self.X), -1, *self.X.shape[-2:]).transpose(0, 3, 1, 2)
         self.inputs = [self.X] if self.columns is None else [self.X, self.columns]
@@ -106,7 +111,7 @@ class PyTorch(Model):
             z, y = self.forward(*map(torch.from_numpy, self.inputs)), torch.from_numpy(self.y)
             result = {"loss": _LOSSES[self.net.loss](z, y).item()}
             if self.net.loss.endswith("cross_entropy"):
-                guess = z.argmax(dim=1) if y.ndim == 1 else z >= 0
+                guess = z.argmax(dim=-1) if y.ndim < z.ndim else z >= 0
                 result["accuracy"] = (guess == y).sum().item() / y.numel()
             return result
 

@@ -48,4 +48,7 @@ def from_torch(sequential: Any, input_shape: int | Sequence[int], **options: Any
     """
     from brisknet._io import _torch
 
-    return _torch.convert(sequential, input_shape, options)
+    layers, defaults = _torch.convert(sequential, input_shape)
+    if options.get("loss") is None:
+        options.pop("loss", None)
+    return Network(layers, input_shape, **(defaults | options))

@@ -7,9 +7,9 @@ from typing import Any, Literal, Self, overload
 
 import numpy as np
 
-from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
+from brisknet._data._labels import classes_of
 from brisknet._engine import _codes, _scoring, _slices, _stacks, _trace, _weights
 from brisknet._engine._errors import DivergenceError
 from brisknet._engine._holder import ModelHolder
@@ -222,7 +222,7 @@ class Network(ModelHolder):
                 row = int(np.isfinite(outputs.reshape(len(outputs), -1).max(axis=1)).argmin())
                 raise DivergenceError.in_outputs("predict_classes", row)
             flat = outputs.reshape(-1, outputs.shape[-1])
-            found = metrics.classes_of(loss.probabilities(flat) if flat.shape[1] == 1 else flat)
+            found = classes_of(loss.probabilities(flat) if flat.shape[1] == 1 else flat)
             classes[loss.output.name] = found.reshape(outputs.shape[:-1])
         return classes if model.objective.is_keyed else classes.popitem()[1]
 

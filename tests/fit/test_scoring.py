@@ -38,7 +38,7 @@ def test_pieces_score_as_the_whole_does(task, is_weighted, monkeypatch):
     chosen["median"] = lambda targets, outputs, sample_weight=None: np.median(outputs)
     weights = np.maximum(np.arange(200.0) - 20, 0) if is_weighted else None
     whole = net.evaluate(X, y, weights, metrics=chosen)
-    monkeypatch.setattr("brisknet._data._tally.PIECE", 40)
+    monkeypatch.setattr("brisknet._engine._tally.PIECE", 40)
     assert net.evaluate(X, y, weights, metrics=chosen) == pytest.approx(whole, rel=1e-12)
 
 

@@ -1,5 +1,7 @@
 """ONNX Runtime computes from an exported model what `predict` does."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from hypothesis import assume, given, settings
@@ -90,6 +92,34 @@ ON_ROWS = st.one_of(
 )
 def test_any_neighbours_survive_the_runtimes_fusions(first, middle, last, precision, path):
     net = bk.Network([*first, middle, *last], (3, 3, 2), "mse", precision=precision)
+    assert_agrees(net, zoo.data(net, 3)[0], path)
+
+
+STEPS = [
+    lambda a, b: a + b,
+    lambda a, b: 0.5 - a * b,
+    lambda a, b: a - b[..., -1:],
+    lambda a, b: bk.concatenate([a, b]),
+    lambda a, b: bk.Dense(2, "softmax", bias=False)(a),
+    lambda a, b: bk.Conv2D(2, 2, padding="same", activation="softmax", bias=False)(a),
+    lambda a, b: bk.MaxPool2D(2, 1, "same")(a),
+    lambda a, b: bk.GlobalAvgPool2D()(a),
+    lambda a, b: bk.Reshape(a.shape[::-1])(a),
+    lambda a, b: bk.Residual([bk.BatchNorm()], activation="tanh")(a),
+]
+
+
+@settings(max_examples=100)
+@given(data=st.data(), precision=st.sampled_from(["float32", "float64"]))
+def test_any_graph(data, precision, path):
+    """Values that ONNX holds channels-first meet those that it holds channels-last."""
+    inputs = [bk.Input((2, 2, 2), "image"), bk.Input(2, "row")]
+    values = [*inputs, bk.Conv2D(2, 1)(inputs[0]) * inputs[1]]
+    for step in data.draw(st.lists(st.sampled_from(STEPS), max_size=8)):
+        a, b = (data.draw(st.sampled_from(values[::-1])) for _ in range(2))
+        with contextlib.suppress(ValueError):  # their shapes may not fit
+            values.append(step(a, b))
+    net = bk.Network.from_graph(inputs, values[2:], "mse", precision=precision)
     assert_agrees(net, zoo.data(net, 3)[0], path)
 
 

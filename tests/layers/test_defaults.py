@@ -87,7 +87,7 @@ def test_batch_norm_keeps_no_trace_of_its_starting_statistics(batch_size, shape)
     layers = [bk.BatchNorm(), bk.Flatten(), bk.Dense(16, "relu"), bk.Dense(1, "sigmoid")]
     net = bk.Network(layers, shape, optimizer=bk.Adam(0.01))
     net.fit(pressure, is_high, 10, batch_size)
-    *_, mean, variance = net.get_weights(0)
+    mean, variance = net.get_weights()[2:4]
     assert abs(mean - 1013) < 5
     assert 4 < np.sqrt(variance) < 12
     assert net.evaluate(pressure, is_high)["accuracy"] > 0.8
@@ -98,7 +98,7 @@ def test_the_first_batch_sets_the_statistics_of_a_saved_untrained_network(tmp_pa
     net = bk.load(tmp_path / "model")
     net.train_on_batch(TABLE, EFFECTS)
     expected = TABLE.mean(axis=0), TABLE.var(axis=0, ddof=1)
-    np.testing.assert_allclose(net.get_weights(0)[2:], expected, rtol=1e-5)
+    np.testing.assert_allclose(net.get_weights()[2:4], expected, rtol=1e-5)
 
 
 # Augmentation

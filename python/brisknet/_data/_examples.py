@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
+from brisknet._data._labels import is_multilabel
 
 _FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 256, 1024
 
@@ -111,7 +111,7 @@ def without_idle_targets(targets: Array, weights: Array) -> Array:
 
 def _class_shares(targets: Array) -> Array:
     """Return (rows, classes) probabilities; one sigmoid output stands for two classes."""
-    if metrics.is_multilabel(targets):
+    if is_multilabel(targets):
         raise ValueError(
             "fit: class_weight needs one class a row, but y has several labels a row. "
             "Use sample_weight."

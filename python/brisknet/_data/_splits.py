@@ -5,9 +5,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from brisknet import metrics
 from brisknet._base._types import Array
 from brisknet._data._examples import Examples
+from brisknet._data._labels import classes_of, is_multilabel
 
 # Takes the number of rows to hold out, and returns the training and the validation rows.
 Draw: TypeAlias = Callable[[int], tuple[Array, Array]]
@@ -42,8 +42,8 @@ def hold_out(
 
 def strata(targets: Array, is_classifier: bool) -> Array:
     """Return each row's class, or zeros where rows do not have one class each."""
-    if is_classifier and not metrics.is_multilabel(targets):
-        return metrics.classes_of(targets)
+    if is_classifier and not is_multilabel(targets):
+        return classes_of(targets)
     return np.zeros(len(targets), np.int64)
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from brisknet import metrics
 from brisknet._base import _checks, _native
 from brisknet._base._types import Array
 from brisknet._data import _arrays
+from brisknet._data._labels import rows_sum_to_one
 from brisknet._engine._architecture import Architecture, Output
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Loss, LossLike, Quantile
 
@@ -165,7 +165,7 @@ class OutputLoss:
     def check_values(self, what: str, y: Array) -> None:
         """Refuse finite targets that the loss is not defined for."""
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
-            is_one_hot = self.outputs > 1 and metrics.rows_sum_to_one(y)
+            is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
             raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
         if self.name == "poisson" and y.min() < 0:
             raise ValueError(
@@ -193,7 +193,7 @@ class OutputLoss:
                 "1 or probabilities between them. Recode the labels; for more than two classes, "
                 "use one softmax output for each."
             )
-        elif self.name == "cross_entropy" and not metrics.rows_sum_to_one(y):
+        elif self.name == "cross_entropy" and not rows_sum_to_one(y):
             raise ValueError(
                 f"{what} has rows that do not sum to 1, so they are not class probabilities. For "
                 "several labels a row, use 'sigmoid' with loss='binary_cross_entropy'."

@@ -8,8 +8,9 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array
-from brisknet._data import _arrays, _tally
+from brisknet._data import _arrays
 from brisknet._data._examples import Examples
+from brisknet._engine import _tally
 from brisknet._engine._engine import Engine, Feed
 from brisknet._engine._errors import DivergenceError
 from brisknet._engine._objective import Objective, OutputLoss, PythonLoss

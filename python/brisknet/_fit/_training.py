@@ -11,8 +11,7 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Data
-from brisknet._data import _tally
-from brisknet._engine import _scoring
+from brisknet._engine import _scoring, _tally
 from brisknet._engine._engine import Feed
 from brisknet._engine._errors import DivergenceError
 from brisknet._engine._model import Model

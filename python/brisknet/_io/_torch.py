@@ -15,7 +15,6 @@ from brisknet._data import _arrays
 from brisknet._engine._objective import UNSTATED
 from brisknet.layers._base import ActivationLike, Layer
 from brisknet.layers._graph import check_shape
-from brisknet.network import Network
 
 CHANNELS_FIRST_REMEDY = (
     "move the channels last, in input_shape and in the data: np.moveaxis(X, 1, -1)."
@@ -276,7 +275,8 @@ def _begin(shape: Shape, modules: list[Any]) -> _Translation:
     return _Translation(shape, is_channels_first)
 
 
-def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Network:
+def convert(sequential: Any, input_shape: Any) -> tuple[list[Layer], dict[str, Any]]:
+    """Return the layers, and the keywords of `Network` that suit them."""
     if not _is_sequential(sequential):
         raise TypeError(
             f"from_torch: pass a torch.nn.Sequential, not {type(sequential).__name__}, whose "
@@ -308,6 +308,4 @@ def convert(sequential: Any, input_shape: Any, options: dict[str, Any]) -> Netwo
         defaults["loss"] = UNSTATED
     elif activation == "softmax" and len(net.shape) > 1:
         defaults["loss"] = "mse"  # cross-entropy takes only a flat output
-    if options.get("loss") is None:
-        options.pop("loss", None)
-    return Network(net.layers, input_shape, **(defaults | options))
+    return net.layers, defaults

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
+from brisknet._data._labels import classes_of, is_multilabel
 from brisknet._engine._objective import OutputLoss
 from brisknet.network import Network
 from brisknet.plot._common import PLAIN_TEXT, axes, listed, short, thinned, view_of
@@ -102,7 +102,7 @@ def decision_boundary(
     outputs = view.probabilities(operation, X, loss)
     points = _arrays.as_numbers(f"{operation}: X", X).reshape(-1, 2).astype(np.float64)
     count = max(outputs.shape[1], 2)
-    classes = metrics.classes_of(outputs) if y is None else _labels(f"{operation}: y", y)
+    classes = classes_of(outputs) if y is None else _labels(f"{operation}: y", y)
     if len(classes) != len(points):
         raise ValueError(f"{operation}: X has {len(points)} rows, but y has {len(classes)}.")
     _require_indices(f"{operation}: y", classes, count)
@@ -281,9 +281,9 @@ def _labels(what: str, value: Data, is_prediction: bool = False) -> Array:
         raise ValueError(f"{what} has shape {labels.shape}; pass one label a row: (rows,).")
     if labels.size > len(labels):
         scores = _arrays.as_finite(what, labels, np.float64)
-        if not is_prediction and metrics.is_multilabel(scores):
+        if not is_prediction and is_multilabel(scores):
             raise ValueError(f"{what} has rows that do not sum to 1. Pass one class a row.")
-        return metrics.classes_of(scores)
+        return classes_of(scores)
     labels = labels.ravel()
     if labels.dtype.kind in "USTO":
         is_text = [isinstance(label, (str, bytes)) for label in labels]

@@ -13,9 +13,9 @@ from brisknet import metrics
 from brisknet._base._types import Array
 from brisknet._data import _splits
 from brisknet._data._examples import Examples
-from brisknet._data._tally import Tally
 from brisknet._engine._engine import Feed
 from brisknet._engine._scoring import Piece, score_pieces
+from brisknet._engine._tally import Tally
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
 

@@ -10,6 +10,7 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base._types import Array
 from brisknet._data._examples import Examples, Targets
+from brisknet._data._labels import is_multilabel
 from brisknet.metrics import Metric
 
 PIECE = 2**21  # outputs in one piece: 16 MB in float64
@@ -46,7 +47,7 @@ class Tally:
         self._sums: dict[str, Any] = defaultdict(float)
         self._origin: Array | None = None
         self._counts_hits = any(f in ACCURACIES for f in self._built_in)
-        self._is_multilabel = self._counts_hits and metrics.is_multilabel(examples.values)
+        self._is_multilabel = self._counts_hits and is_multilabel(examples.values)
 
     def add(self, rows: Array | None, outputs: Array) -> None:
         piece = self._examples._replace(rows=rows)
