@@ -112,6 +112,22 @@ def test_dense_acts_on_the_last_axis_and_predict_keeps_the_shape():
     assert_close(net.predict(rows), np.tanh(rows @ W + b))
 
 
+@pytest.mark.parametrize("shape", [(4, 4), (2, 2, 4)])
+@pytest.mark.parametrize("last", [bk.Dense(1, "sigmoid"), bk.Dense(3, "sigmoid"), bk.Dense(1)])
+def test_one_label_for_an_image_asks_for_flatten(shape, last):
+    net = bk.Network([last], shape)
+    with refused(net, ValueError, "put Flatten"):
+        net.fit(np.ones((9, *shape)), X[:, 0] > 0)
+
+
+def test_a_trace_shows_an_input_that_an_inner_network_hands_on():
+    x = bk.Input(4)
+    results = graph(x, {"same": x, "twice": 2 * x})(x)
+    trace = graph(x, results["same"] + results["twice"]).trace(X, 0 * X)
+    assert_close(trace.a[0], X)
+    assert_close(trace.delta[0], 18 * X / X.size)
+
+
 def test_an_output_may_be_an_input_a_hidden_value_or_another_output():
     x = bk.Input(4)
     hidden = bk.Dense(4, "sigmoid")(x)

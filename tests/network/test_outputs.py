@@ -139,6 +139,17 @@ def test_assigning_to_one_output_leaves_the_others():
     assert net.loss_weights == {"kind": 2, "price": 0.5}
 
 
+@pytest.mark.parametrize("loss", [{"b": "mse"}, {"a": "binary_cross_entropy", "b": "mse"}])
+def test_a_new_loss_cannot_move_the_scale_of_the_targets(loss):
+    x = bk.Input(4)
+    outputs = {"a": bk.Dense(1)(x), "b": bk.Dense(1)(x)}
+    net = bk.Network.from_graph(x, outputs, {"b": "binary_cross_entropy"}, scale_targets=True)
+    with refused(net, ValueError, "cannot change between regression and classes"):
+        net.loss = loss
+    net.loss = {"a": "mae"}
+    assert net.loss == {"a": "mae", "b": "binary_cross_entropy"}
+
+
 def test_both_outputs_are_learned_in_their_own_units():
     net = two_heads(optimizer=bk.LBFGS(), scale_targets=True, l2=1e-5)
     net.fit(X, Y, 100)

@@ -89,7 +89,21 @@ class ModelHolder:
     def loss(self, loss: LossLike | Mapping[str, LossLike]) -> None:
         if isinstance(loss, Mapping) and self._model.objective.is_keyed:
             loss = self.loss | dict(loss)  # the other outputs keep theirs
+        self._keep_target_scales(loss)
         self._change("loss", loss)
+
+    def _keep_target_scales(self, loss: LossLike | Mapping[str, LossLike]) -> None:
+        """The losses decide which outputs are scaled, and the weights were trained for those."""
+        model = self._model
+        if not model.config.scale_targets:
+            return
+        outputs = replace(model.config, loss=loss).architecture().outputs
+        for old, new in zip(model.architecture.outputs, outputs, strict=True):
+            if (old.scale is None) != (new.scale is None):
+                raise ValueError(
+                    f"loss: with scale_targets, the output {old.name!r} cannot change between "
+                    "regression and classes. Build a new network with that loss."
+                )
 
     @property
     def loss_weights(self) -> dict[str, float]:

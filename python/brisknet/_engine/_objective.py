@@ -146,7 +146,8 @@ class OutputLoss:
             return y.reshape(rows, self.outputs)
         if self.function and self.output.scale is None:  # a scale belongs to one output each
             return y if found else y[:, None]
-        if found in ((), (1,)) and self.is_classifier:
+        # Indices name classes, so they must not pick among the positions of an image or a signal.
+        if found in ((), (1,)) and self.is_classifier and self.outputs == self.output.shape[-1]:
             return y.reshape(rows)
         if found in ((), (1,)) and len(self.parameters) > 1:
             return np.broadcast_to(y.reshape(rows, 1), (rows, self.outputs))

@@ -44,11 +44,19 @@ def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -
     engine, objective, architecture = model.engine, model.objective, model.architecture
     examples = dense_batch("trace", model, X, y, sample_weight)
     loss, gradients, *per_operation, inputs = engine.trace(objective, examples, training)
+    ports = architecture.graph.inputs
+
+    def of_value(value: int) -> list[Array]:
+        """Return z, a and delta. An inner network's result may be an input that it hands on."""
+        if value >= len(ports):
+            return [each[value - len(ports)] for each in per_operation]
+        shape = (examples.size, *ports[value].shape)
+        rows = np.array(examples.inputs[value], engine.dtype).reshape(shape)
+        return [rows, rows, np.reshape(inputs[value], shape)]
+
+    z, a, delta = map(list, zip(*map(of_value, architecture.results), strict=True))
     if objective.scales:
         inputs = engine.trace(objective.in_users_units(), examples, training)[-1]
-
-    ports = architecture.graph.inputs
-    z, a, delta = ([each[v - len(ports)] for v in architecture.results] for each in per_operation)
     by_name = {
         port.name: np.reshape(gradient, (examples.size, *port.given_shape))
         for port, gradient in zip(ports, inputs, strict=True)
