@@ -1,4 +1,4 @@
-foreach(name IN ITEMS allocation concurrency limits parity)
+foreach(name IN ITEMS allocation concurrency limits parity team)
   add_executable(test_${name} ${name}.cpp)
   target_link_libraries(test_${name} PRIVATE brisknet::brisknet Threads::Threads)
   target_include_directories(test_${name} PRIVATE ../src)

@@ -1,6 +1,7 @@
 // Threads change nothing but the time taken. Under ThreadSanitizer this also looks for races.
 // An argument sets the number of random networks.
 #include <atomic>
+#include <iterator>
 #include <stdexcept>
 #include <thread>
 
@@ -22,6 +23,9 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
   for (int i = 0; i < 2; ++i)
     losses.push_back(network->train_epoch(test.data(), test.objective, {}, epoch).loss);
   std::vector<double> result = predictions(*network, test.input());
+  const std::span first_row = std::span(test.inputs).first(test.input().columns);
+  std::ranges::copy(predictions(*network, Matrix::row_major(first_row, test.input().columns)),
+                    std::back_inserter(result));
   result.insert(result.end(), losses.begin(), losses.end());
   return result;
 }
@@ -29,7 +33,7 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
 void check_case(Checks& checks, const Case& test, Precision precision) {
   const std::vector<double> alone = train_and_predict(test, precision, 1);
   const bool thorough = precision == Precision::float32;  // the others differ in their kernels only
-  for (const int threads : thorough ? std::vector{2, 5} : std::vector{3}) {
+  for (const int threads : thorough ? std::vector{2, 5, 64} : std::vector{3}) {
     for (const Division division : {Division::rows, Division::columns}) {
       checks.expect(train_and_predict(test, precision, threads, division) == alone,
                     test.name + ": the same bits on " + std::to_string(threads) + " threads");
@@ -49,6 +53,30 @@ void check_case(Checks& checks, const Case& test, Precision precision) {
   const std::vector<double> own = predictions(*network, test.input());
   reader.join();
   checks.expect(own == beside, test.name + ": two predictions at once");
+}
+
+/// Large enough for fine slices, tiles, divided merges and one image's filters.
+std::vector<Case> many_core_cases() {
+  return {
+      {"tiles",
+       Graph::stack({40}, {dense(530), {"batch_norm", {}, "relu"}, dense(200, "tanh"), dense(2)}),
+       130},
+      {"filters",
+       Graph::stack({24, 24, 2}, {same_convolution(40, 3, "relu"),
+                                  same_convolution(35, 3, "relu"),
+                                  {"max_pool_2d"},
+                                  same_convolution(33, 1, "tanh"),
+                                  {"flatten"},
+                                  dense(2)}),
+       130}};
+}
+
+void check_a_batch_of_64_spreads(Checks& checks, const Case& test, int threads) {
+  const auto network = test.build();
+  network->max_threads = 64;
+  network->division = Division::rows;
+  network->train_epoch(test.data(), test.objective, {}, {.batch_size = 64});
+  checks.expect(network->parts_used == threads, test.name + ": the threads of a batch of 64");
 }
 
 /// Whether a kernel strays into another thread's rows depends on how sizes meet the vector's width.
@@ -158,6 +186,10 @@ int main(int argc, char** argv) {
   for (const Case& test : threaded_cases()) {
     for (const Precision precision : precisions()) check_case(checks, test, precision);
   }
+  const std::vector<Case> large = many_core_cases();
+  for (const Case& test : large) check_case(checks, test, Precision::float32);
+  check_a_batch_of_64_spreads(checks, large[0], 8);
+  check_a_batch_of_64_spreads(checks, large[1], 16);
   const unsigned random_cases = argc > 1 ? std::stoul(argv[1]) : 12;
   for (unsigned seed = 0; seed < random_cases; ++seed) {
     const Case test = random_case(seed);

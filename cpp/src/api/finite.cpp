@@ -64,11 +64,10 @@ std::optional<Index> first_non_finite(const Matrix& matrix, const Threading& thr
   const Index room = std::min(tile_values, matrix.rows * padded(matrix.columns));
   const Buffer<Real> tiles(room * team.size());
   std::vector<std::optional<Index>> found(team.size());
-  const auto scan = [&](int thread) {
-    found[thread] =
-        first_non_finite(matrix, Part{thread, team.size()}, tiles.data() + thread * room, poller);
+  const auto scan = [&](Part part, int thread) {
+    found[part.index] = first_non_finite(matrix, part, tiles.data() + thread * room, poller);
   };
-  team.run(team.size(), scan, &poller);
+  team.share(team.size(), team.size(), scan, &poller);
   poller.rethrow();
   const auto first =
       std::ranges::find_if(found, [](const auto& place) { return place.has_value(); });

@@ -17,6 +17,16 @@ inline constexpr double least_work_per_slice = 100'000;
 inline constexpr Index least_flat_rows_per_slice = 16;
 inline constexpr Index least_spatial_rows_per_slice = 8;
 
+// For the sake of many cores, a batch that has much work is cut finer than that.
+
+inline constexpr Index most_fine_slices = 64;
+inline constexpr double least_work_per_fine_slice = 750'000;
+/// A slice may have half the rows, as far as a small batch needs it to make so many.
+inline constexpr Index wanted_flat_slices = 8;
+inline constexpr Index wanted_spatial_slices = 16;
+/// Filters have a partial gradient in each slice, whose work must dwarf the summing of them.
+inline constexpr double least_work_per_partial_value = 512;
+
 // A thread carries a microbatch of rows through the whole graph at a time.
 
 /// Few rows keep a small network's activations in the first-level cache.

@@ -22,6 +22,14 @@ inline constexpr Index work_per_claim = 1'000'000;
 /// Copying or scanning fewer values than this is left to one thread.
 inline constexpr Index least_values_to_copy_in_parallel = 100'000;
 inline constexpr Index least_values_to_scan_per_thread = 500'000;
+/// Threads share a shuffle only where it waits for memory, and there are enough of them to make up
+/// for the extra passes.
+inline constexpr Index least_rows_to_shuffle_in_parallel = 500'000;
+inline constexpr int least_threads_to_shuffle = 4;
+/// Merging fewer of the slices' sums than this takes no longer than a meeting of the threads.
+inline constexpr Index least_values_to_merge_per_strip = 2048;
+/// The finer of the two grains that the tuner tries.
+inline constexpr int most_parts_per_thread = 4;
 
 // Threads that divide the rows each read all the weights, which few rows do not repay. Then they
 // divide the columns of each large layer instead.
@@ -32,7 +40,7 @@ inline constexpr Index rows_for_free = 4;
 /// Below so many rows for each thread, dividing the columns is the first choice.
 inline constexpr Index few_training_rows_per_thread = 48;
 inline constexpr Index few_prediction_rows_per_thread = 32;
-/// Above this batch size, dividing the columns is not even tried.
+/// Above this batch size, dividing the columns is tried only if the threads have few rows each.
 inline constexpr Index most_rows_to_divide_columns = 288;
 
 /// The gradient of a matrix is computed for so many values at a time, to be used from the cache.

@@ -30,15 +30,12 @@ class Workspace {
   }
 
   /// One thread's part of rows that lie in the first thread's arrays.
-  [[nodiscard]] Work work(const Binding& binding, const Batch& batch, Range rows, Part part) const {
-    return {batch,
-            binding,
-            rows.first,
-            rows.count,
-            arrays_.data(),
-            program_.holds_batch ? rows.first : 0,
-            scratch(static_cast<int>(part.index)),
-            part};
+  [[nodiscard]] Work work(const Binding& binding, const Batch& batch, Range rows, Part part,
+                          int thread) const {
+    return {batch,           binding,
+            rows.first,      rows.count,
+            arrays_.data(),  program_.holds_batch ? rows.first : 0,
+            scratch(thread), part};
   }
 
  private:
@@ -52,8 +49,9 @@ class Workspace {
 /// Whether threads may share a task's columns, and for so many rows would gain by it.
 inline bool worth_dividing(const Task& task, Index rows, Division division) {
   const Index work = task.work_per_row * std::max(rows, tuning::rows_for_free);
-  return task.scope == Task::columns &&
-         (division == Division::columns || work >= tuning::least_work_to_divide_columns);
+  const bool allowed =
+      task.scope == Task::columns || (task.scope == Task::columns_of_one_row && rows == 1);
+  return allowed && (division == Division::columns || work >= tuning::least_work_to_divide_columns);
 }
 
 /// The work that a task counts for, between readings of the clock.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 
 #include "graph/loss.hpp"
 
@@ -93,16 +92,16 @@ void Predictor::run_by_rows(const Batch& batch, const Executor& executor) const 
   const Index microbatches = round_up(ceil_div(rows, program->microbatch_rows), threads);
   const Index size = batch.objective != nullptr ? batch.slice_rows : ceil_div(rows, microbatches);
   const Index microbatch_work = size * (program->work_per_row + tuning::work_to_move_a_row);
-  const Index claim =
-      size * std::clamp<Index>(tuning::work_per_claim / microbatch_work, 1, microbatches / threads);
+  const Index per_claim =
+      std::clamp<Index>(tuning::work_per_claim / microbatch_work, 1, microbatches / threads);
+  const Index parts = std::min(ceil_div(rows, size * per_claim), Queue::most_parts);
 
-  std::atomic<Index> next = 0;
-  executor.team.run(threads, [&](int thread) {
-    for (Index start = 0; (start = next.fetch_add(claim, std::memory_order_relaxed)) < rows;) {
-      for (Index first = start; first < std::min(start + claim, rows); first += size) {
-        run_microbatch(batch, executor, {first, std::min(size, rows - first)}, thread);
-      }
+  executor.share(parts, [&](Part part, int thread) {
+    const Range own = part.of(rows, size);
+    const Index end = own.first + own.count;
+    for (Index first = own.first; first < end; first += size) {
       if (executor.poller.stopped() || batch.fault != Fault::none) return;
+      run_microbatch(batch, executor, {first, std::min(size, end - first)}, thread);
     }
   });
 }
@@ -110,12 +109,14 @@ void Predictor::run_by_rows(const Batch& batch, const Executor& executor) const 
 void Predictor::run_microbatch(const Batch& batch, const Executor& executor, Range rows,
                                int thread) const {
   const Division division = executor.forced ? Division::columns : Division::automatic;
-  const int parts = executor.strategy.threads;
   for (const BoundTask& task : program->passes) {
     if (executor.poller.interrupts(thread, work_of(task, rows.count))) return;
     if (executor.strategy.by_columns && worth_dividing(task, rows.count, division)) {
-      executor.team.run(parts, [&](int index) {
-        task.run(workspace_.work(*task.binding, batch, rows, Part{index, parts}));
+      // Each of an image's parts reads all of it, so more parts than strips would gain nothing.
+      const Index parts =
+          task.scope == Task::columns ? executor.parts() : std::min(executor.parts(), task.strips);
+      executor.share(parts, [&](Part part, int helper) {
+        task.run(workspace_.work(*task.binding, batch, rows, part, helper));
       });
     } else {
       task.run(workspace_.work(*task.binding, batch, rows, thread));

@@ -62,6 +62,10 @@ struct ImageOf {
   [[nodiscard]] ImageOf at(Value* place) const {
     return {place, height, width, channels, pixel_stride, image_stride};
   }
+  /// `first` must be a multiple of `lanes`.
+  [[nodiscard]] ImageOf middle_channels(Index first, Index count) const {
+    return {data + first, height, width, count, pixel_stride, image_stride};
+  }
   /// The image `index` places further on.
   [[nodiscard]] ImageOf operator[](Index index) const { return at(data + index * image_stride); }
   /// A row per pixel of `count` images, which must be dense and padded to whole vectors.

@@ -49,7 +49,9 @@ class ConvolutionNode final : public LinearNode {
   }
 
   [[nodiscard]] Tasks tasks() const override {
-    Tasks tasks{.forward = {task<&ConvolutionNode::forward>(this, work_per_row)},
+    const Index strips = ceil_div(output.width(), per_cache_line);
+    const Task::Scope scope = predicts() && strips > 1 ? Task::columns_of_one_row : Task::rows;
+    Tasks tasks{.forward = {task<&ConvolutionNode::forward>(this, work_per_row, scope, strips)},
                 .backward = {task<&ConvolutionNode::backward>(this, work_per_row)}};
     if (has_folded() || kernel_->derived_size() > 0)
       tasks.prepare = {task<&ConvolutionNode::prepare>(this)};
@@ -58,11 +60,14 @@ class ConvolutionNode final : public LinearNode {
 
   void forward(const Work& work) const override {
     const bool fused_relu = has_relu() && !pool_;  // after the pool it has fewer values to visit
+    const auto [filter, filter_count] = work.columns(output.width());
+    const Filters own{matrix(work).middle_columns(filter, filter_count), bias(work) + filter,
+                      work.constants() + derived_, filter};
     for (Index first = 0; first < work.rows; first += kernel_->group()) {
       const Work group = work.middle_rows(first, std::min(kernel_->group(), work.rows - first));
-      const Image out = output.image(group.output().data);
-      const Image z = pool_ ? unpooled(work) : out;
-      kernel_->forward(input().image(group.input().data), group.rows, filters(work), fused_relu, z,
+      const Image out = output.image(group.output().data).middle_channels(filter, filter_count);
+      const Image z = pool_ ? unpooled(work).middle_channels(filter, filter_count) : out;
+      kernel_->forward(input().image(group.input().data), group.rows, own, fused_relu, z,
                        work.scratch);
       if (pool_) max_pool_forward(z, group.rows, *pool_, out, group.saved().data);
       if (!fused_relu) activate(group);

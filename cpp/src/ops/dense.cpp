@@ -81,12 +81,15 @@ DenseNode::DenseNode(const Site& site)
 
 Tasks DenseNode::tasks() const {
   const Task::Scope scope = narrow_ ? Task::rows : Task::columns;
-  Tasks tasks{.forward = {task<&DenseNode::forward>(this, work_per_row, scope)},
-              .backward = {task<&DenseNode::backward>(this, work_per_row,
-                                                      needs_input_delta_ ? scope : Task::rows)}};
+  const Index strips = ceil_div(output.width(), tile_vectors * lanes);
+  const Index input_strips = ceil_div(input().width(), tile_vectors * lanes);
+  Tasks tasks{.forward = {task<&DenseNode::forward>(this, work_per_row, scope, strips)},
+              .backward = {task<&DenseNode::backward>(
+                  this, work_per_row, needs_input_delta_ ? scope : Task::rows, input_strips)}};
   if (has_folded()) tasks.prepare = {task<&DenseNode::fold>(this)};
   if (depth_parts_ > 1) {
-    tasks.forward = {task<&DenseNode::multiply_depth_parts>(this, work_per_row, Task::columns),
+    tasks.forward = {task<&DenseNode::multiply_depth_parts>(this, work_per_row, Task::columns,
+                                                            depth_parts_ * strips),
                      task<&DenseNode::sum_depth_parts>(this)};
   }
   return tasks;

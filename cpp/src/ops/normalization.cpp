@@ -40,7 +40,9 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
         momentum_(site.arguments.real("momentum")),
         uses_batch_(site.training && !site.frozen),
         pitch_(round_up(output.width(), per_cache_line)),
-        moments_(uses_batch_ ? 2 * pitch_ * site.slices : 0) {
+        moments_(uses_batch_ ? 2 * pitch_ * site.slices : 0),
+        strips_(
+            std::max<Index>(1, pitch_ * site.slices / tuning::least_values_to_merge_per_strip)) {
     reserve_constants(coefficient_count * pitch_);
   }
 
@@ -51,11 +53,12 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
       tasks.prepare = {task<&Self::use_running_statistics>(this)};
       return tasks;
     }
-    tasks.forward.insert(tasks.forward.begin(), {task<&Self::measure_slices>(this, work_per_row),
-                                                 task<&Self::merge_slices>(this, 0, Task::batch)});
+    tasks.forward.insert(tasks.forward.begin(),
+                         {task<&Self::measure_slices>(this, work_per_row),
+                          task<&Self::merge_slices>(this, 0, Task::batch, strips_)});
     tasks.backward.insert(tasks.backward.begin(),
                           {task<&Self::add_gradients>(this, work_per_row),
-                           task<&Self::merge_gradients>(this, 0, Task::batch)});
+                           task<&Self::merge_gradients>(this, 0, Task::batch, strips_)});
     tasks.commit = {task<&Self::update_running_statistics>(this)};
     return tasks;
   }
@@ -106,8 +109,8 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   [[nodiscard]] Real* coefficients(const Work& work, Coefficient kind) const {
     return work.constants() + kind * pitch_;
   }
-  [[nodiscard]] Moments moments(Index slice) const {
-    double* const first = moments_.data() + 2 * pitch_ * slice;
+  [[nodiscard]] Moments moments(Index slice, Index channel = 0) const {
+    double* const first = moments_.data() + 2 * pitch_ * slice + channel;
     return {first, first + pitch_};
   }
   [[nodiscard]] double inverse_root(double variance) const {
@@ -156,16 +159,19 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   }
 
   void merge_slices(const Work& batch) const {
-    const Moments total = moments(0);
+    const Range own = batch.columns(output.width());
     Index count = 0;
     batch.for_each_slice([&](const SliceWork& slice) {
-      if (count > 0)
-        merge_moments(total, count, moments(slice.index), slice.input().rows, output.width());
+      if (count > 0) {
+        merge_moments(moments(0, own.first), count, moments(slice.index, own.first),
+                      slice.input().rows, own.count);
+      }
       count += slice.input().rows;
     });
-    for (Index c = 0; c < output.width(); ++c) {
-      const Statistics own{total.mean[c], total.squares[c] / static_cast<double>(count)};
-      normalize_with(batch, c, count > 1 ? own : blended(batch, c));
+    const Moments total = moments(0);
+    for (Index c = own.first; c < own.first + own.count; ++c) {
+      const Statistics measured{total.mean[c], total.squares[c] / static_cast<double>(count)};
+      normalize_with(batch, c, count > 1 ? measured : blended(batch, c));
     }
   }
 
@@ -188,12 +194,14 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   /// follows from the gradients of the bias and the gain.
   void merge_gradients(const Work& batch) const {
     const Index count = values_per_channel(batch);
+    const auto [first, channels] = batch.columns(output.width());
     for (const auto& [parameter, kind] : {std::pair{bias, offset}, std::pair{gain, tilt}}) {
       const ParameterUse& use = parameters[parameter];
-      sum_blocks(use.at(batch.batch.partials + use.partial_offset), batch.batch.slices(),
-                 batch.batch.partials_per_slice, use.at(coefficients(batch, kind)));
+      sum_blocks(use.at(batch.batch.partials + use.partial_offset).middle_columns(first, channels),
+                 batch.batch.slices(), batch.batch.partials_per_slice,
+                 use.at(coefficients(batch, kind)).middle_columns(first, channels));
     }
-    for (Index c = 0; c < output.width(); ++c) {
+    for (Index c = first; c < first + channels; ++c) {
       const Real each =
           count > 1 ? 1 / static_cast<Real>(count) : static_cast<Real>(share(batch, c));
       coefficients(batch, offset)[c] *= each;
@@ -205,6 +213,7 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   bool uses_batch_;
   Index pitch_;
   Buffer<double> moments_;  // of each slice, in training
+  Index strips_;            // of the merges
 };
 
 /// Takes the mean and variance of each line.

@@ -14,10 +14,23 @@ struct Executor {
   Strategy strategy;
   bool forced = false;  ///< work is divided even where that does not pay
 
-  /// Into how many parts to divide `work`, if a part should have at least `least`.
-  [[nodiscard]] int parts_for(double work, double least) const {
-    return forced ? strategy.threads
-                  : static_cast<int>(std::clamp<double>(work / least, 1, strategy.threads));
+  /// The same on only as many threads as get at least `least` of `work` each.
+  [[nodiscard]] Executor for_work(double work, double least) const {
+    Executor fewer = *this;
+    if (!forced && work < least * strategy.threads)
+      fewer.strategy.threads = std::max(1, static_cast<int>(work / least));
+    return fewer;
+  }
+
+  /// Into how many parts the strategy divides a job that allows it.
+  [[nodiscard]] Index parts() const {
+    return strategy.threads == 1 ? 1 : Index{strategy.threads} * strategy.parts_per_thread;
+  }
+
+  /// As `Team::share`, for a job that asks the poller whether to stop.
+  template <typename Job>
+  void share(Index count, const Job& job) const {
+    team.share(strategy.threads, count, job, &poller);
   }
 };
 

@@ -5,12 +5,11 @@
 #include <chrono>
 #include <memory>
 #include <stdexcept>
-#include <system_error>
 #include <thread>
-#include <vector>
 
 #include "brisknet/threads.hpp"
 #include "parallel/poller.hpp"
+#include "parallel/probe.hpp"
 #include "platform/limits.hpp"
 #include "platform/processor.hpp"
 #include "platform/threads.hpp"
@@ -22,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 // Long enough to bridge the Python code between two epochs.
 constexpr auto spin_time = std::chrono::microseconds(500);
-constexpr int most_threads = 256;
+constexpr int most_threads = Team::most_threads;
 
 /// Spins until `done()`, for at most `limit`. Yielding lets a thread that shares this core run.
 template <typename Done>
@@ -42,16 +41,18 @@ bool spin_until(Done done, Clock::duration limit) {
   return false;
 }
 
-// Two lines, since neighbouring cache lines are fetched in pairs.
-class alignas(128) Worker {
+}  // namespace
+
+class Worker {
  public:
-  explicit Worker(int part) : part_(part) {
+  Worker() {
     std::thread([this] { serve(); }).detach();
   }
 
-  void post(Team::Function function, const void* job) {
-    function_ = function;
-    job_ = job;
+  void post(Team& team, const Team::Posting& posting, int thread) {
+    team_ = &team;
+    posting_ = posting;
+    thread_ = thread;
     state_ = posted;
     state_.notify_one();
   }
@@ -63,7 +64,7 @@ class alignas(128) Worker {
         !state_.compare_exchange_strong(expected, running, std::memory_order_acquire)) {
       return;
     }
-    function_(job_, part_);
+    team_->work(posting_, thread_);
     state_.store(idle, std::memory_order_release);
   }
 
@@ -73,6 +74,9 @@ class alignas(128) Worker {
       if (poller != nullptr) poller->read();
     }
   }
+
+  Queue queue;   // its alignment also keeps the rest apart from other workers' cache lines
+  int slot = 0;  ///< in the pool
 
  private:
   // NOLINTNEXTLINE(performance-enum-size): a futex waits on an int
@@ -92,14 +96,13 @@ class alignas(128) Worker {
   }
 
   std::atomic<int> state_ = idle;
-  int part_;
-  Team::Function function_ = nullptr;
-  const void* job_ = nullptr;
+  int thread_ = 0;
+  Team* team_ = nullptr;
+  Team::Posting posting_{};
 };
 
-}  // namespace
-
-/// Never destroyed: its threads outlive `main`, and a forked child must not touch them.
+/// Never destroyed: its threads outlive `main`, and a forked child must not touch them. It has no
+/// lock, which a fork could leave held.
 class Pool {
  public:
   static Pool& instance() {
@@ -111,52 +114,103 @@ class Pool {
     return *pool;
   }
 
-  /// Returns how many threads there are, the caller included, which is fewer if the system refuses.
-  int grow(int threads) {
-    try {
-      workers.reserve(most_threads);
-      while (std::ssize(workers) + 1 < threads) {
-        workers.push_back(std::make_unique<Worker>(static_cast<int>(workers.size()) + 1));
+  /// Returns the first free worker, so that a lone team always gets the same ones. Returns null if
+  /// all are taken, or if the system refuses another thread.
+  Worker* lease() {
+    for (int slot = 0; slot < most_threads; ++slot) {
+      if (leased_[slot].load(std::memory_order_relaxed) ||
+          leased_[slot].exchange(true, std::memory_order_acquire)) {
+        continue;
       }
-    } catch (const std::system_error&) {
-      return static_cast<int>(workers.size()) + 1;
+      try {
+        if (workers_[slot] == nullptr) (workers_[slot] = new Worker)->slot = slot;
+      } catch (const std::exception&) {
+        leased_[slot].store(false, std::memory_order_release);
+        return nullptr;
+      }
+      return workers_[slot];
     }
-    return threads;
+    return nullptr;
+  }
+
+  void release(const Worker& worker) {
+    leased_[worker.slot].store(false, std::memory_order_release);
   }
 
   const int default_threads = std::min(usable_cores(), most_threads);
-  std::atomic_flag leased;
-  Clock::time_point last_used;
-  std::vector<std::unique_ptr<Worker>> workers;
+  // Over all teams, with their callers.
+  std::atomic<int> threads_wanted = 0;
+  std::atomic<int> threads_held = 0;
+  std::atomic<Clock::time_point> last_used{};
 
  private:
+  std::array<std::atomic<bool>, most_threads> leased_{};
+  std::array<Worker*, most_threads> workers_{};  // each is started by the first team to lease it
+
   static inline std::atomic<Pool*> current = nullptr;
   static inline const bool forgotten_at_fork =
       (after_fork_in_child([] { current = nullptr; }), true);
 };
 
-Team::Team(int wanted, Length length) {
-  if (wanted <= 1) return;
-  Pool& pool = Pool::instance();
-  if (pool.leased.test_and_set(std::memory_order_acquire)) return;
-  pool_ = &pool;
-  if (length == lasting || Clock::now() - pool.last_used < spin_time) {
-    size_ = pool.grow(std::min(wanted, most_threads));
-  }
+void Team::join_pool(int wanted, Length length) {
+  pool_ = &Pool::instance();
+  const bool awake = length == lasting || Clock::now() - pool_->last_used.load() < spin_time;
+  wanted_ = awake ? std::min(wanted, most_threads) : 1;
+  limit_ = std::max(wanted_, get_num_threads());
+  pool_->threads_wanted += wanted_;
+  pool_->threads_held += 1;
+  rebalance();
 }
 
-Team::~Team() {
+void Team::leave_pool() {
+  resize(1);
+  pool_->threads_held -= 1;
+  pool_->threads_wanted -= wanted_;
+  pool_->last_used.store(Clock::now(), std::memory_order_relaxed);
+}
+
+void Team::rebalance() {
   if (pool_ == nullptr) return;
-  pool_->last_used = Clock::now();
-  pool_->leased.clear(std::memory_order_release);
+  // A team's share is due to it at once, even before the others have noticed and shrunk. It is
+  // rounded up while there are threads to spare.
+  const int all = std::max(pool_->threads_wanted.load(), limit_);
+  const int spare = limit_ - pool_->threads_held;
+  const int least = std::max(1, wanted_ * limit_ / all);
+  const int most = static_cast<int>(ceil_div(Index{wanted_} * limit_, all));
+  resize(std::clamp(size_ + spare, least, most));
 }
 
-void Team::run(int parts, Function function, const void* job, Poller* poller) {
-  const auto& workers = pool_->workers;
-  for (int i = 0; i < parts - 1; ++i) workers[i]->post(function, job);
-  function(job, 0);
-  for (int i = 0; i < parts - 1; ++i) workers[i]->attempt();
-  for (int i = 0; i < parts - 1; ++i) workers[i]->await(poller);
+void Team::resize(int size) {
+  const int before = size_;
+  while (size_ > size) pool_->release(*workers_[--size_]);
+  while (size_ < size && (workers_[size_] = pool_->lease()) != nullptr) ++size_;
+  if (size_ != before) pool_->threads_held += size_ - before;
+}
+
+Queue& Team::queue_of(int thread) { return thread == 0 ? queue_ : workers_[thread]->queue; }
+
+void Team::share(const Posting& posting, Poller* poller) {
+  const int threads = posting.threads;
+  if (const Probe* const probe = Probe::current; probe != nullptr && probe->share) {
+    return probe->share(threads, posting.parts, [&](Index index) {
+      posting.function(posting.job, {index, posting.parts}, 0);
+    });
+  }
+  for (int i = 0; posting.parts > threads && i < threads; ++i)
+    queue_of(i).deal({i, threads}, posting.parts);
+  for (int i = 1; i < threads; ++i) workers_[i]->post(*this, posting, i);
+  work(posting, 0);
+  for (int i = 1; i < threads; ++i) workers_[i]->attempt();
+  for (int i = 1; i < threads; ++i) workers_[i]->await(poller);
+}
+
+void Team::work(const Posting& posting, int thread) {
+  const auto [function, job, parts, threads] = posting;
+  if (parts == threads) return function(job, {thread, parts}, thread);  // nothing to claim
+  Claimant claimant{thread, threads};
+  const auto queues = [this](int owner) -> Queue& { return queue_of(owner); };
+  for (Index index = 0; (index = claimant.next(queues)) != absent;)
+    function(job, {index, parts}, thread);
 }
 
 namespace {

@@ -10,6 +10,8 @@ namespace brisknet {
 struct Strategy {
   int threads = 1;
   bool by_columns = false;  ///< threads share each large layer, rather than the batch's rows
+  /// One is the most efficient on equal cores. More let a fast core take over from a slow one.
+  int parts_per_thread = 1;
 };
 
 /// Picks a strategy by timing. What sharing data between cores costs depends on where the threads
@@ -21,12 +23,15 @@ class Tuner {
   explicit Tuner(std::span<const Strategy> strategies);
 
   [[nodiscard]] Strategy current() const { return strategies_[on_trial_ ? candidate_ : best_]; }
+  [[nodiscard]] std::span<const Strategy> strategies() const {
+    return std::span(strategies_).first(count_);
+  }
 
   /// Reports a full-sized step that was taken with `current()`.
   void record(double seconds);
 
  private:
-  std::array<Strategy, 17> strategies_{};  // two for each halving of 256 threads, and one thread
+  std::array<Strategy, 20> strategies_{};  // enough for two at each halving of 256 threads
   std::size_t count_ = 1;
   std::size_t best_ = 0;
   std::size_t candidate_ = 0;

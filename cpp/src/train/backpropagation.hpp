@@ -23,19 +23,25 @@ class Backpropagation {
   [[nodiscard]] bool can_divide_columns(Division division) const;
 
   /// Leaves each slice's losses and partial gradients, and the deltas that the update needs.
-  /// Returns the most parts that it divided the rows or the columns into.
+  /// Returns the most threads that it divided the rows or the columns among.
   int run(const Batch& batch, const Executor& executor) const;
 
  private:
   using TaskList = std::span<const BoundTask>;
 
-  /// Whether threads share the columns of the first of these tasks.
-  static bool divides(TaskList tasks, Index rows, Division division);
+  /// The task that decides whether and how threads share the columns of the first of these.
+  static const Task& leader(TaskList tasks);
   int run_by_rows(TaskList tasks, const Batch& batch, const Executor& executor) const;
+  void run_by_tiles(const BoundTask& task, Index strips, const Batch& batch,
+                    const Executor& executor) const;
+  void run_on_batch(const BoundTask& task, const Batch& batch, const Executor& executor) const;
 
   const Program& program_;
   const Workspace& workspace_;
   Index slice_rows_;
+  // A microbatch is whole slices or a fixed part of one, so a slice is always summed the same way.
+  Index microbatch_slices_;
+  Index microbatch_rows_;
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -44,8 +44,8 @@ TrainingState::Weights TrainingState::copy_weights(Team& team) {
   const Index size = architecture_.weights_size;
   if (!unused) copy = std::make_shared<Buffer<Real>>(size);
   const int parts = size < tuning::least_values_to_copy_in_parallel ? 1 : team.size();
-  team.run(parts, [&](int index) {
-    const auto [first, count] = Part{index, parts}.of(size, per_cache_line);
+  team.share(parts, parts, [&](Part part, int /*thread*/) {
+    const auto [first, count] = part.of(size, per_cache_line);
     std::copy_n(weights() + first, count, copy->data() + first);
   });
   return copy;

@@ -6,6 +6,7 @@
 
 #include "base/named.hpp"
 #include "graph/loss.hpp"
+#include "parallel/probe.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
@@ -50,44 +51,38 @@ int Trainer::useful_threads(const Threading& threading) const {
 }
 
 void Trainer::prepare(const Team& team, const Objective& objective) {
-  workspace_.reserve(team.size());
+  const int most = team.wanted();
+  workspace_.reserve(most);
   losses_.reserve(losses_per_slice(objective) * program_.slices);
-  if (team.size() == 1 || team.size() == tuned_threads_) return;
-  const bool columns = backpropagation_.can_divide_columns(Division::automatic);
+  if (most == 1 || most == tuned_threads_) return;
+  const Index rows = program_.batch_rows;
   std::vector<Strategy> strategies;
-  for (int threads = team.size(); threads > 1; threads /= 2) {
-    const bool few_rows = program_.batch_rows < tuning::few_training_rows_per_thread * threads;
+  for (int threads = most; threads > 1; threads /= 2) {
+    const bool few_rows = rows < tuning::few_training_rows_per_thread * threads;
+    const bool columns = (few_rows || rows <= tuning::most_rows_to_divide_columns) &&
+                         backpropagation_.can_divide_columns(Division::automatic);
     strategies.push_back({threads, columns && few_rows});
     if (columns) strategies.push_back({threads, !few_rows});
+    for (std::size_t i = 0, coarse = strategies.size(); threads == most && i < coarse; ++i)
+      strategies.push_back({threads, strategies[i].by_columns, tuning::most_parts_per_thread});
   }
   strategies.push_back({1});
   tuner_ = Tuner(strategies);
-  tuned_threads_ = team.size();
+  tuned_threads_ = most;
 }
 
 Executor Trainer::executor(Team& team, Poller& poller, const Threading& threading) const {
-  if (!threading.forced()) return {team, poller, team.size() == 1 ? Strategy{} : tuner_.current()};
-  const bool columns = threading.division == Division::columns &&
-                       backpropagation_.can_divide_columns(Division::columns);
-  return {team, poller, {team.size(), columns}, true};
-}
-
-Selection Trainer::epoch_order(const Dataset& data, bool shuffle, std::uint64_t epoch,
-                               Poller& poller) {
-  const Selection given = rows_of(data);
-  if (!shuffle) return given;
-  order_.reserve(given.count);
-  std::int64_t* const order = order_.data();
-  const auto poll_at = [&poller](Index i) {  // a hundred million rows take seconds
-    if (i % 65536 != 65535) return;
-    poller.read();
-    poller.rethrow();
-  };
-  for (Index i = 0; i < given.count; poll_at(i++)) order[i] = given[i];
-  const Key key = seed_[Stream::shuffling][epoch];
-  for (Index i = given.count - 1; i > 0; poll_at(i--))
-    std::swap(order[i], order[key[i].below(i + 1)]);
-  return {order, 0, given.count};
+  team.rebalance();
+  if (threading.forced()) {
+    const bool columns = threading.division == Division::columns &&
+                         backpropagation_.can_divide_columns(Division::columns);
+    return {team, poller, {team.size(), columns, 2}, true};
+  }
+  if (team.size() == 1) return {team, poller, {}};
+  Strategy strategy =
+      Probe::current == nullptr ? tuner_.current() : Probe::current->choose(tuner_.strategies());
+  strategy.threads = std::min(strategy.threads, team.size());
+  return {team, poller, strategy};
 }
 
 Batch Trainer::batch_of(const Dataset& data, const Objective& objective, Selection rows) const {
@@ -127,7 +122,10 @@ Cost Trainer::train_epoch(const Dataset& data, const Objective& objective,
     counters.epoch_steps = 0;
   }
   Poller poller(threading.poll);
-  const Selection order = epoch_order(data, epoch.shuffle, counters.epochs, poller);
+  const Selection order =
+      epoch.shuffle ? shuffler_.shuffle(rows_of(data), seed_[Stream::shuffling][counters.epochs],
+                                        executor(team, poller, threading))
+                    : rows_of(data);
 
   Cost total;
   double clock = poller.read();

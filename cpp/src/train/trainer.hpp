@@ -4,6 +4,7 @@
 
 #include "graph/threading.hpp"
 #include "train/backpropagation.hpp"
+#include "train/shuffle.hpp"
 #include "train/updater.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -24,7 +25,6 @@ class Trainer {
   [[nodiscard]] int useful_threads(const Threading& threading) const;
   void prepare(const Team& team, const Objective& objective);
   [[nodiscard]] Executor executor(Team& team, Poller& poller, const Threading& threading) const;
-  Selection epoch_order(const Dataset& data, bool shuffle, std::uint64_t epoch, Poller& poller);
   [[nodiscard]] Batch batch_of(const Dataset& data, const Objective& objective,
                                Selection rows) const;
   /// Applies a step's gradients, or undoes the epoch and throws Divergence. Returns the sum of the
@@ -44,7 +44,7 @@ class Trainer {
   Buffer<Real> constants_;
   Buffer<Real> partials_;
   Buffer<double> losses_;
-  Buffer<std::int64_t> order_;
+  Shuffler shuffler_;
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <utility>
 
 #include "base/summation.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+constexpr Index sums_gap = 128 / sizeof(double);  // cache lines are fetched in pairs
+
+}  // namespace
 
 Updater::Updater(const Architecture& architecture, const Program& program)
     : architecture_(architecture) {
@@ -29,6 +34,9 @@ Updater::Updater(const Architecture& architecture, const Program& program)
       plan(learners_.back(), program);
     }
   }
+  const Index shards = std::ssize(sum_places_);
+  sums_.resize(shards + sums_gap * std::min<Index>(
+                                       shards, Team::most_threads * tuning::most_parts_per_thread));
 }
 
 void Updater::plan(Learner& learner, const Program& program) {
@@ -53,10 +61,10 @@ void Updater::plan(Learner& learner, const Program& program) {
   learner.shard_rows = ceil_div(summation::shard_values, width);
   learner.shards = ceil_div(use.rows, learner.shard_rows);
   learner.block_shards = ceil_div(std::max<Index>(block_rows, 1), learner.shard_rows);
-  learner.first_sum = std::ssize(sums_);
+  learner.first_shard = std::ssize(sum_places_);
   learner.work_per_row = static_cast<double>(width) * (terms + tuning::work_to_update_a_weight);
 
-  sums_.resize(sums_.size() + learner.shards);
+  sum_places_.resize(sum_places_.size() + learner.shards);
   work_ += learner.work_per_row * static_cast<double>(use.rows);
   const Index largest_block = std::min(learner.block_shards * learner.shard_rows, use.rows);
   block_size_ =
@@ -92,17 +100,34 @@ inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Rang
   return total;
 }
 
+// Each part has the same share of every matrix, as it has of a dense layer's divided depth. Small
+// arrays go round the parts, or the last would get them all.
+Range Updater::shards_of(const Learner& learner, Part part) {
+  if (learner.shards < part.count) part.index = (part.index + learner.first_shard) % part.count;
+  return part.of(learner.shards, 1);
+}
+
+void Updater::place_sums(Index parts) {
+  if (std::exchange(placed_parts_, parts) == parts) return;
+  for (Index index = 0, place = 0; index < parts; ++index, place += sums_gap) {
+    for (const Learner& learner : learners_) {
+      const auto [first, count] = shards_of(learner, {index, parts});
+      for (Index i = 0; i < count; ++i) sum_places_[learner.first_shard + first + i] = place++;
+    }
+  }
+}
+
 template <typename Use>
 double Updater::for_each_shard(const Job& job, const Real* stored, bool polls, Use use) {
-  const Executor& executor = job.executor;
-  const int parts = executor.parts_for(work_, tuning::least_work_per_thread);
-  // Each thread takes the same part of every matrix, as it does of a dense layer's divided depth.
-  const auto run_part = [&](int thread) {
-    const Part part{thread, parts};
+  const Executor executor = job.executor.for_work(work_, tuning::least_work_per_thread);
+  const Index parts = std::min(executor.parts(), std::ssize(sum_places_));
+  place_sums(parts);
+  const auto run_part = [&](Part part, int thread) {
     for (const Learner& learner : learners_) {
       const Index step = learner.shard_rows;
-      const Index end = part.end(learner.shards);
-      for (Index shard = part.begin(learner.shards); shard < end;) {
+      const Range own = shards_of(learner, part);
+      const Index end = own.first + own.count;
+      for (Index shard = own.first; shard < end;) {
         const Index stop = shard + even_part(end - shard, learner.block_shards, 1);
         const Range rows{shard * step, std::min(stop * step, learner.use.rows) - shard * step};
         if (polls && executor.poller.interrupts(
@@ -113,15 +138,18 @@ double Updater::for_each_shard(const Job& job, const Real* stored, bool polls, U
                                      ? gradient(job, learner, rows, thread)
                                      : learner.use.in(stored).middle_rows(rows.first, rows.count);
         for (Index row = 0; shard < stop; ++shard, row += step) {
-          sums_[learner.first_sum + shard] = use(
+          sums_[sum_places_[learner.first_shard + shard]] = use(
               learner, rows.first + row, block.middle_rows(row, std::min(step, rows.count - row)));
         }
       }
     }
   };
-  executor.team.run(parts, run_part, polls ? &executor.poller : nullptr);
+  executor.team.share(executor.strategy.threads, parts, run_part,
+                      polls ? &executor.poller : nullptr);
   executor.poller.rethrow();
-  return std::accumulate(sums_.begin(), sums_.end(), 0.0);
+  double total = 0;
+  for (const Index place : sum_places_) total += sums_[place];
+  return total;
 }
 
 double Updater::store_gradients(const Job& job, double limit) {

@@ -56,11 +56,15 @@ class Updater {
     Index shard_rows = 0;
     Index shards = 0;
     Index block_shards = 0;  // how many shards' gradients are best computed together
-    Index first_sum = 0;
+    Index first_shard = 0;   // among those of all learners
     double work_per_row = 0;
   };
 
   void plan(Learner& learner, const Program& program);
+  /// The shards of a learner that fall to one part of the update.
+  [[nodiscard]] static Range shards_of(const Learner& learner, Part part);
+  /// Gives each part's sums cache lines of their own.
+  void place_sums(Index parts);
   [[nodiscard]] bool stores_gradients(const Optimizer& optimizer) const;
   /// Calls `use(learner, first row, gradient)` for each shard, and returns the sum of the results.
   /// `stored` holds the gradients, or is null if they are still to be computed.
@@ -72,7 +76,9 @@ class Updater {
   const Architecture& architecture_;
   std::vector<Learner> learners_;
   std::vector<const Parameter*> fixed_;
-  std::vector<double> sums_;  // of each shard
+  std::vector<double> sums_;
+  std::vector<Index> sum_places_;  // of each shard
+  Index placed_parts_ = 0;
   Buffer<Real> gradients_;
   double work_ = 0;
   double product_work_ = 0;  // the part of `work_` that grows with the batch

@@ -33,6 +33,9 @@ struct Filters {
   ConstBlock weights;
   const Real* bias;
   const Real* derived;  ///< what `derive` made of the weights
+  /// A forward pass may make only the channels of its output, from this filter on. `weights` and
+  /// `bias` then start there, and `derived` is still that of all the filters.
+  Index first = 0;
 };
 
 /// One call of the backward pass, among those that add up to one weight gradient.

@@ -110,8 +110,12 @@ class Winograd final : public ConvolutionKernel {
     pad(input, count, memory.input);
     for_each_chunk(count, memory, [&](Index first, Planes in, Planes out) {
       transform_input(memory.input, first, in);
-      for (Index p = 0; p < plane_count; ++p)
-        unrounded_product(Strided::rows_of(in[p]), {weights[p]}, out[p], scratch.packing);
+      out.columns = output.channels;
+      for (Index p = 0; p < plane_count; ++p) {
+        unrounded_product(Strided::rows_of(in[p]),
+                          {weights[p].middle_columns(filters.first, out.columns)}, out[p],
+                          scratch.packing);
+      }
       for_each_patch(output, first, out.rows, [&](Index tile, Index f, Patch<Real> patch) {
         const Vec bias = load(filters.bias + f);
         winograd::transform(winograd::to_output, out.reader(tile, f), [=](Index y, Index x, Vec z) {

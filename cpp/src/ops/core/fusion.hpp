@@ -38,6 +38,7 @@ class LinearNode : public Node {
   [[nodiscard]] const Real* bias(const Work& work) const {
     return folded_.empty() && has_bias() ? work.weights(parameters[1]).data : work.constants();
   }
+  [[nodiscard]] bool predicts() const { return predicts_; }
   [[nodiscard]] bool has_folded() const { return !folded_.empty(); }
   /// The part of `Tasks::prepare` that `matrix` and `bias` need.
   void fold(const Work& work) const;

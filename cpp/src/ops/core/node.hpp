@@ -16,17 +16,21 @@
 namespace brisknet::BRISKNET_VARIANT {
 
 /// A unit of a node's work, which says how threads may divide it. It must not throw, unless its
-/// scope is the batch.
+/// scope is the batch and it has one strip.
 struct Task {
   enum Scope : std::uint8_t {
-    rows,               ///< any rows may go without the others
-    columns,            ///< as `rows`, or threads may each take `Work::part` of the same rows
-    columns_with_next,  ///< as `columns`, but worth it only if the next task is divided so
-    batch,              ///< threads meet: one runs it on all the rows, once all have come this far
+    rows,                ///< any rows may go without the others
+    columns,             ///< as `rows`, or threads may each take `Work::part` of the same rows
+    columns_with_next,   ///< as `columns`, but worth it only if the next task is divided so
+    columns_of_one_row,  ///< as `columns`, but worth it only if there are no rows to divide
+    batch,               ///< threads meet, and it runs on all the rows once all have come this far
   };
   std::function<void(const Work&)> run;
   Index work_per_row = 0;
   Scope scope = rows;
+  /// Into how many parts its columns divide without loss. Further threads divide the rows as well,
+  /// unless its scope is the batch.
+  Index strips = 1;
 };
 
 struct Tasks {
@@ -122,8 +126,9 @@ class Node {
 
 /// A task that calls a method of a node.
 template <auto Method, typename Owner>
-Task task(const Owner* node, Index work_per_row = 0, Task::Scope scope = Task::rows) {
-  return {[node](const Work& work) { (node->*Method)(work); }, work_per_row, scope};
+Task task(const Owner* node, Index work_per_row = 0, Task::Scope scope = Task::rows,
+          Index strips = 1) {
+  return {[node](const Work& work) { (node->*Method)(work); }, work_per_row, scope, strips};
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -1,3 +1,5 @@
+#include <array>
+#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -16,13 +18,16 @@ class SparseDenseNode final : public DenseNode {
     parameters[0].summation = small ? ParameterUse::at_once : ParameterUse::by_blocks;
     constexpr Index assumed_entries = 64;  // the true number is not known yet
     work_per_row = std::min(work_per_row, 4 * assumed_entries * output.stride());
+    bucket_bits_ = std::bit_width(static_cast<std::size_t>((input().width() - 1) / bucket_count));
   }
 
   [[nodiscard]] Tasks tasks() const override {
     Tasks tasks = DenseNode::tasks();
     tasks.forward[0].scope = Task::rows;
     if (learns && parameters[0].summation == ParameterUse::by_blocks) {
-      tasks.backward.push_back(task<&SparseDenseNode::sort_by_column>(this, 0, Task::batch));
+      tasks.backward.push_back(task<&SparseDenseNode::fill_buckets>(this, 0, Task::batch));
+      tasks.backward.push_back(
+          task<&SparseDenseNode::sort_buckets>(this, 0, Task::batch, bucket_count));
     }
     return tasks;
   }
@@ -61,29 +66,48 @@ class SparseDenseNode final : public DenseNode {
     }
     if (parameters[0].summation == ParameterUse::at_once) return scatter(batch, first_row, to);
     for (Index r = 0; r < to.rows; ++r) {
-      const Index begin = column_starts_[first_row + r];
-      const Index count = column_starts_[first_row + r + 1] - begin;
-      if (count > 0)
-        add_sparse_product(std::span(by_column_).subspan(begin, count), deltas, to.row(r));
+      const Bucket& bucket = buckets_[(first_row + r) >> bucket_bits_];
+      const Index* const start = &bucket.starts[place_in_bucket(first_row + r)];
+      if (start[1] > start[0]) {
+        add_sparse_product(std::span(bucket.by_column).subspan(start[0], start[1] - start[0]),
+                           deltas, to.row(r));
+      }
     }
   }
 
  private:
-  /// Sorted by column, the batch's entries make each row of a large gradient a sparse product.
-  void sort_by_column(const Work& batch) const {
-    // The caller's data is read once, since a second reading might find other indices.
-    by_row_.clear();
-    // Counted two places on, so that filling moves each column's start into its own place.
-    column_starts_.assign(input().width() + 2, 0);
+  static constexpr Index bucket_count = 16;
+
+  [[nodiscard]] Index place_in_bucket(Index column) const {
+    return column & ((Index{1} << bucket_bits_) - 1);
+  }
+
+  // Sorted by column, the batch's entries make each row of a large gradient a sparse product. One
+  // thread deals them into buckets of neighbouring columns, which threads then sort side by side.
+
+  /// The caller's data is read once, since a second reading might find other indices.
+  void fill_buckets(const Work& batch) const {
+    for (Bucket& bucket : buckets_) bucket.by_row.clear();
     for_each_entries(batch, [&](Index r, std::span<const Entry> entries) {
-      for (const Entry& entry : entries) {
-        ++column_starts_[entry.index + 2];
-        by_row_.push_back({entry.index, {r, entry.value}});
-      }
+      for (const auto [column, value] : entries)
+        buckets_[column >> bucket_bits_].by_row.push_back({place_in_bucket(column), {r, value}});
     });
-    std::partial_sum(column_starts_.begin(), column_starts_.end(), column_starts_.begin());
-    by_column_.resize(by_row_.size());
-    for (const auto& [column, entry] : by_row_) by_column_[column_starts_[column + 1]++] = entry;
+    for (Bucket& bucket : buckets_) {
+      bucket.by_column.reserve(bucket.by_row.capacity());
+      bucket.by_column.resize(bucket.by_row.size());
+      bucket.starts.resize((Index{1} << bucket_bits_) + 2);
+    }
+  }
+
+  void sort_buckets(const Work& batch) const {
+    const auto [first, count] = batch.part.of(bucket_count, 1);
+    for (auto& [by_row, by_column, starts] : std::span(buckets_).subspan(first, count)) {
+      std::ranges::fill(starts, 0);
+      // Counted two places on, so that filling moves each column's start into its own place.
+      for (const ColumnEntry& entry : by_row) ++starts[entry.column + 2];
+      std::partial_sum(starts.begin(), starts.end(), starts.begin());
+      for (const auto& [column, entry] : by_row) by_column[starts[column + 1]++] = entry;
+    }
   }
 
   void scatter(const Work& batch, Index first_row, Block to) const {
@@ -114,11 +138,16 @@ class SparseDenseNode final : public DenseNode {
     Entry entry;  // whose index is a row of the batch
   };
 
+  struct Bucket {
+    std::vector<ColumnEntry> by_row;
+    std::vector<Entry> by_column;
+    std::vector<Index> starts;  // of each column's entries
+  };
+
   Index source_;
+  Index bucket_bits_;  // a bucket has 2 to this power of columns
   // Their sizes follow the data, so they cannot be planned. Only training uses them.
-  mutable std::vector<ColumnEntry> by_row_;
-  mutable std::vector<Entry> by_column_;
-  mutable std::vector<Index> column_starts_;
+  mutable std::array<Bucket, bucket_count> buckets_;
 };
 
 }  // namespace

@@ -1,0 +1,256 @@
+// Forecasts how training scales to many cores. It is a simulation: docs/scaling.md says what it
+// leaves out. The trainer divides a short epoch as it would for so many threads, one core runs and
+// times every part, and replay.hpp plays them back. The arguments may name networks.
+#include <atomic>
+#include <brisknet/brisknet.hpp>
+#include <chrono>
+#include <cmath>
+#include <cstdio>
+#include <map>
+#include <numeric>
+#include <random>
+#include <string>
+#include <utility>
+
+#include "parallel/probe.hpp"
+#include "parallel/team.hpp"
+#include "replay.hpp"
+
+namespace brisknet::replay {
+namespace {
+
+constexpr int repeats = 7;          // of each timing, whose least counts
+constexpr int real_repeats = 30;    // a whole epoch is disturbed more often than one of its parts
+constexpr double tolerance = 0.15;  // of the forecast for two cores
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+template <typename Function>
+double least_time(int tries, Function function) {
+  double least = INFINITY;
+  for (int i = 0; i < tries; ++i) {
+    const double start = now();
+    function();
+    least = std::min(least, now() - start);
+  }
+  return least;
+}
+
+Costs measure_costs() {
+  constexpr int count = 200;
+  Team team(2);
+  const double meeting = least_time(100, [&] {
+    for (int i = 0; i < count; ++i) {
+      std::atomic<bool> arrived = false;  // or the caller would take the worker's part back
+      team.share(2, 2, [&](Part part, int /*thread*/) {
+        if (part.index == 1) arrived = true;
+        while (!arrived) {
+        }
+      });
+    }
+  });
+  Queue queue;
+  const double claims = least_time(100, [&] {
+    for (queue.deal({}, count); queue.take(true) != absent;) {
+    }
+  });
+  return {meeting / count / 2, claims / count};
+}
+
+/// The networks of this name in benchmarks/workloads.py.
+struct Workload {
+  std::string name;
+  Shape input;
+  std::vector<Layer> layers;
+  Index batch;
+  Index steps;
+  std::map<int, double> targets;  ///< the least speed-up on so many cores
+};
+
+std::vector<Workload> workloads() {
+  const auto dense = [](Index units, const char* activation = "relu") {
+    return Layer{"dense", {{"units", units}}, activation};
+  };
+  const auto convolution = [](Index filters) {
+    return Layer{
+        "conv_2d", {{"filters", filters}, {"kernel_size", 3}, {"padding", "same"}}, "relu"};
+  };
+  const Layer pool{"max_pool_2d"};
+  return {
+      {"table", {64}, {dense(256), dense(256), dense(256), dense(10, "softmax")}, 256, 4, {{8, 6}}},
+      {"wide",
+       {1024},
+       {dense(1024), dense(1024), dense(10, "softmax")},
+       512,
+       2,
+       {{8, 6}, {16, 10}}},
+      {"face",
+       {48, 48, 1},
+       {convolution(32),
+        pool,
+        convolution(64),
+        pool,
+        convolution(128),
+        pool,
+        {"flatten"},
+        dense(128),
+        dense(7, "softmax")},
+       64,
+       2,
+       {{8, 6}, {16, 10}}}};
+}
+
+/// Trains one network with each strategy that the tuner would try on all of its threads.
+class Experiment {
+ public:
+  explicit Experiment(const Workload& workload)
+      : batch_(workload.batch),
+        network_(Network::create(Graph::stack(workload.input, workload.layers))),
+        labels_(workload.batch * workload.steps) {
+    const Index columns =
+        std::reduce(workload.input.begin(), workload.input.end(), Index{1}, std::multiplies{});
+    std::mt19937 generator(0);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+    values_.resize(labels_.size() * columns);
+    std::ranges::generate(values_, [&] { return std::normal_distribution<float>()(generator); });
+    std::ranges::generate(labels_, [&] { return static_cast<float>(generator() % 7); });
+    data_ = {
+        {Matrix::row_major(std::span<const float>(values_), columns)},
+        {{.values = Matrix::row_major(std::span<const float>(labels_), 1), .class_indices = true}}};
+  }
+
+  /// The real time of an epoch.
+  double run(int threads) {
+    double least = INFINITY;
+    for_each_strategy(threads, [&](Probe& /*probe*/) {
+      least = std::min(least, least_time(real_repeats, [this] { epoch(); }));
+    });
+    return least;
+  }
+
+  std::vector<Recording> record(int threads) {
+    std::vector<Recording> recordings;
+    for_each_strategy(threads, [&](Probe& probe) {
+      Recording least = record_epoch(probe);
+      for (int i = 0; i < repeats; ++i) keep_least(least, record_epoch(probe));
+      recordings.push_back(std::move(least));
+    });
+    return recordings;
+  }
+
+ private:
+  void epoch() {
+    network_->train_epoch(data_, {{{"cross_entropy"}}}, {}, {.batch_size = batch_, .rate = 1e-4});
+  }
+
+  template <typename Visit>
+  void for_each_strategy(int threads, Visit visit) {
+    network_->max_threads = threads;
+    for (Index index = 0, count = 1; index < count; ++index) {
+      Probe probe;
+      probe.choose = [&](std::span<const Strategy> all) {
+        count = std::ranges::count(all, all[0].threads, &Strategy::threads);
+        return all[index];
+      };
+      Probe::current = &probe;
+      visit(probe);
+      Probe::current = nullptr;
+    }
+  }
+
+  Recording record_epoch(Probe& probe) {
+    Recording recording;
+    double clock = now();
+    const auto lap = [&] {
+      const double start = std::exchange(clock, now());
+      return clock - start;
+    };
+    probe.share = [&](int threads, Index parts, const std::function<void(Index)>& run_part) {
+      Job& job = recording.emplace_back(Job{lap(), threads, std::vector<double>(parts)});
+      lap();
+      for (Index i = 0; i < parts; ++i) {
+        run_part(i);
+        job.parts[i] = lap();
+      }
+    };
+    epoch();
+    probe.share = {};
+    recording.push_back({lap(), 1, {0}});
+    return recording;
+  }
+
+  static void keep_least(Recording& least, const Recording& other) {
+    for (std::size_t i = 0; i < least.size(); ++i) {
+      least[i].serial_before = std::min(least[i].serial_before, other.at(i).serial_before);
+      std::ranges::transform(least[i].parts, other[i].parts, least[i].parts.begin(),
+                             std::ranges::min);
+    }
+  }
+
+  Index batch_;
+  std::unique_ptr<Network> network_;
+  std::vector<float> labels_;
+  std::vector<float> values_;
+  Dataset data_;
+};
+
+double total_work(const Recording& recording) {
+  double total = 0;
+  for (const Job& job : recording)
+    total += std::reduce(job.parts.begin(), job.parts.end(), job.serial_before);
+  return total;
+}
+
+/// Prints a row of the table, and returns whether it meets its targets.
+bool report(const Workload& workload, Costs costs) {
+  Experiment experiment(workload);
+  // Parts are timed more kindly than whole epochs, so the time on one core is never taken as more
+  // than the sum of a recording's parts.
+  double alone = experiment.run(1);
+  const double real = experiment.run(2);
+  std::map<int, double> forecasts;
+  double best = INFINITY;  // the tuner also tries fewer threads
+  double unequal = INFINITY;
+  for (const int cores : {2, 4, 8, 16, 64}) {
+    for (const Recording& recording : experiment.record(cores)) {
+      alone = std::min(alone, total_work(recording));
+      best = std::min(best, time(recording, std::vector(cores, 1.0), costs));
+      if (cores > 8) continue;
+      unequal = std::min(unequal, time(recording, {{1, 1, 1, 1, 0.5, 0.5, 0.5, 0.5}}, costs));
+    }
+    forecasts[cores] = best;
+  }
+
+  const double microseconds = 1e6 / static_cast<double>(workload.steps);
+  const double error = forecasts[2] / real - 1;
+  std::printf("| %s | %.0f | %.0f | %.0f (%+.0f%%) |", workload.name.c_str(), alone * microseconds,
+              real * microseconds, forecasts[2] * microseconds, 100 * error);
+  for (const int cores : {4, 8, 16, 64}) std::printf(" %.1fx |", alone / forecasts[cores]);
+  std::printf(" %.1fx |\n", alone / unequal);
+  return std::abs(error) <= tolerance &&
+         std::ranges::all_of(workload.targets, [&](const auto& target) {
+           return alone / forecasts[target.first] >= target.second;
+         });
+}
+
+}  // namespace
+}  // namespace brisknet::replay
+
+int main(int argc, char** argv) {
+  using namespace brisknet::replay;
+  const std::vector<std::string> names(argv + 1, argv + argc);
+  const Costs costs = measure_costs();
+  std::printf(
+      "A message between cores takes %.0f ns, and a claim %.0f ns. Times are us a step.\n\n",
+      costs.message * 1e9, costs.claim * 1e9);
+  std::puts("| Network | 1 core | 2 cores | 2, forecast | 4 | 8 | 16 | 64 | 4 fast and 4 slow |");
+  std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+  bool met = true;
+  for (const Workload& workload : workloads()) {
+    if (names.empty() || std::ranges::count(names, workload.name) > 0)
+      met &= report(workload, costs);
+  }
+  if (!met) std::puts("\nA forecast misses the real time on two cores, or a speed-up its target.");
+  return met ? 0 : 1;
+}

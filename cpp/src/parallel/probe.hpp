@@ -1,0 +1,21 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "base/index.hpp"
+#include "parallel/tuner.hpp"
+
+namespace brisknet {
+
+/// Lets a benchmark steer training and watch its jobs. Set it only while no call is under way.
+struct Probe {
+  /// Picks each step's strategy, in the tuner's place.
+  std::function<Strategy(std::span<const Strategy>)> choose;
+  /// If set, takes the place of the threads: it must call `run` with each of the parts.
+  std::function<void(int threads, Index parts, const std::function<void(Index)>& run)> share;
+
+  static inline const Probe* current = nullptr;
+};
+
+}  // namespace brisknet
