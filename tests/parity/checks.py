@@ -4,6 +4,7 @@ The engine builds a different graph for each purpose: a trace keeps every layer 
 step fuses layers, and a prediction also folds them. So each has a check of its own.
 """
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -119,30 +120,47 @@ def check_trajectory(problem, precision):
     assert_close(net.predict(problem.native_X), outputs, limit, "predict after training", 1)
 
 
-def _results_on(threads, problem, precision):
-    net, X = problem.network(precision), problem.native_X
-    _native.core.set_num_threads(threads)
-    try:
-        # A whole batch and a part of one are divided among the threads in different ways.
-        losses = [net.train_on_batch(X, problem.y, problem.sample_weight)]
-        losses += net.fit(X, problem.y, **problem.fit_options)["loss"]
-        losses += [net.evaluate(X, problem.y, problem.sample_weight)["loss"]]
-        gradients = net.trace(*problem.batch).gradients
-        return [
-            losses,
-            net.predict(X),
-            net.predict(*take([X], slice(1))),
-            *net.get_weights(),
-            *gradients,
-        ]
-    finally:
-        _native.core.set_num_threads(0)
+def results_on(threads, division, sample, precision):
+    """Return what each kind of call computes, and the number of parts that it was divided into."""
+    net, X = sample.network(precision), sample.native_X
+    engine, results, parts_used = net._model.engine, {}, {}
+    engine.limit_threads(threads)
+    engine.native.force_division(division)
+    # A whole batch and a part of one are divided among the threads in different ways.
+    few, one = take((X, sample.y, sample.sample_weight), slice(5)), take([X], slice(1))
+    calls = {
+        "step": lambda: [net.train_on_batch(X, sample.y, sample.sample_weight)],
+        "fit": lambda: [net.fit(X, sample.y, **sample.fit_options)["loss"], *net.get_weights()],
+        "trace": lambda: [(t := net.trace(*sample.batch)).input_gradient, *t.gradients],
+        "predict": lambda: [net.predict(X)],
+        "evaluate": lambda: [*net.evaluate(X, sample.y, sample.sample_weight).values()],
+        "predict a few": lambda: [net.predict(*one), net.predict(few[0])],
+        "evaluate a few": lambda: [*net.evaluate(*few).values()],
+    }
+    for name, call in calls.items():
+        results[name], parts_used[name] = call(), engine.native.parts_used
+    return results, parts_used
 
 
-def check_threads(problem, precision):
-    alone = _results_on(1, problem, precision)
-    for threads in (2, 3):
-        assert_all_close(_results_on(threads, problem, precision), alone, 0, f"{threads} threads")
+def check_threads(sample, precision, counts=(2, 3), divisions=("rows", "columns")):
+    """Return the parts of each call, by the number of threads and the division."""
+    alone, parts_used = results_on(1, "rows", sample, precision)
+    assert {*parts_used.values()} == {1}
+    report = {}
+    for setting in itertools.product(counts, divisions):
+        results, report[setting] = results_on(*setting, sample, precision)
+        for name, expected in alone.items():
+            assert_all_close(results[name], expected, 0, f"{name} on {setting}")
+    return report
+
+
+def check_divided_rows(sample, precision, counts=(2, 3)):
+    """A small batch is one slice, which no threads share. So this takes as many rows as it must."""
+    sample = sample.case.divisible
+    for (threads, _), parts_used in check_threads(sample, precision, counts, ["rows"]).items():
+        assert 1 < parts_used["step"] <= threads
+        assert parts_used["fit"] > 1
+        assert parts_used["predict"] == parts_used["evaluate"] == threads
 
 
 def check_places(problem, precision):

@@ -100,6 +100,19 @@ class Case:
         return bk.Network.from_graph(inputs, outputs, loss_weights=self.loss_weights, **options)
 
     @cached_property
+    def divisible(self):
+        """A sample with enough rows that each of `fit`'s whole batches has several slices."""
+        for rows in (40, 100, 200, 400, 1000, 2000, 4000, 10_000):
+            sample = Sample(replace(self, rows=rows, batch_size=rows - 3, epochs=1), seed=0)
+            net = sample.network("float32")
+            net._model.engine.limit_threads(2)
+            net._model.engine.native.force_division("rows")
+            net.fit(sample.native_X, sample.y, **sample.fit_options)
+            if net._model.engine.native.parts_used > 1:
+                return sample
+        raise AssertionError("no batch is divided among the threads")
+
+    @cached_property
     def problem(self):
         """The first draw in which the reference passes no kink too closely."""
         for seed in range(30):

@@ -43,6 +43,12 @@ def shared_layers(x, z):
     return Dense(1)(encode(encode(x)) * encode(z))
 
 
+def wide_shared_layers(x):
+    shared = Dense(301, "tanh")
+    h = shared(Dense(301, "relu")(x) + x)
+    return Dense(2)(concatenate([shared(h) * h, x[..., 5:90]]))
+
+
 def shared_convolution(x):
     """With a stride, the padding that "same" stands for differs from call to call."""
     convolve = Conv2D(3, 3, 2, "same", "tanh")
@@ -93,6 +99,7 @@ CASES = PATHS = {
     "a value twice in one operation": Case(5, twice_in_one_operation, optimizer=SGD(0.001)),
     "shared layers": Case({"x": 6, "z": 6}, shared_layers),
     "shared layers, unmeasured": Case({"x": 6, "z": 6}, shared_layers, unmeasured=True),
+    "wide shared layers": Case(301, wide_shared_layers, rows=11, epochs=1, optimizer=SGD(0.002)),
     "shared convolution": Case((10, 7, 3), shared_convolution),
     "channel slices": Case((5, 3), slices),
     "reshapes": Case(5, [Dense(30), Reshape((2, 5, 3)), Conv2D(6, 2), Reshape((8, 3)), Dense(2)]),
