@@ -190,6 +190,9 @@ Gradients Trainer::gradients(const Dataset& data, const Objective& objective,
   updater_.store_gradients({batch, workspace_, threads, l2_of(batch)}, INFINITY);
   if (team.size() > 1) tuner_.record(poller.read());
   poller.rethrow();
+  // A trace has every gradient, also of a layer that only the penalty depends on.
+  if (program_.purpose == Purpose::trace)
+    updater_.store_fixed_gradients(state_.weights(), l2_of(batch));
   return {
       {sum_of_losses(batch), penalty(architecture_, state_.weights(), l2_of(batch)), data.size()},
       read_arrays(architecture_, updater_.gradients())};

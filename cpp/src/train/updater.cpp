@@ -219,4 +219,12 @@ double Updater::fixed_squares(const Real* weights) const {
   return total;
 }
 
+void Updater::store_fixed_gradients(const Real* weights, double l2) {
+  for (const Parameter* const parameter : fixed_) {
+    if (parameter->role != Parameter::weights) continue;
+    const ParameterUse use(*parameter);
+    rescale(use.in(weights), static_cast<Real>(l2), 0, use.in(gradients_.data()));
+  }
+}
+
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -40,6 +40,8 @@ class Updater {
 
   /// The sum of the penalised squares of the weights that `update` leaves alone.
   [[nodiscard]] double fixed_squares(const Real* weights) const;
+  /// Stores the gradient of those weights' penalty, after `store_gradients`.
+  void store_fixed_gradients(const Real* weights, double l2);
 
  private:
   /// One node's term of a gradient. A layer that is called several times has several.
