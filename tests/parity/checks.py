@@ -13,6 +13,7 @@ import brisknet as bk
 from brisknet._base import _native
 from brisknet.reference.optimizers import trainable_places
 from parity.compare import assert_all_close, assert_close, largest, parts, take, tolerance
+from parity.problem import Sample
 
 
 def flat(per_layer):
@@ -96,9 +97,10 @@ def check_step(problem, precision):
     assert_close(loss, expected.loss, limit, "the step's loss", 1)
 
     after, scales = net.get_weights(), gradient_scales(problem, expected)
+    used = {call.layer for call in problem.start._used_calls()}
     for i, j in trainable_places(problem.start.layers):
         layer, position = problem.start.layers[i], problem.architecture.positions(i)[j]
-        gradient = expected.gradients[i][j] * layer.rate_factor_of(j)
+        gradient = expected.gradients[i][j] * layer.rate_factor_of(j) * (i in used)
         moved = (layer.weights[j] - after[position]) / rate
         scale = max(scales[i][j], 1 / rate)
         assert_close(moved, gradient, limit, f"the step's gradient {j} of layer {i}", scale)
@@ -154,10 +156,22 @@ def check_threads(sample, precision, counts=(2, 3), divisions=("rows", "columns"
     return report
 
 
-def check_divided_rows(sample, precision, counts=(2, 3)):
-    """A small batch is one slice, which no threads share. So this takes as many rows as it must."""
-    sample = sample.case.divisible
-    for (threads, _), parts_used in check_threads(sample, precision, counts, ["rows"]).items():
+def divisible_sample(case, precision):
+    """A small batch is one slice, which no threads share. So take as many rows as it needs."""
+    for rows in (40, 100, 200, 400, 1000, 2000, 4000, 10_000):
+        sample = Sample(replace(case, rows=rows, batch_size=rows - 3, epochs=1), seed=0)
+        net = sample.network(precision)
+        net._model.engine.limit_threads(2)
+        net._model.engine.native.force_division("rows")
+        net.fit(sample.native_X, sample.y, **sample.fit_options)
+        if net._model.engine.native.parts_used > 1:
+            return sample
+    raise AssertionError("no batch is divided among the threads")
+
+
+def check_divided_rows(problem, precision):
+    sample = divisible_sample(problem.case, precision)
+    for (threads, _), parts_used in check_threads(sample, precision, divisions=["rows"]).items():
         assert 1 < parts_used["step"] <= threads
         assert parts_used["fit"] > 1
         assert parts_used["predict"] == parts_used["evaluate"] == threads

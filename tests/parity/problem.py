@@ -49,6 +49,11 @@ def few_levels(rng, shape):
     return rng.integers(-1, 2, shape)
 
 
+def row_weights(rows):
+    """Every seventh is 0."""
+    return np.arange(3, 3 + rows) % 7 / 4
+
+
 TARGETS = {"cross_entropy": class_indices, "binary_cross_entropy": class_indices, "poisson": counts}
 
 
@@ -64,7 +69,7 @@ class Case:
 
     For a graph, `layers` is a function from the inputs to the outputs, and `input_shape` may be a
     dict. `inputs` and `targets` may then be dicts too, and `sparse` and `weighted` may name the one
-    input or output that they apply to. `unmeasured` leaves statistics at their starting values.
+    input or output that they apply to. `unmeasured` leaves running statistics as they start.
     """
 
     input_shape: int | tuple[int, ...] | dict[str, Any]
@@ -98,19 +103,6 @@ class Case:
         inputs = [bk.Input(shape, name) for name, shape in shapes.items()]
         outputs = self.layers(*inputs)
         return bk.Network.from_graph(inputs, outputs, loss_weights=self.loss_weights, **options)
-
-    @cached_property
-    def divisible(self):
-        """A sample with enough rows that each of `fit`'s whole batches has several slices."""
-        for rows in (40, 100, 200, 400, 1000, 2000, 4000, 10_000):
-            sample = Sample(replace(self, rows=rows, batch_size=rows - 3, epochs=1), seed=0)
-            net = sample.network("float32")
-            net._model.engine.limit_threads(2)
-            net._model.engine.native.force_division("rows")
-            net.fit(sample.native_X, sample.y, **sample.fit_options)
-            if net._model.engine.native.parts_used > 1:
-                return sample
-        raise AssertionError("no batch is divided among the threads")
 
     @cached_property
     def problem(self):
@@ -154,7 +146,7 @@ class Sample:
         # Biases, gains and statistics start at 0 or 1, where a mistake would not show.
         self.weights = [
             w.astype(np.float32) + rng.uniform(-0.3, 0.3, w.shape).astype(np.float32)
-            if (w.ndim == 1 or not w.any()) and (tensor.is_parameter or not case.unmeasured)
+            if (w.ndim == 1 or not w.any()) and not (case.unmeasured and self._is_running(tensor))
             else w
             for tensor, w in zip(architecture.tensors, net.get_weights(), strict=True)
         ]
@@ -177,7 +169,7 @@ class Sample:
             data if len(X) > 1 else data.popitem()[1] for data in (X, native_X)
         )
         self.y = net._model.by_output(list(y.values()))
-        weight = np.arange(3, 3 + case.rows) % 7 / 4 if case.weighted else None
+        weight = row_weights(case.rows) if case.weighted else None
         self.sample_weight = {case.weighted: weight} if isinstance(case.weighted, str) else weight
         self.batch = (self.X, self.y, self.sample_weight)
         self.fit_options = {
@@ -186,6 +178,12 @@ class Sample:
             "shuffle": case.shuffle,
             "sample_weight": self.sample_weight,
         }
+
+    def _is_running(self, tensor):
+        """Whether training moves this statistic."""
+        return not tensor.is_parameter and hasattr(
+            self.architecture.layers[tensor.layer], "momentum"
+        )
 
     def network(self, precision, **changes):
         net = self.case.network(precision, self.seed, **changes)

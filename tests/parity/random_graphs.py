@@ -1,6 +1,7 @@
 """Draws a graph from a seed, for the neighbours that nobody thought of listing."""
 
 import math
+import os
 import random
 from contextlib import suppress
 
@@ -210,3 +211,10 @@ def random_case(seed):
         sparse="sparse",
         unmeasured=draw.random() < 0.2,
     )
+
+
+# BRISKNET_GRAPHS=1000 hunts further than the suite does.
+GRAPHS = {
+    f"random graph {seed}": random_case(seed)
+    for seed in range(int(os.environ.get("BRISKNET_GRAPHS", "60")))
+}

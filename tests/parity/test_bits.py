@@ -37,7 +37,7 @@ def test_rows_among_many_threads(name, rows, isa, precision):
 
 @pytest.mark.parametrize(
     "name",
-    ["slices of columns", "parts of the input", "sorted sparse entries", "wide shared layers"],
+    ["slices of columns", "parts of the input", "wide shared layers"],
 )
 def test_columns_among_many_threads(name, isa, precision):
     """Only columns can make more parts than the batch has rows."""

@@ -4,10 +4,13 @@ import pytest
 
 pytest.importorskip("torch")
 
-from parity.cases import CASES
+from parity import cases
 from parity.checks import as_users_see, assert_same_trace, assert_same_weights
 from parity.compare import assert_close, tolerance
+from parity.random_graphs import GRAPHS
 from parity.torch_twin import TorchTwin
+
+CASES = cases.CASES | GRAPHS
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 

@@ -109,12 +109,12 @@ class TorchTwin:
         """Return each value's Z and A."""
         ports = self.architecture.graph.inputs
         z = [torch.tensor(part(X, p.name), dtype=torch.float64, requires_grad=True) for p in ports]
-        a, self._after_step = list(z), []
+        a, self._modes = list(z), []
         for i, (index, inputs, _) in enumerate(self.architecture.operations):
             layer, x = self.architecture.layers[index], [a[value] for value in inputs]
             draws = reference.Mode(training, self.net.seed, self.steps, i)
             x = x if issubclass(reference.TWINS[layer.operation], reference.Join) else x[0]
-            mode = Mode(training, draws, self._after_step)
+            self._modes.append(mode := Mode(training, draws, []))
             z.append(TORCH[layer.operation](layer, x, self.weights[index], mode).clone())
             z[-1].retain_grad()
             a.append(activate(getattr(layer, "activation", None), z[-1]))
@@ -142,6 +142,8 @@ class TorchTwin:
         first = len(names)
         shown = self._loss(z, a, y, sample_weight, in_users_units=True)
         d_X = torch.autograd.grad(shown, z[:first], retain_graph=True, materialize_grads=True)
+        reached = torch.autograd.grad(shown, z[first:], retain_graph=True, allow_unused=True)
+        self._used = [i for i, slope in enumerate(reached) if slope is not None]
         for tensor in (*z, *(tensor for tensors in self.weights for tensor in tensors)):
             tensor.grad = torch.zeros_like(tensor)
         loss = self._loss(z, a, y, sample_weight)
@@ -157,6 +159,10 @@ class TorchTwin:
 
     def step(self, X, y, sample_weight):
         loss = self.trace(X, y, sample_weight).loss
+        learning = {self.architecture.operations[i].layer for i in self._used}
+        for index in set(range(len(self.weights))) - learning:
+            for tensor in self.weights[index]:
+                tensor.grad = None  # no output depends on it, so it is not trained
         options, groups = self.net.optimizer, self.optimizer.param_groups
         parameters = [group["params"][0] for group in groups]
         if options.clip_value:
@@ -167,7 +173,7 @@ class TorchTwin:
         for group in groups:
             group["lr"] = group["factor"] * float(rate(self.steps) if callable(rate) else rate)
         with torch.no_grad():
-            for move_statistics in self._after_step:
+            for move_statistics in (f for i in self._used for f in self._modes[i].after_step):
                 move_statistics()
         self.optimizer.step()
         self.steps += 1

@@ -157,9 +157,11 @@ class Network:
     def step(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Take one step downhill, and return the loss from before it."""
         trace = self.trace(X, y, sample_weight)
-        self.optimizer.step(self.layers, trace.gradients)
+        used = self._used_calls()
+        idle = set(range(len(self.layers))) - {call.layer for call in used}
+        self.optimizer.step(self.layers, trace.gradients, idle)
         a = [np.asarray(_part(X, name), dtype=float) for name in self.inputs] + trace.a
-        for call in self.calls:
+        for call in used:
             self.layers[call.layer].observe(a[call.inputs[0]])
         self.steps += 1
         return trace.loss
@@ -198,6 +200,15 @@ class Network:
         """Return copies of all weights, in the order of `brisknet.Network.get_weights`."""
         scales = [output.scale for output in self.outputs.values() if output.scale]
         return [weights.copy() for layer in [*self.layers, *scales] for weights in layer.weights]
+
+    def _used_calls(self) -> list[Call]:
+        """Return the calls that an output depends on. Training leaves all others alone."""
+        needed, used = {output.value for output in self.outputs.values()}, []
+        for value, call in reversed(list(enumerate(self.calls, len(self.inputs)))):
+            if value in needed:
+                needed.update(call.inputs)
+                used.append(call)
+        return used[::-1]
 
     def _loss(
         self, output: Output, z: Array, g: Activation, y: ArrayLike, sample_weight: ArrayLike | None

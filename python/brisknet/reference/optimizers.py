@@ -1,7 +1,7 @@
 """Optimizers: how gradients become changes to the weights. The formulas are PyTorch's."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
@@ -41,12 +41,14 @@ class Optimizer:
         """Update `state`, and return what to subtract from the weights."""
         raise NotImplementedError
 
-    def step(self, layers: list[Layer], gradients: list[list[Array]]) -> None:
-        """Change the weights in place."""
+    def step(
+        self, layers: list[Layer], gradients: list[list[Array]], idle: Container[int] = ()
+    ) -> None:
+        """Change the weights in place, except those of frozen layers and of the `idle` ones."""
         schedule = self.learning_rate
         rate = schedule(self.steps) if callable(schedule) else schedule
         self.steps += 1
-        places = trainable_places(layers)
+        places = [(i, j) for i, j in trainable_places(layers) if i not in idle]
         clipped = self.clip([gradients[i][j] for i, j in places])
         for (i, j), gradient in zip(places, clipped, strict=True):
             layer, weights, state = layers[i], layers[i].weights[j], self.states[i, j]

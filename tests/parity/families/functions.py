@@ -26,6 +26,7 @@ from parity.problem import (
     normal,
     one_column,
     probabilities,
+    row_weights,
 )
 from support import squared_error
 
@@ -46,6 +47,11 @@ def long_run(optimizer, **options):
 
 def far_from_zero(rng, shape):
     return 8 * normal(rng, shape)
+
+
+def wild_without_weight(rng, shape):
+    """Their squares overflow float32."""
+    return np.where(row_weights(shape[0])[:, None] == 0, 1e30, normal(rng, shape))
 
 
 def log_loss(outputs, labels):
@@ -88,6 +94,7 @@ LOSS_OPTIONS = {
     "logits of classes": mlp(5, loss="cross_entropy", weighted=True),
     "logits of labels": mlp(4, loss=losses.BinaryCrossEntropy(0.1), targets=probabilities),
     "python loss of an image": Case((4, 5, 2), [Conv2D(3, 2)], loss=squared_error),
+    "wild targets of no weight": mlp(weighted=True, targets=wild_without_weight),
     "python loss": mlp(3, "tanh", loss=squared_error),
     "weighted python loss": mlp(1, loss=squared_error, weighted=True, targets=one_column),
     "python loss of classes": mlp(4, "softmax", loss=log_loss, targets=class_indices),

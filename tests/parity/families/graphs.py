@@ -79,6 +79,12 @@ def nested(x):
     return Dense(2)(inner(inner(x)) + x)
 
 
+def unused_branch(x):
+    start = bk.Input(5)
+    ends = {"used": Dense(3)(start), "spare": BatchNorm()(Dense(4)(start))}
+    return Dense(2)(bk.Network.from_graph(start, ends)(x)["used"])
+
+
 HEADS = {"image": (5, 4, 2), "extra": 11}
 BROADCASTS = [
     (19, 19),
@@ -126,6 +132,7 @@ CASES = PATHS = {
     "outputs that feed other layers": Case(
         5, outputs_that_feed_on, loss={"again": squared_error}, loss_weights={"flag": 0, "again": 2}
     ),
+    "an unused output of an inner network": Case(5, unused_branch),
     "a network as a shared layer": Case(5, nested),
 }
 
