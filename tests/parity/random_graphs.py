@@ -94,6 +94,7 @@ class Builder:
             layer
             for layer, shape in self.reusable
             if (len(shape), shape[-1]) == (len(x.shape), x.shape[-1])
+            and (shape == x.shape or not isinstance(layer, bk.Network))
         ]
         return self.choose(fitting)(x) if fitting else self.multiply_by_weights(x)
 

@@ -19,8 +19,9 @@ from brisknet._engine import _engine
 from brisknet._engine._trace import dense_batch
 from brisknet.reference.layers import Product
 from parity.cases import CASES, PATHS
-from parity.checks import check_places, check_step, check_threads, run
+from parity.checks import check_divided_rows, check_places, check_step, check_threads, run
 from parity.compare import assert_close, largest, parts, tolerance
+from parity.random_graphs import GRAPHS
 
 needs_instructions = pytest.mark.skipif(
     not bk.build_info()["bfloat16"], reason="this CPU or build has no bfloat16 instructions"
@@ -104,8 +105,15 @@ def check_loosely(problem, precision):
 @needs_instructions
 @pytest.mark.parametrize("name", PATHS)
 def test_case(name):
-    checks = [check_each_layer, check_fused_step, check_loosely, check_threads, check_places]
-    run(checks, CASES[name], "bfloat16")
+    checks = [check_each_layer, check_fused_step, check_loosely]
+    run([*checks, check_threads, check_divided_rows, check_places], CASES[name], "bfloat16")
+
+
+@needs_instructions
+@pytest.mark.parametrize("name", GRAPHS)
+def test_random_graph(name):
+    checks = [check_each_layer, check_fused_step, check_threads, check_divided_rows, check_places]
+    run(checks, GRAPHS[name], "bfloat16")
 
 
 def test_the_reference_rounds_as_pytorch_does():
