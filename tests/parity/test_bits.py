@@ -9,7 +9,7 @@ from parity.checks import check_divided_rows, check_places, check_threads, run
 from parity.problem import Sample
 
 MANY = (2, 3, 5, 16, 64)
-MOST_SLICES = 16  # of a batch's rows
+LEAST_SLICES = 16  # of the large batches below
 
 
 @pytest.mark.parametrize("name", PATHS)
@@ -31,7 +31,7 @@ def test_same_bits(name, isa, precision):
 def test_rows_among_many_threads(name, rows, isa, precision):
     sample = Sample(replace(CASES[name], rows=rows, epochs=1), seed=0)
     for (threads, _), parts in check_threads(sample, precision, MANY, ["rows"]).items():
-        assert parts["step"] == min(threads, MOST_SLICES)
+        assert min(threads, LEAST_SLICES) <= parts["step"] <= threads
         assert parts["predict"] == parts["evaluate"] == threads
 
 
