@@ -76,9 +76,34 @@ inline Matrix matrix_of(const py::array& array) {
   return *matrix;
 }
 
+/// An array of (rows, steps) or (rows, steps, channels), as sequences of one length.
+inline std::optional<Sequences> try_sequences(const py::array& array) {
+  const std::optional<Element> element = element_of(array.dtype());
+  if (!element || array.ndim() < 2 || array.ndim() > 3) return {};
+  const bool has_channels = array.ndim() == 3;
+  return Sequences{
+      .steps = {array.data(), *element, array.shape(1), has_channels ? array.shape(2) : 1,
+                array.strides(1), has_channels ? array.strides(2) : element->bytes},
+      .count = array.shape(0),
+      .stride = array.strides(0)};
+}
+
+/// A shape as Python writes it, with None for a free length.
+using PythonShape = std::vector<std::optional<Index>>;
+
+inline std::vector<Shape> shapes_of(const std::vector<PythonShape>& given) {
+  std::vector<Shape> shapes;
+  for (const PythonShape& shape : given) {
+    shapes.emplace_back();
+    for (const std::optional<Index> extent : shape)
+      shapes.back().push_back(extent.value_or(free_length));
+  }
+  return shapes;
+}
+
 inline Input input_of(const py::handle& input) {
   if (py::isinstance<py::array>(input)) return matrix_of(py::reinterpret_borrow<py::array>(input));
-  return input.cast<const Held<SparseMatrix>&>().view;
+  return input.cast<const Held<Input>&>().view;
 }
 
 inline std::vector<Input> inputs_of(const py::sequence& inputs) {

@@ -6,8 +6,8 @@ namespace brisknet::bindings {
 namespace {
 
 template <typename Integer>
-Held<SparseMatrix> sparse_matrix(const py::array& data, const py::array& indices,
-                                 const py::array& indptr, Index columns) {
+Held<Input> sparse_matrix(const py::array& data, const py::array& indices, const py::array& indptr,
+                          Index columns) {
   const Matrix column = matrix_of(data);
   const SparseMatrix matrix{
       SparseMatrix::Pattern<Integer>{span_of<Integer>(indptr), span_of<Integer>(indices)},
@@ -17,9 +17,17 @@ Held<SparseMatrix> sparse_matrix(const py::array& data, const py::array& indices
   return {matrix, py::make_tuple(data, indices, indptr)};
 }
 
+Held<Input> sequences(const py::array& steps, const py::handle& starts) {
+  const std::optional<Sequences> view =
+      starts.is_none() ? try_sequences(steps)
+                       : Sequences{matrix_of(steps), span_of<std::int64_t>(starts)};
+  if (!view) throw py::type_error("expected sequences of real numbers");
+  view->validate();
+  return {*view, py::make_tuple(steps, starts)};
+}
+
 Target target_of(const py::tuple& fields) {
-  if (!py::isinstance<py::array>(fields[0])) throw py::type_error("expected an array of targets");
-  Target target{matrix_of(fields[0].cast<py::array>()), fields[1].cast<bool>()};
+  Target target{input_of(fields[0]), fields[1].cast<bool>()};
   if (!fields[2].is_none()) target.weights = span_of<double>(fields[2]);
   return target;
 }
@@ -39,14 +47,16 @@ Held<TrainingSet> training_set(const py::tuple& inputs, const py::tuple& targets
 void bind_data(py::module_& module) {
   using namespace py::literals;
 
-  py::class_<Held<SparseMatrix>>(module, "Csr", py::module_local())
-      .def(py::init([](const py::array& data, const py::array& indices, const py::array& indptr,
-                       Index columns) {
-             return indices.itemsize() == 4
-                        ? sparse_matrix<std::int32_t>(data, indices, indptr, columns)
-                        : sparse_matrix<std::int64_t>(data, indices, indptr, columns);
-           }),
-           "data"_a, "indices"_a, "indptr"_a, "columns"_a);
+  const py::class_<Held<Input>> view(module, "View", py::module_local());
+  module.def(
+      "csr",
+      [](const py::array& data, const py::array& indices, const py::array& indptr, Index columns) {
+        return indices.itemsize() == 4
+                   ? sparse_matrix<std::int32_t>(data, indices, indptr, columns)
+                   : sparse_matrix<std::int64_t>(data, indices, indptr, columns);
+      },
+      "data"_a, "indices"_a, "indptr"_a, "columns"_a);
+  module.def("sequences", &sequences, "steps"_a, "starts"_a);
 
   py::class_<Held<TrainingSet>>(module, "Dataset", py::module_local())
       .def(py::init(&training_set), "inputs"_a, "targets"_a);

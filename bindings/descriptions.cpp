@@ -13,14 +13,16 @@ namespace brisknet::bindings {
 namespace {
 
 py::tuple infer_signature(const std::string& operation, const Attributes& attributes,
-                          const std::vector<Shape>& inputs) {
-  const Signature signature = infer(operation, attributes, inputs);
+                          const std::vector<PythonShape>& inputs) {
+  const Signature signature = infer(operation, attributes, shapes_of(inputs));
+  PythonShape output(signature.output.begin(), signature.output.end());
+  if (has_free_length(signature.output)) output[0].reset();
   py::list parameters;
   for (const auto& [name, shape, statistic, element] : signature.parameters) {
     parameters.append(
         py::make_tuple(name, py::tuple(py::cast(shape)), statistic, element.bytes == 8));
   }
-  return py::make_tuple(py::tuple(py::cast(signature.output)), parameters, signature.attributes);
+  return py::make_tuple(py::tuple(py::cast(output)), parameters, signature.attributes);
 }
 
 using LossFields = std::tuple<std::string, std::vector<double>, double, ValueId>;
@@ -41,10 +43,11 @@ void bind_descriptions(py::module_& module) {
   module.def("infer", &infer_signature, "operation"_a, "attributes"_a, "inputs"_a);
 
   py::class_<Layer>(module, "Layer", py::module_local())
-      .def(py::init<string, Attributes, string, double, string, bool, double, double, double>(),
+      .def(py::init<string, Attributes, string, double, string, bool, double, double, double,
+                    string>(),
            "operation"_a, "attributes"_a, "activation"_a = "linear", "slope"_a = 0.01,
            "initializer"_a = "auto", "trainable"_a = true, "rate_factor"_a = 1.0,
-           "bias_rate_factor"_a = 1.0, "decay_factor"_a = 1.0);
+           "bias_rate_factor"_a = 1.0, "decay_factor"_a = 1.0, "label"_a = "");
 
   py::class_<Objective>(module, "Objective", py::module_local())
       .def(py::init(&objective_of), "losses"_a, "l2"_a = 0.0, "per_weight"_a = false);

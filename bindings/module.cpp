@@ -31,6 +31,7 @@ PYBIND11_MODULE(BRISKNET_MODULE, module) {
 
   py::register_local_exception<brisknet::Divergence>(module, "DivergenceError",
                                                      PyExc_ArithmeticError);
+  py::register_local_exception<brisknet::BadToken>(module, "TokenError", PyExc_ValueError);
   py::register_local_exception<brisknet::Busy>(module, "BusyError", PyExc_RuntimeError);
   py::register_local_exception<brisknet::ShapeError>(module, "ShapeError", PyExc_ValueError);
   static const py::handle non_finite =

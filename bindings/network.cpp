@@ -26,11 +26,11 @@ Value choose(const std::map<std::string, Value>& choices, const std::string& nam
   return found->second;
 }
 
-std::unique_ptr<Network> create(std::vector<Shape> inputs, std::vector<Layer> layers,
+std::unique_ptr<Network> create(const std::vector<PythonShape>& inputs, std::vector<Layer> layers,
                                 const std::vector<std::pair<Index, std::vector<ValueId>>>& calls,
                                 std::vector<ValueId> outputs, const std::string& precision,
                                 std::uint64_t seed) {
-  Graph graph{std::move(inputs), std::move(layers), {}, std::move(outputs)};
+  Graph graph{shapes_of(inputs), std::move(layers), {}, std::move(outputs)};
   for (const auto& [layer, values] : calls) graph.call(layer, values);
   const auto chosen = choose<Precision>({{"float32", Precision::float32},
                                          {"float64", Precision::float64},
@@ -101,19 +101,46 @@ py::object reserve(Network& network, const py::handle& function) {
 
 /// Handing over the GIL costs more than a small network's prediction.
 template <typename Function>
-void run(const Network& network, Index rows, Function function) {
+void run(const Network& network, std::span<const Input> inputs, Index rows, Function function) {
   constexpr double brief_work = 2e5;
-  if (static_cast<double>(rows) * static_cast<double>(network.work_per_row()) < brief_work)
+  const auto is_long = [](const Input& input) {
+    const auto* const sequences = std::get_if<Sequences>(&input);
+    return sequences != nullptr && sequences->steps.rows > 256;
+  };
+  if (static_cast<double>(rows) * static_cast<double>(network.work_per_row()) < brief_work &&
+      std::ranges::none_of(inputs, is_long))
     return function();
   without_gil(function);
 }
 
+/// The shape of a value for all the data. With a free length, that is (all the steps, channels).
+struct Extent {
+  Extent(const Network& network, const Dataset& data, ValueId value)
+      : rows(data.size()), shape(network.shape(value)) {
+    if (!has_free_length(shape)) return;
+    starts = network.step_starts(data, value);
+    rows = starts.back();
+    shape.erase(shape.begin());
+  }
+
+  /// The array itself, or with a free length (the array, where each row's steps start).
+  [[nodiscard]] py::object describe(const py::object& array) const {
+    if (starts.empty()) return array;
+    return py::make_tuple(array, py::array(std::ssize(starts), starts.data()));
+  }
+
+  Index rows;
+  Shape shape;
+  std::vector<std::int64_t> starts;
+};
+
 /// New arrays for some values of a network.
 struct Results {
-  Results(const Network& network, Index rows, const Taps& wanted) {
+  Results(const Network& network, const Dataset& data, const Taps& wanted) {
     for (const auto& [value, activated] : wanted) {
-      auto [array, output] = new_output(network.element(), rows, network.shape(value));
-      arrays.append(std::move(array));
+      const Extent extent(network, data, value);
+      auto [array, output] = new_output(network.element(), extent.rows, extent.shape);
+      arrays.append(extent.describe(array));
       outputs.push_back(output);
       taps.push_back({value, activated});
     }
@@ -125,10 +152,10 @@ struct Results {
 };
 
 py::list predict(const Network& network, const py::tuple& given, const Taps& taps) {
-  const std::vector<Input> inputs = inputs_of(given);
-  const Index rows = row_count(inputs.at(0));
-  const Results results(network, rows, taps);
-  run(network, rows, [&] { network.predict(inputs, results.outputs, results.taps); });
+  const Dataset data{inputs_of(given), {}};
+  const Results results(network, data, taps);
+  run(network, data.inputs, data.size(),
+      [&] { network.predict(data.inputs, results.outputs, results.taps); });
   return results.arrays;
 }
 
@@ -138,16 +165,51 @@ py::object try_predict(const Network& network, const py::handle& given,
   if (!py::type::handle_of(given).is(ndarray)) return py::none();
   const auto array = py::reinterpret_borrow<py::array>(given);
   if (array.ndim() != std::ssize(example_shape) + 1 || array.shape(0) == 0) return py::none();
-  for (py::ssize_t axis = 1; axis < array.ndim(); ++axis) {
+  const bool is_free = has_free_length(network.shape(0));
+  for (py::ssize_t axis = is_free ? 2 : 1; axis < array.ndim(); ++axis) {
     if (array.shape(axis) != PyLong_AsSsize_t(PyTuple_GET_ITEM(example_shape.ptr(), axis - 1)))
       return py::none();
   }
-  const std::optional<Matrix> matrix = try_matrix(array);
-  if (!matrix) return py::none();
-  auto result =
-      new_output(network.element(), matrix->rows, network.shape(network.graph().outputs[0]));
-  run(network, matrix->rows, [&] { network.predict(*matrix, result.second); });
+  using MaybeInput = std::optional<Input>;
+  const MaybeInput input =
+      is_free ? MaybeInput(try_sequences(array)) : MaybeInput(try_matrix(array));
+  if (!input) return py::none();
+  const ValueId output = network.graph().outputs[0];
+  const Index rows = array.shape(0);
+  const Shape& shape = network.shape(output);
+  auto result = has_free_length(shape)
+                    ? new_output(network.element(), rows,
+                                 {network.step_starts({{*input}, {}}, output)[1], shape.back()})
+                    : new_output(network.element(), rows, shape);
+  run(network, {&*input, 1}, rows, [&] { network.predict(*input, result.second); });
   return std::move(result.first);
+}
+
+/// Takes one step of each row, given as (rows, 1, ...) for an input with a free length.
+py::list stream(const Network& network, const py::tuple& given, py::array& state) {
+  std::vector<Input> inputs;
+  for (const py::handle step : given) {
+    const auto array = step.cast<py::array>();
+    const bool is_free = has_free_length(network.shape(std::ssize(inputs)));
+    const std::optional<Sequences> steps = is_free ? try_sequences(array) : std::nullopt;
+    inputs.push_back(steps ? Input(*steps) : matrix_of(array));
+  }
+  const Index rows = row_count(inputs.at(0));
+  py::list arrays;
+  std::vector<Output> outputs;
+  for (const ValueId value : network.graph().outputs) {
+    const Shape& shape = network.shape(value);
+    auto [array, output] =
+        new_output(network.element(), rows, has_free_length(shape) ? Shape{shape.back()} : shape);
+    arrays.append(std::move(array));
+    outputs.push_back(output);
+  }
+  const auto writable = [&]<typename Real>(Real) {
+    return Output(std::span(static_cast<Real*>(state.mutable_data()), span_of<Real>(state).size()));
+  };
+  const Output kept = network.element().bytes == 4 ? writable(0.0F) : writable(0.0);
+  run(network, inputs, rows, [&] { network.stream(inputs, outputs, kept); });
+  return arrays;
 }
 
 // Training
@@ -208,9 +270,9 @@ class Problem {
 py::tuple evaluate(const Network& network, const Set& set, const Objective& objective,
                    const py::handle& rows, const Taps& taps) {
   const Problem problem(set, objective, rows);
-  const Results results(network, problem.data().size(), taps);
+  const Results results(network, problem.data(), taps);
   std::vector<double> costs;
-  run(network, problem.data().size(), [&] {
+  run(network, problem.data().inputs, problem.data().size(), [&] {
     costs = network.evaluate(problem.data(), problem.objective(), results.outputs, results.taps);
   });
   return py::make_tuple(costs, results.arrays);
@@ -248,9 +310,9 @@ py::tuple trace(Network& network, const Set& set, const Objective& objective, bo
   const auto to_list = [&](std::vector<Values>& arrays, ValueId value) {
     py::list list;
     for (Values& values : arrays) {
-      Shape shape = network.shape(value++);
-      shape.insert(shape.begin(), result.cost.rows);
-      list.append(to_array(std::move(values), shape));
+      Extent extent(network, problem.data(), value++);
+      extent.shape.insert(extent.shape.begin(), extent.rows);
+      list.append(extent.describe(to_array(std::move(values), extent.shape)));
     }
     return list;
   };
@@ -302,6 +364,14 @@ void bind_network(py::module_& module) {
            })
       .def("predict", &predict)
       .def("try_predict", &try_predict)
+      .def("stream", &stream)
+      .def("step_starts",
+           [](const Network& self, const py::tuple& inputs, ValueId value) {
+             const std::vector<std::int64_t> starts =
+                 self.step_starts({inputs_of(inputs), {}}, value);
+             return py::array(std::ssize(starts), starts.data());
+           })
+      .def("state_size", &Network::state_size)
       .def("evaluate", &evaluate)
       .def("train_epoch", &train_epoch)
       .def("gradients", &gradients)

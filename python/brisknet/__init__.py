@@ -4,9 +4,13 @@ from brisknet import callbacks, metrics, schedules
 from brisknet._base._native import build_info, get_num_threads, set_num_threads
 from brisknet._base._version import VERSION
 from brisknet._engine._errors import DivergenceError
+from brisknet._engine._stream import Stream
 from brisknet.callbacks import Callback, Checkpoint, EarlyStopping, History, ReduceOnPlateau, Run
 from brisknet.inspection import GradientReport, Trace, check_gradients
 from brisknet.layers import (
+    GRU,
+    LSTM,
+    RNN,
     Activation,
     AvgPool1D,
     AvgPool2D,
@@ -17,9 +21,11 @@ from brisknet.layers import (
     Conv2D,
     Dense,
     Dropout,
+    Embedding,
     Flatten,
     GlobalAvgPool1D,
     GlobalAvgPool2D,
+    GlobalMaxPool1D,
     Input,
     Layer,
     LayerNorm,
@@ -28,12 +34,14 @@ from brisknet.layers import (
     MaxPool2D,
     PeriodicEmbedding,
     PiecewiseEmbedding,
+    PositionEmbedding,
     RandomFlip,
     RandomShift,
     Rescale,
     Reshape,
     Residual,
     Scale,
+    SelfAttention,
     Standardize,
     Value,
     concatenate,
@@ -46,7 +54,10 @@ from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
 __version__ = VERSION
 
 __all__ = [
+    "GRU",
     "LBFGS",
+    "LSTM",
+    "RNN",
     "SGD",
     "Activation",
     "Adam",
@@ -66,9 +77,11 @@ __all__ = [
     "DivergenceError",
     "Dropout",
     "EarlyStopping",
+    "Embedding",
     "Flatten",
     "GlobalAvgPool1D",
     "GlobalAvgPool2D",
+    "GlobalMaxPool1D",
     "GradientReport",
     "History",
     "Huber",
@@ -81,6 +94,7 @@ __all__ = [
     "Network",
     "PeriodicEmbedding",
     "PiecewiseEmbedding",
+    "PositionEmbedding",
     "Quantile",
     "RMSprop",
     "RandomFlip",
@@ -91,7 +105,9 @@ __all__ = [
     "Residual",
     "Run",
     "Scale",
+    "SelfAttention",
     "Standardize",
+    "Stream",
     "Trace",
     "Value",
     "build_info",

@@ -1,20 +1,16 @@
 """The network: layers, a loss and an optimizer around one native engine."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
-import numpy as np
-
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
-from brisknet._data._labels import classes_of
 from brisknet._engine import _codes, _scoring, _slices, _stacks, _trace, _weights
-from brisknet._engine._errors import DivergenceError
 from brisknet._engine._holder import ModelHolder
 from brisknet._engine._model import Model
 from brisknet._engine._state import Config, Unsaved
+from brisknet._engine._stream import Stream
 from brisknet._engine._summary import Summary, layer_table
 from brisknet._fit import _training
 from brisknet._fit._training_data import TrainingData
@@ -42,6 +38,7 @@ class Network(ModelHolder):
     Args:
         layers: The layers, from input to output.
         input_shape: One example's shape: features, (length, channels) or (height, width, channels).
+            With a length of None, X is an array of any one length, or a list of arrays.
         loss: A name, a loss object or a function. The default is "cross_entropy" after softmax,
             "binary_cross_entropy" after sigmoid, and otherwise "mse".
         optimizer: An optimizer, or its name for its defaults.
@@ -58,7 +55,7 @@ class Network(ModelHolder):
     def __init__(
         self,
         layers: Sequence[LayerLike],
-        input_shape: int | Sequence[int],
+        input_shape: int | Sequence[int | None],
         loss: LossLike | None = None,
         optimizer: Optimizer | str = "adam",
         l2: float = 0.0,
@@ -188,14 +185,15 @@ class Network(ModelHolder):
     def predict(self, X: Data) -> Any:
         """Return the output as (rows, *its shape), or a dict of the outputs by name.
 
+        For a list of sequences, an output that has their steps is a list too.
         Any number of threads may call it at once, also while another trains the network.
         """
         model = self._model
         if model.plain_shape is not None:
             try:
                 outputs = model.try_predict(X, model.plain_shape)
-            except model.engine.core.NonFiniteError as error:
-                raise model.reader.non_finite_error("predict: X", X, error) from None
+            except ValueError as error:
+                raise model.reader.explain("predict: X", X, error) from None
             if outputs is not None:
                 return outputs
         return model.by_output(model.forward("predict", X, model.engine.outputs))
@@ -218,13 +216,21 @@ class Network(ModelHolder):
         predicted, classes = self.predict(X), {}
         for loss in losses:
             outputs = predicted[loss.output.name] if model.objective.is_keyed else predicted
-            if not math.isfinite(outputs.item(outputs.argmax())):  # argmax stops at the first NaN
-                row = int(np.isfinite(outputs.reshape(len(outputs), -1).max(axis=1)).argmin())
-                raise DivergenceError.in_outputs("predict_classes", row)
-            flat = outputs.reshape(-1, outputs.shape[-1])
-            found = classes_of(loss.probabilities(flat) if flat.shape[1] == 1 else flat)
-            classes[loss.output.name] = found.reshape(outputs.shape[:-1])
+            if isinstance(outputs, list):
+                found: Any = [
+                    loss.classes(steps[None], row)[0] for row, steps in enumerate(outputs)
+                ]
+            else:
+                found = loss.classes(outputs)
+            classes[loss.output.name] = found
         return classes if model.objective.is_keyed else classes.popitem()[1]
+
+    def stream(self) -> Stream:
+        """Return a `Stream`, which takes sequences one step at a time with the present weights.
+
+        Raises ValueError if a layer needs later steps, as a bidirectional one does.
+        """
+        return Stream(self._model)
 
     def evaluate(
         self, X: Data, y: Data, sample_weight: Data = None, *, metrics: MetricsLike = ()
@@ -243,12 +249,12 @@ class Network(ModelHolder):
         )
         try:
             return _scoring.evaluate("evaluate", engine, objective, feed, chosen)
-        except engine.core.NonFiniteError as error:
-            raise model.reader.non_finite_error("evaluate: X", X, error) from None
+        except (engine.core.NonFiniteError, engine.core.TokenError) as error:
+            raise model.reader.explain("evaluate: X", X, error) from None
 
     # Looking inside
 
-    def features(self, X: Data, layer: int | str = -2, *, activated: bool = True) -> Array:
+    def features(self, X: Data, layer: int | str = -2, *, activated: bool = True) -> Any:
         """Return a layer's A, or its Z if not `activated`, as (rows, *that layer's shape).
 
         `layer` is an index in `layers`, or a name.

@@ -37,7 +37,7 @@ def test_validation_in_pieces_gives_the_same_scores(task, scoring, monkeypatch):
     mlp, X, y = ours(task, early_stopping=True, scoring=scoring, validation_fraction=0.5)
     weights = np.arange(len(y)) % 3
     whole = mlp.fit(X, y, weights).validation_scores_
-    monkeypatch.setattr("brisknet._data._tally.PIECE", 7)
+    monkeypatch.setattr("brisknet._engine._tally.PIECE", 7)
     assert mlp.fit(X, y, weights).validation_scores_ == pytest.approx(whole)
 
 

@@ -73,15 +73,40 @@ struct SparseMatrix {
   void validate() const;
 };
 
+/// The rows of an input with a free length. Each is a matrix with a row for each of its steps.
+struct Sequences {
+  Matrix steps;  ///< those of all the rows, end to end, or else those of the first
+  /// Where each row's steps start, and then where the last row's end. Without it, there are `count`
+  /// rows of one length, `stride` bytes apart.
+  std::span<const std::int64_t> starts{};
+  Index count = 0;
+  Index stride = 0;
+
+  [[nodiscard]] Index rows() const { return starts.empty() ? count : std::ssize(starts) - 1; }
+  [[nodiscard]] Index length(Index row) const {
+    return starts.empty() ? steps.rows : starts[row + 1] - starts[row];
+  }
+  [[nodiscard]] Matrix operator[](Index row) const {
+    Matrix one = steps;
+    one.data = static_cast<const std::byte*>(steps.data) +
+               (starts.empty() ? row * stride : starts[row] * steps.row_stride);
+    one.rows = length(row);
+    return one;
+  }
+  /// Throws std::invalid_argument if a start is out of range.
+  void validate() const;
+};
+
 /// The rows of one input. Images are flattened in (height, width, channels) order.
-using Input = std::variant<Matrix, SparseMatrix>;
+using Input = std::variant<Matrix, SparseMatrix, Sequences>;
 
 Index row_count(const Input& input);
+/// The values in one row, or in one step of a sequence.
 Index column_count(const Input& input);
 
 /// What one loss compares an output with.
 struct Target {
-  Matrix values;
+  Input values;  ///< Sequences for an output with a free length, and otherwise a Matrix
   bool class_indices = false;         ///< one class for each softmax, not a value for each output
   std::span<const double> weights{};  ///< one per row; empty means all 1
 };

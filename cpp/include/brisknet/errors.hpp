@@ -20,6 +20,11 @@ struct NonFiniteInput : std::invalid_argument {
   std::ptrdiff_t column;
 };
 
+/// A value that an embedding reads is not one of its tokens.
+struct BadToken : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
 /// An epoch met a non-finite value. Its weights were restored and the optimizer's state cleared.
 struct Divergence : std::runtime_error {
   using std::runtime_error::runtime_error;

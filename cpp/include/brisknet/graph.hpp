@@ -14,6 +14,12 @@ namespace brisknet {
 /// One example's shape: {features}, {length, channels} or {height, width, channels}.
 using Shape = std::vector<Index>;
 
+/// Stands for a length that each row decides, as in {free_length, channels} or {free_length}.
+inline constexpr Index free_length = -1;
+inline bool has_free_length(const Shape& shape) {
+  return !shape.empty() && shape[0] == free_length;
+}
+
 using Attribute = std::variant<Index, double, std::string, std::vector<Index>>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
@@ -31,6 +37,7 @@ struct Layer {
   double rate_factor = 1;       ///< multiplies the learning rate, except for biases
   double bias_rate_factor = 1;  ///< multiplies the learning rate of biases
   double decay_factor = 1;      ///< multiplies the optimizer's weight decay
+  std::string label{};  ///< names the layer in messages, in place of its number and operation
 };
 
 /// Values are numbered in the order of their making: the graph's inputs, then each call's result.

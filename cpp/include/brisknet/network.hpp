@@ -85,6 +85,16 @@ class Network {
   void predict(const Input& input, const Output& output) const {
     predict({&input, 1}, {&output, 1});
   }
+  /// For a value with a free length, whose rows are written end to end: where each row's steps will
+  /// start, and then where the last row's will end.
+  [[nodiscard]] virtual std::vector<std::int64_t> step_starts(const Dataset& data,
+                                                              ValueId value) const = 0;
+  /// Predicts as if each row's sequences carried on from those of the last call. `state` holds
+  /// `state_size()` values for each row, which start as zeros.
+  virtual void stream(std::span<const Input> inputs, std::span<const Output> outputs,
+                      const Output& state) const = 0;
+  /// Throws std::invalid_argument if a layer cannot stream.
+  [[nodiscard]] virtual Index state_size() const = 0;
   /// Predicts, and returns each loss (0 for a custom one) and then the penalty.
   [[nodiscard]] virtual std::vector<double> evaluate(const Dataset& data,
                                                      const Objective& objective,

@@ -101,13 +101,23 @@ void SparseMatrix::validate() const {
   }
 }
 
+void Sequences::validate() const {
+  if (starts.empty()) return;
+  if (starts.front() != 0 || starts.back() != steps.rows || !std::ranges::is_sorted(starts)) {
+    throw std::invalid_argument("the starts of sequences must rise from 0 to the number of steps");
+  }
+}
+
 Index row_count(const Input& input) {
-  const auto* matrix = std::get_if<Matrix>(&input);
-  return matrix != nullptr ? matrix->rows : std::get<SparseMatrix>(input).rows();
+  if (const auto* matrix = std::get_if<Matrix>(&input)) return matrix->rows;
+  if (const auto* sparse = std::get_if<SparseMatrix>(&input)) return sparse->rows();
+  return std::get<Sequences>(input).rows();
 }
 
 Index column_count(const Input& input) {
-  return std::visit([](const auto& matrix) { return matrix.columns; }, input);
+  if (const auto* matrix = std::get_if<Matrix>(&input)) return matrix->columns;
+  if (const auto* sparse = std::get_if<SparseMatrix>(&input)) return sparse->columns;
+  return std::get<Sequences>(input).steps.columns;
 }
 
 }  // namespace brisknet

@@ -66,6 +66,38 @@ class Engine final : public Network {
     forward({inputs, outputs, {nullptr, 0, row_count(inputs[0])}}, taps, {});
   }
 
+  [[nodiscard]] std::vector<std::int64_t> step_starts(const Dataset& data,
+                                                      ValueId value) const override {
+    require(has_free_length(shape(value)), "only a value with a free length has starts");
+    check(data);
+    static_cast<void>(architecture_.lengths.survey(data.inputs, rows_of(data)));  // it checks them
+    const std::vector<Index> starts = architecture_.lengths.starts(
+        data.inputs, rows_of(data), architecture_.length_classes[value]);
+    return {starts.begin(), starts.end()};
+  }
+
+  void stream(std::span<const Input> inputs, std::span<const Output> outputs,
+              const Output& state) const override {
+    check(inputs);
+    const Index rows = row_count(inputs[0]);
+    const auto* const kept = std::get_if<std::span<Real>>(&state);
+    require(kept != nullptr && std::ssize(*kept) == rows * state_size(),
+            "the state must be of the network's type, with room for exactly every row");
+    // A copy, so that bad input leaves the state as it was. It is never empty, so never null.
+    std::vector<Real> next(kept->size() + 1);
+    std::ranges::copy(*kept, next.begin());
+    forward(
+        {.inputs = inputs, .outputs = outputs, .rows = {nullptr, 0, rows}, .state = next.data()},
+        {}, {});
+    std::copy_n(next.begin(), kept->size(), kept->begin());
+  }
+
+  [[nodiscard]] Index state_size() const override {
+    if (state_size_ == absent)
+      state_size_ = Program(architecture_, {.results = outputs_, .streams = true}).state_per_row;
+    return state_size_;
+  }
+
   [[nodiscard]] std::vector<double> evaluate(const Dataset& data, const Objective& objective,
                                              std::span<const Output> outputs,
                                              std::span<const Tap> taps) const override {
@@ -164,22 +196,39 @@ class Engine final : public Network {
               "an input's columns do not match its shape");
       require(row_count(inputs[i]) == row_count(inputs[0]),
               "all inputs must have the same number of rows");
+      require(std::holds_alternative<Sequences>(inputs[i]) == has_free_length(shape(i)),
+              "an input must be sequences exactly if its length is free");
     }
   }
 
-  void check(const Dataset& data, const Objective& objective) const {
+  void check(const Dataset& data) const {
     check(data.inputs);
+    const auto exists = [rows = row_count(data.inputs[0])](Index row) {
+      return row >= 0 && row < rows;
+    };
+    require(!data.rows || std::ranges::all_of(*data.rows, exists),
+            "a selected row is out of range");
+  }
+
+  void check(const Dataset& data, const Objective& objective) const {
+    check(data);
+    static_cast<void>(architecture_.lengths.survey(data.inputs, rows_of(data)));  // as above
     check_targets(architecture_, objective, data);
   }
 
-  void forward(const Prediction& prediction, std::span<const Tap> taps,
+  void forward(Prediction prediction, std::span<const Tap> taps,
                std::span<const Loss> losses) const {
     // An evaluation may do without the outputs.
     if (taps.empty() && (losses.empty() || !prediction.outputs.empty())) taps = outputs_;
+    const Lengths::Survey found = architecture_.lengths.survey(prediction.inputs, prediction.rows);
+    if (!found.totals.empty()) prediction.lengths = &architecture_.lengths;
     const auto fits = [&](const Output& output, const Tap& tap) {
+      const Index size = as_image(shape(tap.value)).size();
+      const Index lengths = architecture_.length_classes[tap.value];
       const auto* values = std::get_if<std::span<Real>>(&output);
       return values != nullptr &&
-             std::ssize(*values) == prediction.rows.count * as_image(shape(tap.value)).size();
+             std::ssize(*values) ==
+                 size * (lengths == absent ? prediction.rows.count : found.totals[lengths]);
     };
     require(std::ranges::equal(prediction.outputs, taps, fits),
             "each output must be of the network's type, with room for exactly every row");
@@ -194,8 +243,13 @@ class Engine final : public Network {
       }
     };
     check_inputs(true);  // dense ones are checked as they are read
-    const bool finite = inference_.run(
-        {.inputs = prediction.inputs, .results = taps, .losses = losses}, prediction, threads);
+    const bool finite = inference_.run({.inputs = prediction.inputs,
+                                        .results = taps,
+                                        .losses = losses,
+                                        .capacity = found.capacity,
+                                        .typical_length = found.typical,
+                                        .streams = prediction.state != nullptr},
+                                       prediction, threads);
     report(threads);
     if (finite) return;
     check_inputs(false);  // it finds the place
@@ -204,13 +258,16 @@ class Engine final : public Network {
 
   [[nodiscard]] Request request(Purpose purpose, const Dataset& data, const Objective& objective,
                                 Index batch_rows, bool training) const {
+    const Lengths::Survey found = architecture_.lengths.survey(data.inputs, rows_of(data));
     return {purpose,
             data.inputs,
             {},
             objective.losses,
             training,
             batch_rows,
-            count_slices(*prediction_, batch_rows)};
+            count_slices(*prediction_, batch_rows),
+            found.capacity,
+            found.typical};
   }
 
   Trainer& trainer(Purpose purpose, const Dataset& data, const Objective& objective,
@@ -230,6 +287,7 @@ class Engine final : public Network {
   std::vector<ParameterInfo> parameters_;
   TrainingState state_;
   mutable Inference inference_;
+  mutable std::atomic<Index> state_size_ = absent;
   std::unique_ptr<Trainer> trainer_;  // for the last kind of batch
   const std::function<void()> pause_ = [this] {
     if (poll) poll();

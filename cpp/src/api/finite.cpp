@@ -74,9 +74,26 @@ std::optional<Index> first_non_finite(const Matrix& matrix, const Threading& thr
   return first == found.end() ? std::nullopt : *first;
 }
 
+/// The column that it reports counts through the steps of the row.
+void require_finite_steps(const Sequences& sequences, Index index, const Threading& threading) {
+  const auto starts = sequences.starts;
+  const Index channels = sequences.steps.columns;
+  if (starts.empty()) {
+    for (Index row = 0; row < sequences.count; ++row) {
+      const std::optional<Index> place = first_non_finite(sequences[row], threading);
+      if (place) throw NonFiniteInput(index, row, *place);
+    }
+  } else if (const std::optional<Index> place = first_non_finite(sequences.steps, threading)) {
+    const Index row = std::ranges::upper_bound(starts, *place / channels) - starts.begin() - 1;
+    throw NonFiniteInput(index, row, *place - starts[row] * channels);
+  }
+}
+
 }  // namespace
 
 void require_finite(const Input& input, Index index, const Threading& threading) {
+  if (const auto* sequences = std::get_if<Sequences>(&input))
+    return require_finite_steps(*sequences, index, threading);
   if (const auto* matrix = std::get_if<Matrix>(&input)) {
     const std::optional<Index> place = first_non_finite(*matrix, threading);
     if (place) throw NonFiniteInput(index, *place / matrix->columns, *place % matrix->columns);

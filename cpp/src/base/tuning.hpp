@@ -52,6 +52,11 @@ inline constexpr double work_between_clock_reads = 1e7;
 /// take longer stores its gradients first.
 inline constexpr double longest_update_per_lane = 5e8;
 
+/// A recurrent layer's weights of this size stay in the first-level cache from step to step.
+inline constexpr Index first_level_bytes = 28 << 10;
+/// Up to this size they come from the second fast enough for a few rows at a time.
+inline constexpr Index small_matrix_bytes = 192 << 10;
+
 // The blocking of products. In bfloat16 a pair of values counts as one in depth.
 
 /// A strip of the right operand this deep stays in or near the first-level cache.

@@ -11,10 +11,8 @@
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
-[[noreturn]] void refuse_call(const Graph& graph, const Call& call, Shapes shapes,
-                              const std::string& cause) {
-  std::string message =
-      "layer " + std::to_string(call.layer) + " (" + graph.layers[call.layer].operation + ") got";
+[[noreturn]] void refuse_call(const std::string& layer, Shapes shapes, const std::string& cause) {
+  std::string message = layer + " got";
   for (const Shape& shape : shapes) message.append(" ").append(describe(shape)).append(",");
   throw ShapeError(message + " but " + cause);
 }
@@ -25,6 +23,8 @@ Architecture::Architecture(Graph described) : graph(std::move(described)), shape
   require(!graph.inputs.empty() && !graph.outputs.empty(),
           "a network needs an input and an output");
   std::ranges::for_each(graph.inputs, require_size);
+  for (Index i = 0; i < input_count(); ++i)
+    length_classes.push_back(has_free_length(shapes_[i]) ? lengths.add_input(i) : absent);
 
   std::vector<std::optional<std::vector<Parameter>>> owned(graph.layers.size());
   for (const Call& call : graph.calls) {
@@ -40,15 +40,23 @@ Architecture::Architecture(Graph described) : graph(std::move(described)), shape
     try {
       inferred = apply_shape_rule(*resolved.schema, resolved.arguments, inputs);
     } catch (const ShapeError& error) {
-      refuse_call(graph, call, inputs, error.what());
+      refuse_call(label(call.layer), inputs, error.what());
+    }
+    if (resolved.schema->reads_tokens && producer(call.inputs[0]) != absent) {
+      refuse_call(label(call.layer), inputs,
+                  "it reads whole numbers as they are given. Put it straight after an input.");
     }
     const std::vector<Parameter>& shared =
         owned[call.layer] ? *owned[call.layer] : owned[call.layer].emplace(inferred.parameters);
     if (!std::ranges::equal(shared, inferred.parameters, {}, &Parameter::shape,
                             &Parameter::shape)) {
-      refuse_call(graph, call, inputs,
+      refuse_call(label(call.layer), inputs,
                   "its weights have the shapes of an earlier call. Use another layer.");
     }
+    std::vector<Index> classes(call.inputs.size());
+    std::ranges::transform(call.inputs, classes.begin(),
+                           [this](ValueId value) { return length_classes[value]; });
+    length_classes.push_back(lengths.add_call(classes, inferred, label(call.layer)));
     shapes_.push_back(inferred.output);
     calls.push_back(std::move(resolved));
   }
@@ -75,6 +83,12 @@ const Shape& Architecture::shape(ValueId value) const {
 std::span<const Parameter> Architecture::parameters_of(Index layer) const {
   return {parameters.begin() + first_parameters_[layer],
           parameters.begin() + first_parameters_[layer + 1]};
+}
+
+std::string Architecture::label(Index layer) const {
+  const Layer& described = graph.layers[layer];
+  if (!described.label.empty()) return described.label;
+  return std::string("layer ").append(std::to_string(layer)) + " (" + described.operation + ")";
 }
 
 ParameterInfo describe(const Parameter& parameter) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "brisknet/network.hpp"
+#include "graph/lengths.hpp"
 #include "ops/core/schema.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -28,10 +29,15 @@ class Architecture {
   [[nodiscard]] const Shape& shape(ValueId value) const;
   [[nodiscard]] std::span<const Parameter> parameters_of(Index layer) const;
 
+  /// Names a layer in messages.
+  [[nodiscard]] std::string label(Index layer) const;
+
   Graph graph;
   std::vector<ResolvedCall> calls;
   std::vector<Parameter> parameters;  ///< layer by layer
   Index weights_size = 0;             ///< with padding
+  Lengths lengths;
+  std::vector<Index> length_classes;  ///< of each value, or `absent` if its shape is fixed
 
  private:
   std::vector<Shape> shapes_;

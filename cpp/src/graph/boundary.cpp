@@ -22,7 +22,17 @@ class ReaderNode final : public Node {
     const auto [first, count] = work.columns(output.width());
     if (count == 0) return;
     const Block to = work.output().middle_columns(first, count);
-    gather(std::get<Matrix>(work.batch.inputs[index_]), work.selection(), first, to);
+    const Input& data = work.batch.inputs[index_];
+    const Selection rows = work.selection();
+    if (const auto* sequences = std::get_if<Sequences>(&data)) {
+      for (Index row = 0; row < rows.count; ++row) {
+        const Range steps = work.lines(output, row);
+        gather((*sequences)[rows[row]], {nullptr, 0, steps.count}, first,
+               to.middle_rows(steps.first, steps.count));
+      }
+    } else {
+      gather(std::get<Matrix>(data), rows, first, to);
+    }
     if (checks_ && !all_finite(to)) work.batch.fault = Fault::non_finite_input;
     activate(work);
   }
@@ -44,7 +54,8 @@ class WriterNode final : public Node {
 
   void forward(const Work& work) const override {
     Real* const to = std::get<std::span<Real>>(work.batch.outputs[index_]).data();
-    copy_to_packed(work.input(), to + work.position * input().shape.size());
+    const Index earlier_lines = -work.lines(input(), -work.position).first;
+    copy_to_packed(work.input(), to + earlier_lines * input().width());
   }
 
   void backward(const Work& /*work*/) const override {}

@@ -52,15 +52,18 @@ class LossNode final : public Node {
         function_(function),
         index_(index),
         has_backward_(has_backward),
-        target_stride_(padded(layout.shape.size())),
+        sums_steps_(!function.averages_outputs && !acts_on_last_axis(loss)),
+        target_stride_(layout.ragged() ? layout.example_size() : padded(layout.shape.size())),
         // Few enough for their targets to stay in the first-level cache.
         rows_at_once_(layout.lines() > 1 ? 1 : round_up(ceil_div(4096, target_stride_), lanes)),
-        parameters_(loss.parameters.begin(), loss.parameters.end()) {
-    require(parameters_.size() <= 1 || std::ssize(parameters_) == layout.width(),
-            "a loss takes one parameter, or one per output");
-    const double fallback =
-        loss.parameters.empty() ? function.default_parameter : loss.parameters[0];
-    parameters_.resize(layout.width(), static_cast<Real>(fallback));
+        parameters_(layout.width()) {
+    const Index given = std::ssize(loss.parameters);
+    require(given <= 1 || given == layout.shape.channels || given == layout.width(),
+            "a loss takes one parameter, or one per channel or output");
+    for (Index i = 0; i < layout.width(); ++i) {
+      parameters_[i] =
+          static_cast<Real>(given == 0 ? function.default_parameter : loss.parameters[i % given]);
+    }
     scratch_size =
         rows_at_once_ * target_stride_ + padded(rows_at_once_) + 2 * lanes * (layout.width() + 1);
     work_per_row = 0;
@@ -87,17 +90,13 @@ class LossNode final : public Node {
   [[nodiscard]] double apply(const Work& work) const {
     const Target& target = work.batch.data->targets[index_];
     const Selection rows = work.selection();
-    Block targets{work.scratch.values, work.rows, target.values.columns,
-                  padded(target.values.columns)};
-    gather(target.values, rows, 0, targets);
+    const ConstBlock targets = read_targets(target.values, rows, work.scratch.values);
     Real* const weights = work.scratch.values + rows_at_once_ * target_stride_;
-    const Index lines = input().lines();
-    if (lines > 1)
-      targets = {targets.data, lines, targets.columns / lines, targets.columns / lines};
+    const Index lines = work.lines(input(), 0).count;
 
     // Scaled in double, since weights far from 1 may well be beyond float32 until they are divided.
     double factor = work.batch.objective->losses[index_].weight /
-                    (work.batch.divisor * static_cast<double>(lines));
+                    (work.batch.divisor * static_cast<double>(sums_steps_ ? 1 : lines));
     const bool weighs_rows = !target.weights.empty() && lines == 1;
     for (Index i = 0; weighs_rows && i < work.rows; ++i)
       weights[i] = static_cast<Real>(target.weights[rows[i]] * factor);
@@ -108,9 +107,24 @@ class LossNode final : public Node {
                       work.input_delta(), weights + padded(rows_at_once_));
   }
 
+  /// A row of targets for each line of the outputs.
+  [[nodiscard]] ConstBlock read_targets(const Input& data, Selection rows, Real* room) const {
+    const Index columns = column_count(data);
+    Block targets{room, rows.count, columns, padded(columns)};
+    if (const auto* sequences = std::get_if<Sequences>(&data)) {
+      targets.rows = sequences->length(rows[0]);
+      gather((*sequences)[rows[0]], {nullptr, 0, targets.rows}, 0, targets);
+      return targets;
+    }
+    gather(std::get<Matrix>(data), rows, 0, targets);
+    const Index lines = input().lines();
+    return lines == 1 ? targets : Block{room, lines, columns / lines, columns / lines};
+  }
+
   const LossFunction& function_;
   Index index_;
   bool has_backward_;
+  bool sums_steps_;  // as it sums all its outputs, where the other losses average
   Index target_stride_;
   Index rows_at_once_;
   std::vector<Real> parameters_;  // per output
@@ -141,8 +155,8 @@ class CustomLossNode final : public Node {
       constexpr Index bytes = sizeof(Real);
       const Subnormals mode(Subnormals::keep);
       slice_total(work.batch, 0, index_) =
-          loss.weight * loss.custom({outputs.data, Element::of<Real>(), work.rows, outputs.columns,
-                                     outputs.stride * bytes, bytes},
+          loss.weight * loss.custom({outputs.data, Element::of<Real>(), outputs.rows,
+                                     outputs.columns, outputs.stride * bytes, bytes},
                                     std::span(rows_.data(), work.rows),
                                     std::span(gradient_.data(), outputs.rows * outputs.columns));
     }
@@ -157,6 +171,26 @@ class CustomLossNode final : public Node {
   mutable Buffer<Real> gradient_;  // only training uses them
   mutable Buffer<std::int64_t> rows_;
 };
+
+/// An output with a free length needs a target at each of its steps.
+void check_steps(const Architecture& architecture, const Dataset& data, ValueId value,
+                 const Input& targets) {
+  const Index lengths = architecture.length_classes[value];
+  require(lengths == absent ? std::holds_alternative<Matrix>(targets)
+                            : std::holds_alternative<Sequences>(targets),
+          "targets must be sequences for an output with a free length, and otherwise a matrix");
+  if (lengths == absent) return;
+  const Selection rows = rows_of(data);
+  const std::vector<Index> starts = architecture.lengths.starts(data.inputs, rows, lengths);
+  for (Index i = 0; i < rows.count; ++i) {
+    const Index given = std::get<Sequences>(targets).length(rows[i]);
+    if (given == starts[i + 1] - starts[i]) continue;
+    throw std::invalid_argument(std::string("row ").append(std::to_string(rows[i])) + " has " +
+                                std::to_string(given) + " targets, but its output has " +
+                                std::to_string(starts[i + 1] - starts[i]) +
+                                " steps. Give a target for each step.");
+  }
+}
 
 }  // namespace
 
@@ -182,25 +216,24 @@ void check_targets(const Architecture& architecture, const Objective& objective,
   require(!objective.losses.empty() && data.targets.size() == objective.losses.size(),
           "there must be a loss, and a target for each");
   require(data.size() > 0, "the data has no rows");
-  if (data.rows) {
-    require(std::ranges::all_of(*data.rows, [rows](Index row) { return row >= 0 && row < rows; }),
-            "a selected row is out of range");
-  }
+
   for (Index i = 0; i < std::ssize(objective.losses); ++i) {
     const Loss& loss = objective.losses[i];
     require(loss.weight >= 0 && std::isfinite(loss.weight),
             "a loss's weight must be finite and at least 0");
     require(!is_custom(loss) || loss.custom, "the loss 'custom' needs a function");
     if (is_custom(loss)) continue;
-    const ImageShape output =
-        as_image(architecture.shape(value_of(architecture, objective.losses, i)));
+    const ValueId value = value_of(architecture, objective.losses, i);
+    const ImageShape output = as_image(architecture.shape(value));
     const Index classes = acts_on_last_axis(loss) ? output.pixels() : 1;
     const Target& target = data.targets[i];
     require(target.weights.empty() || std::ssize(target.weights) == rows,
             "there must be one weight per row");
-    require(target.values.rows == rows, "inputs and targets must have the same number of rows");
-    require(target.values.columns == (target.class_indices ? classes : output.size()),
+    require(row_count(target.values) == rows,
+            "inputs and targets must have the same number of rows");
+    require(column_count(target.values) == (target.class_indices ? classes : output.size()),
             "targets must be one class index for each softmax, or one value per output");
+    check_steps(architecture, data, value, target.values);
   }
 }
 

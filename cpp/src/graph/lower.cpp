@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <stdexcept>
 #include <utility>
 
 #include "graph/boundary.hpp"
@@ -73,11 +74,28 @@ class Lowering {
         append(make_writer(layout, i - losses), {value}, false, false);
       }
     }
+    if (!tracing_) drop_unused_readers();
   }
 
  private:
+  [[nodiscard]] ImageShape image_of(ValueId value) const {
+    return as_image(architecture_.shape(value), request_.capacity);
+  }
+
+  /// An input that only embeddings use is read by them.
+  void drop_unused_readers() {
+    std::vector<bool> used(program_.values.size());
+    for (const Instruction& instruction : program_.instructions) {
+      for (const Index input : instruction.inputs) used[input] = true;
+    }
+    std::erase_if(program_.instructions, [&](const Instruction& instruction) {
+      return instruction.output != absent && !used[instruction.output];
+    });
+  }
+
   Index add_input(ValueId input) {
-    const Layout layout{as_image(architecture_.shape(input))};
+    const Index lengths = architecture_.length_classes[input];
+    const Layout layout{image_of(input), lengths != absent, lengths};
     if (!request_.inputs.empty() && std::holds_alternative<SparseMatrix>(request_.inputs[input])) {
       require(!tracing_ && architecture_.shape(input).size() == 1,
               "sparse input must be flat, and cannot be traced");
@@ -104,20 +122,38 @@ class Lowering {
       operands.push_back(
           {value.layout, value.needs_delta && reaches_loss, value.source, value.sparse});
     }
-    NodePointer node = resolved.schema->make(
+    const auto run_first = [&](NodePointer first) {
+      inputs = {append(std::move(first), inputs, reaches_loss)};
+      const Value& value = program_.values[inputs[0]];
+      return Site::Operand{value.layout, value.needs_delta};
+    };
+    const ValueId output = architecture_.input_count() + index;
+    NodePointer node = make_node(
+        call.layer, *resolved.schema,
         {.arguments = resolved.arguments,
          .inputs = operands,
-         .output = as_image(architecture_.shape(architecture_.input_count() + index)),
+         .output = image_of(output),
          .parameters = architecture_.parameters_of(call.layer),
          .call = index,
          .training = request_.training,
          .frozen = !layer.trainable,
          .learns = reaches_loss && (layer.trainable || request_.purpose != Purpose::train),
          .batch_rows = request_.batch_rows,
-         .slices = request_.slices});
+         .slices = request_.slices,
+         .streams = request_.streams,
+         .output_lengths = architecture_.length_classes[output],
+         .run_first = run_first});
     if (!node && !tracing_) return inputs[0];
     if (!node) node = std::make_unique<CopyNode>(operands[0].layout, operands[0].layout);
     return append(std::move(node), std::move(inputs), reaches_loss);
+  }
+
+  [[nodiscard]] NodePointer make_node(Index layer, const Schema& schema, const Site& site) const {
+    try {
+      return schema.make(site);
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument(architecture_.label(layer) + ": " + error.what());
+    }
   }
 
   Index add_activation(Index call, Index z, bool reaches_loss) {
@@ -141,6 +177,7 @@ class Lowering {
   Index append(NodePointer node, std::vector<Index> inputs, bool reaches_loss,
                bool has_output = true) {
     bool needs_delta = node->learns;
+    inputs.resize(node->inputs.size());  // none, if it reads the caller's data itself
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       inputs[i] = in_layout(inputs[i], node->inputs[i], reaches_loss);
       needs_delta |= reaches_loss && program_.values[inputs[i]].needs_delta;

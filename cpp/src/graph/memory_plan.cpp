@@ -31,17 +31,22 @@ class Allocator {
   }
 
   /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
-  /// with rows of one size may follow each other in a slot: then each row keeps to its own memory.
+  /// with rows of equal sizes may follow each other in a slot: then each row keeps to its own
+  /// memory.
   Index place(Index rows, bool equal_sizes_only) {
     std::vector<Index> slot_sizes;
     std::vector<Index> slot_of;
-    std::multimap<Index, Index> free_slots;                                  // by size
+    std::map<Index, std::multimap<Index, Index>> pools;  // free slots by class of lengths and size
+    std::vector<Index> slot_pools;
     std::priority_queue<Ending, std::vector<Ending>, std::greater<>> taken;  // by last use
     for (const Life& life : lives_) {
       for (; !taken.empty() && taken.top().first < life.first; taken.pop()) {
-        free_slots.emplace(slot_sizes[taken.top().second], taken.top().second);
+        const Index slot = taken.top().second;
+        pools[slot_pools[slot]].emplace(slot_sizes[slot], slot);
       }
       const Index size = life.layout.example_size();
+      const Index pool = equal_sizes_only ? life.layout.lengths : absent;
+      auto& free_slots = pools[pool];
       auto found = free_slots.lower_bound(size);
       if (equal_sizes_only && found != free_slots.end() && found->first != size)
         found = free_slots.end();
@@ -50,6 +55,7 @@ class Allocator {
       const Index slot = found == free_slots.end() ? std::ssize(slot_sizes) : found->second;
       if (found == free_slots.end()) {
         slot_sizes.push_back(size);
+        slot_pools.push_back(pool);
       } else {
         slot_sizes[slot] = std::max(slot_sizes[slot], size);
         free_slots.erase(found);
@@ -66,7 +72,8 @@ class Allocator {
     }
     for (const auto& [id, reference] : references_) {
       const Layout& layout = lives_[id].layout;
-      *reference = {offsets[slot_of[id]], layout.lines(), layout.width(), layout.stride()};
+      *reference = {offsets[slot_of[id]], layout.lines(), layout.width(), layout.stride(),
+                    layout.lengths};
     }
     return offsets.back();
   }
@@ -223,6 +230,8 @@ void plan_memory(Program& program) {
     program.scratch_size = std::max(program.scratch_size, node.scratch_size);
     instruction.binding.constants = program.constants_size;
     program.constants_size += node.constants_size;
+    instruction.binding.state = program.state_per_row;
+    program.state_per_row += node.state_size;
     for (ParameterUse& use : node.parameters) {
       if (!node.learns || !use.parameter->learns() || use.summation != ParameterUse::by_slices)
         continue;

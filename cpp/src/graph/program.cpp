@@ -16,11 +16,15 @@ bool compiles_alike(const Loss& a, const Loss& b) {
   return a.name == b.name && a.parameters == b.parameters && a.value == b.value;
 }
 
-Index choose_microbatch_rows(const Program& program, Index weights_size) {
+Index choose_microbatch_rows(const Program& program, const Request& request, Index weights_size) {
+  // Room that a short row leaves empty takes no cache. It does take addresses, hence the limit.
+  const Index emptiness = std::min<Index>(request.capacity / request.typical_length, 16);
   Index total = 0;
   Index largest = 1;
   for (const Instruction& instruction : program.instructions) {
-    const Index size = instruction.output == absent ? 0 : instruction.node->output.example_size();
+    if (instruction.output == absent) continue;
+    const Layout& layout = instruction.node->output;
+    const Index size = layout.example_size() / (layout.ragged() ? emptiness : 1);
     total += size;
     largest = std::max(largest, size);
   }
@@ -91,6 +95,9 @@ Program::Program(const Architecture& architecture, const Request& request)
       batch_rows(request.batch_rows),
       slices(request.slices),
       training_(request.training),
+      streams_(request.streams),
+      capacity_(request.capacity),
+      typical_length_(request.typical_length),
       sparse_(architecture.input_count()),
       results_(request.results.begin(), request.results.end()) {
   std::transform(request.inputs.begin(), request.inputs.end(), sparse_.begin(), is_sparse);
@@ -101,7 +108,7 @@ Program::Program(const Architecture& architecture, const Request& request)
   if (purpose != Purpose::trace) fuse(*this);
   for (const Instruction& instruction : instructions)
     work_per_row += instruction.node->work_per_row;
-  microbatch_rows = choose_microbatch_rows(*this, architecture.weights_size);
+  microbatch_rows = choose_microbatch_rows(*this, request, architecture.weights_size);
   holds_batch = needs_whole_batch(*this);
   plan_memory(*this);
   schedule(*this);
@@ -109,7 +116,9 @@ Program::Program(const Architecture& architecture, const Request& request)
 
 bool Program::suits(const Request& request) const {
   return purpose == request.purpose && training_ == request.training &&
-         batch_rows == request.batch_rows && std::ranges::equal(results_, request.results) &&
+         batch_rows == request.batch_rows && streams_ == request.streams &&
+         capacity_ == request.capacity && typical_length_ == request.typical_length &&
+         std::ranges::equal(results_, request.results) &&
          std::ranges::equal(losses_, request.losses, compiles_alike) &&
          std::equal(request.inputs.begin(), request.inputs.end(), sparse_.begin(),
                     [](const Input& input, bool sparse) { return is_sparse(input) == sparse; });

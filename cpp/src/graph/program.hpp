@@ -26,6 +26,10 @@ struct Request {
   bool training = false;  ///< dropout and batch statistics are in force
   Index batch_rows = 0;   ///< 0 for prediction, which takes any number
   Index slices = 0;
+  // Where lengths are free, as in `Lengths::Survey`:
+  Index capacity = Lengths::usual_length;
+  Index typical_length = Lengths::usual_length;
+  bool streams = false;
 };
 
 struct Value {
@@ -87,9 +91,13 @@ struct Program {
   Index scratch_size = 0;
   Index constants_size = 0;
   Index partials_per_slice = 0;
+  Index state_per_row = 0;  ///< of a stream
 
  private:
   bool training_;
+  bool streams_;
+  Index capacity_;
+  Index typical_length_;
   std::vector<bool> sparse_;
   std::vector<Tap> results_;
   std::vector<Loss> losses_;

@@ -52,8 +52,12 @@ void for_each_value(const Parameter& parameter, Value* buffer, Visit visit) {
     Value* const row = block.row(r);
     if (parameter.transposed) {
       for (Index c = 0; c < block.columns; ++c) visit(c * block.rows + r, row[c]);
-    } else {
-      for (Index c = 0; c < block.columns; ++c) visit(r * block.columns + c, row[c]);
+      continue;
+    }
+    const Index width = parameter.shape.back() / parameter.column_groups;
+    for (Index group = 0; group < parameter.column_groups; ++group) {
+      const Index first = (r * parameter.column_groups + group) * width;
+      for (Index c = 0; c < width; ++c) visit(first + c, row[group * padded(width) + c]);
     }
   }
 }

@@ -17,6 +17,8 @@ void Workspace::reserve(int threads) {
 }
 
 void require_valid_indices(const Batch& batch) {
+  if (batch.fault == Fault::bad_token)
+    throw BadToken("a token is not a whole number within the vocabulary of its embedding");
   require(
       batch.fault != Fault::bad_sparse_index,
       "the indices of a sparse matrix are out of range. They changed after they were checked, so "

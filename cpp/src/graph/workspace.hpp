@@ -60,7 +60,7 @@ inline double work_of(const Task& task, Index rows) {
          static_cast<double>(task.work_per_row + tuning::work_to_move_a_row);
 }
 
-/// Throws std::invalid_argument if a node has found the indices of a sparse input out of range.
+/// Throws std::invalid_argument if a node has found a token or a sparse index out of range.
 void require_valid_indices(const Batch& batch);
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -63,7 +63,7 @@ std::unique_ptr<Predictor> Inference::borrow(const Request& request) {
 }
 
 void Inference::give_back(const Request& request, std::unique_ptr<Predictor> predictor) {
-  constexpr std::size_t most_programs = 4;  // each keeps workspaces; the first is never dropped
+  constexpr std::size_t most_programs = 12;  // each keeps workspaces; the first is never dropped
   const std::scoped_lock locked(mutex_);
   Entry* entry = entries_[0].program == predictor->program ? entries_.data() : find(request);
   if (entry == nullptr) {

@@ -46,8 +46,15 @@ bool Predictor::run(const Prediction& prediction, Threading& threading) {
               .outputs = prediction.outputs,
               .rows = prediction.rows,
               .slice_rows = program->microbatch_rows,
+              .state = prediction.state,
+              .state_per_row = program->state_per_row,
               .data = prediction.data,
               .objective = prediction.objective};
+  if (prediction.lengths != nullptr) {
+    starts_.reserve(prediction.lengths->classes() * (rows + 1));
+    prediction.lengths->write_starts(batch.inputs, batch.rows, starts_.data());
+    batch.starts = starts_.data();
+  }
   if (batch.objective != nullptr) {
     batch.slice_rows = slice_rows(rows);
     batch.divisor = loss_divisor(*batch.objective, *batch.data, batch.rows);

@@ -20,6 +20,9 @@ struct Prediction {
   const Dataset* data = nullptr;
   const Objective* objective = nullptr;
   std::span<double> costs{};  ///< receives each loss, then the penalty
+  // Where lengths are free:
+  const Lengths* lengths = nullptr;
+  Real* state = nullptr;  ///< of a stream
 };
 
 /// Takes any number of rows through a plan, a microbatch at a time. It holds a caller's workspace.
@@ -51,6 +54,7 @@ class Predictor {
   Tuner tuner_;
   std::pair<Index, int> tuned_for_;  // rows and threads
   std::vector<double> losses_;
+  Buffer<Index> starts_;
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -196,6 +196,22 @@ void gather_centred(const Matrix& from, Selection rows, Index column, double mea
   });
 }
 
+bool gather_indices(const Matrix& from, Index first, Index limit, std::span<Entry> to) {
+  const auto* const values = static_cast<const std::byte*>(from.data);
+  bool valid = true;
+  with_type(from.element, [&]<typename Source>(Source) {
+    for (Index i = 0; i < std::ssize(to); ++i) {
+      // A double holds every number below the limit exactly, and rounds no other into range.
+      const auto value =
+          read<Source, double>(values + (first + i) * from.row_stride, from.element.swapped);
+      to[i].index =
+          value >= 0 && value < static_cast<double>(limit) ? static_cast<Index>(value) : 0;
+      valid &= static_cast<double>(to[i].index) == value;
+    }
+  });
+  return valid;
+}
+
 template <typename Source, typename Pattern>
 Index SparseReader::refill_from(const Pattern& pattern) {
   const auto* const values = static_cast<const std::byte*>(from_.values.data);

@@ -32,6 +32,10 @@ void gather(const Matrix& from, Selection rows, Index first_column, Block to);
 void gather_centred(const Matrix& from, Selection rows, Index column, double mean, Real* to,
                     Index stride);
 
+/// Reads a column of whole numbers, from its row `first` on, into the entries' indices. Returns
+/// whether all were from 0 to below `limit`. Any other value is read as 0.
+bool gather_indices(const Matrix& from, Index first, Index limit, std::span<Entry> to);
+
 /// Reads the entries of sparse rows, a bounded number at a time.
 ///
 /// The caller's code may overwrite the indices at any time, so each is checked as it is read, and

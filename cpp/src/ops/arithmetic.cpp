@@ -62,7 +62,7 @@ class BroadcastNode final : public Node {
   explicit BroadcastNode(const Site& site) {
     for (const Site::Operand& operand : site.inputs)
       inputs.push_back(operand.layout.with_channel_columns());
-    output = Layout{site.output}.with_channel_columns();
+    output = site.output_layout();
     work_per_row = 8 * output.example_size();
     needs.inputs = Kind == Arithmetic::multiply;
   }
@@ -70,7 +70,7 @@ class BroadcastNode final : public Node {
   void forward(const Work& work) const override {
     const ConstBlock a = work.input(0), b = work.input(1);
     const Block z = work.output();
-    for_each_line(work.rows, [&](Index line, const Index(&lines)[2]) {
+    for_each_line(work, [&](Index line, const Index(&lines)[2]) {
       for (Index c = 0; c < z.columns; c += lanes) {
         store(z.row(line) + c, combine<Kind>(read(a, lines[0], c), read(b, lines[1], c)));
       }
@@ -84,7 +84,7 @@ class BroadcastNode final : public Node {
       if (to.data == nullptr) continue;
       const ConstBlock other = work.input(1 - side);
       fill(to, 0);
-      for_each_line(work.rows, [&](Index line, const Index(&lines)[2]) {
+      for_each_line(work, [&](Index line, const Index(&lines)[2]) {
         const auto term = [&](Index c) {
           return operand_delta<Kind>(side, load(delta.row(line) + c),
                                      [&] { return read(other, lines[1 - side], c); });
@@ -107,15 +107,18 @@ class BroadcastNode final : public Node {
 
   /// Calls `visit(line of the output, the line of each operand)`.
   template <typename Visit>
-  void for_each_line(Index examples, Visit visit) const {
-    for (Index i = 0, line = 0; i < examples; ++i) {
+  void for_each_line(const Work& work, Visit visit) const {
+    for (Index i = 0, line = 0; i < work.rows; ++i) {
+      const Index width = work.lines(output, i).count / output.shape.height;
+      const Index first[] = {work.lines(inputs[0], i).first, work.lines(inputs[1], i).first};
       for (Index y = 0; y < output.shape.height; ++y) {
-        for (Index x = 0; x < output.shape.width; ++x) {
-          const auto line_of = [=](const ImageShape& shape) {
-            return (i * shape.height + std::min(y, shape.height - 1)) * shape.width +
+        for (Index x = 0; x < width; ++x) {
+          const auto line_of = [&](Index side) {
+            const ImageShape& shape = inputs[side].shape;
+            return first[side] + std::min(y, shape.height - 1) * shape.width +
                    std::min(x, shape.width - 1);
           };
-          visit(line++, {line_of(inputs[0].shape), line_of(inputs[1].shape)});
+          visit(line++, {line_of(0), line_of(1)});
         }
       }
     }
@@ -134,12 +137,12 @@ Inferred infer_broadcast(Arguments& arguments, Shapes inputs) {
   const Shape& shorter = inputs[first_longer ? 1 : 0];
   auto extent = output.end() - std::ssize(shorter);
   for (const Index other : shorter) {
-    if (other != *extent && std::min(other, *extent) != 1) {
+    if (other != *extent && other != 1 && *extent != 1) {
       throw ShapeError(
           "the shapes must be equal, or 1, on each axis, counted from the last. Bring them to "
           "one shape first, as with Dense or a convolution of size 1.");
     }
-    *extent = std::max(*extent, other);
+    if (*extent == 1) *extent = other;
     ++extent;
   }
   return {output};
@@ -156,9 +159,10 @@ NodePointer make_arithmetic(const Site& site) {
 
 Schemas arithmetic_schemas() {
   return {
-      {"add", {{"residual", false}}, infer_broadcast, make_arithmetic<Arithmetic::add>, 2},
-      {"subtract", {}, infer_broadcast, make_arithmetic<Arithmetic::subtract>, 2},
-      {"multiply", {}, infer_broadcast, make_arithmetic<Arithmetic::multiply>, 2},
+      any_length(
+          {"add", {{"residual", false}}, infer_broadcast, make_arithmetic<Arithmetic::add>, 2}),
+      any_length({"subtract", {}, infer_broadcast, make_arithmetic<Arithmetic::subtract>, 2}),
+      any_length({"multiply", {}, infer_broadcast, make_arithmetic<Arithmetic::multiply>, 2}),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "kernels/convolution/pooled_gradient.hpp"
 #include "kernels/pooling.hpp"
 #include "ops/core/fusion.hpp"
+#include "ops/core/steps.hpp"
 #include "ops/core/window.hpp"
 #include "platform/buffer.hpp"
 
@@ -143,12 +144,20 @@ Inferred infer_convolution(Arguments& arguments, Shapes inputs) {
               arguments)};
 }
 
+Inferred infer_signal(Arguments& arguments, Shapes inputs) {
+  return infer_over_steps(infer_convolution<1>, "kernel_size", arguments, inputs);
+}
+
+NodePointer make_convolution(const Site& site) {
+  return site.given().ragged() ? make_step_convolution(site) : make<ConvolutionNode>(site);
+}
+
 }  // namespace
 
 Schemas convolution_schemas() {
   const std::vector<Schema::Declared> attributes{
       {"filters"}, {"kernel_size"}, {"stride", 1}, {"padding", "valid"}, {"bias", true}};
-  return {{"conv_1d", attributes, infer_convolution<1>, make<ConvolutionNode>},
+  return {any_length({"conv_1d", attributes, infer_signal, make_convolution}),
           {"conv_2d", attributes, infer_convolution<2>, make<ConvolutionNode>}};
 }
 

@@ -174,11 +174,11 @@ void DenseNode::weight_gradient(const Work& work, Index first_row, Block to,
 }
 
 Schemas dense_schemas() {
-  return {{.name = "dense",
-           .attributes = {{"units"}, {"bias", true}},
-           .infer = infer_dense,
-           .make = make_dense,
-           .reads_sparse = true}};
+  return {any_length({.name = "dense",
+                      .attributes = {{"units"}, {"bias", true}},
+                      .infer = infer_dense,
+                      .make = make_dense,
+                      .reads_sparse = true})};
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -97,8 +97,8 @@ Inferred infer_blend(Arguments& /*arguments*/, Shapes inputs) {
 }  // namespace
 
 Schemas gains_schemas() {
-  return {{"scale", {}, infer_scale, make<ScaleNode>},
-          {"blend", {{"function"}}, infer_blend, make<BlendNode>}};
+  return {any_length({"scale", {}, infer_scale, make<ScaleNode>}),
+          any_length({"blend", {{"function"}}, infer_blend, make<BlendNode>})};
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -34,10 +34,9 @@ class DropoutNode final : public RandomNode {
 
  private:
   void apply(const Work& work, ConstBlock from, Block to) const {
-    const Index lines = output.lines();
     for (Index r = 0; r < work.rows; ++r) {
-      drop(from.middle_rows(r * lines, lines), key(work, r), rate_,
-           to.middle_rows(r * lines, lines));
+      const auto [first, count] = work.lines(output, r);
+      drop(from.middle_rows(first, count), key(work, r), rate_, to.middle_rows(first, count));
     }
   }
 
@@ -121,7 +120,7 @@ NodePointer make_shift(const Site& site) {
 
 Schemas noise_schemas() {
   return {
-      {"dropout", {{"rate"}}, infer_dropout, make_dropout},
+      any_length({"dropout", {{"rate"}}, infer_dropout, make_dropout}),
       {"random_flip", {{"horizontal", true}, {"vertical", false}}, infer_flip, make_flip},
       {"random_shift", {{"pixels"}}, infer_shift, make_shift},
   };

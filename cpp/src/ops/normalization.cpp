@@ -154,7 +154,8 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
 
   void measure_slices(const Work& work) const {
     work.for_each_slice([&](const SliceWork& slice) {
-      accumulate_moments(slice.input(), moments(slice.index), slice.earlier_rows * output.lines());
+      const Index earlier_lines = -slice.lines(output, -slice.earlier_rows).first;
+      accumulate_moments(slice.input(), moments(slice.index), earlier_lines);
     });
   }
 
@@ -220,7 +221,7 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
 class LayerNormNode final : public NormalizationNode {
  public:
   explicit LayerNormNode(const Site& site) : NormalizationNode(site) {
-    saved = {Layout{{output.shape.height, output.shape.width, 2}, output.per_pixel}};
+    saved = {output.with_channels(2)};
   }
 
   void forward(const Work& work) const override {
@@ -258,9 +259,11 @@ Inferred infer_batch_norm(Arguments& arguments, Shapes inputs) {
 }  // namespace
 
 Schemas normalization_schemas() {
-  return {
-      {"batch_norm", {{"momentum", 0.1}, {"epsilon", 1e-5}}, infer_batch_norm, make<BatchNormNode>},
-      {"layer_norm", {{"epsilon", 1e-5}}, infer_layer_norm, make<LayerNormNode>}};
+  return {any_length({"batch_norm",
+                      {{"momentum", 0.1}, {"epsilon", 1e-5}},
+                      infer_batch_norm,
+                      make<BatchNormNode>}),
+          any_length({"layer_norm", {{"epsilon", 1e-5}}, infer_layer_norm, make<LayerNormNode>})};
 }
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -1,6 +1,7 @@
 #include "kernels/pooling.hpp"
 
 #include "ops/core/fusion.hpp"
+#include "ops/core/steps.hpp"
 #include "ops/core/window.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -19,7 +20,8 @@ class PoolNode : public Node {
 
 class MaxPoolNode final : public PoolNode, public MaxPooling {
  public:
-  explicit MaxPoolNode(const Site& site) : PoolNode(site, window_of(site.arguments, "size")) {
+  explicit MaxPoolNode(const Site& site) : MaxPoolNode(site, window_of(site.arguments, "size")) {}
+  MaxPoolNode(const Site& site, const Window& window) : PoolNode(site, window) {
     saved = {output};  // the place of each maximum in its window
   }
 
@@ -80,16 +82,48 @@ NodePointer make_global_average(const Site& site) {
   return std::make_unique<AveragePoolNode>(site, Window{{image.height, image.width}});
 }
 
+Inferred infer_signal_pool(Arguments& arguments, Shapes inputs) {
+  return infer_over_steps(infer_pool<1>, "size", arguments, inputs);
+}
+
+Inferred infer_signal_maximum(Arguments& arguments, Shapes inputs) {
+  Inferred inferred = infer_global_pool<1>(arguments, inputs);
+  inferred.longest = 1 << 24;  // places are counted in a float
+  if (inputs[0][0] > inferred.longest)
+    throw ShapeError("it takes at most 2^24 steps. Pool in several steps.");
+  return inferred;
+}
+
+template <typename Pool, Pooling Kind>
+NodePointer make_signal_pool(const Site& site) {
+  return site.given().ragged() ? make_step_pool(site, Kind) : make<Pool>(site);
+}
+
+template <typename Pool, Pooling Kind>
+NodePointer make_global_signal_pool(const Site& site) {
+  if (site.given().ragged()) return make_global_step_pool(site, Kind);
+  return std::make_unique<Pool>(site, Window{{1, site.given().shape.width}});
+}
+
 }  // namespace
 
 Schemas pooling_schemas() {
   const std::vector<Schema::Declared> window{{"size", 2}, {"stride"}, {"padding", "valid"}};
   return {
-      {"max_pool_1d", window, infer_pool<1>, make<MaxPoolNode>},
+      any_length({"max_pool_1d", window, infer_signal_pool,
+                  make_signal_pool<MaxPoolNode, Pooling::maximum>}),
       {"max_pool_2d", window, infer_pool<2>, make<MaxPoolNode>},
-      {"avg_pool_1d", window, infer_pool<1>, make<AveragePoolNode>},
+      any_length({"avg_pool_1d", window, infer_signal_pool,
+                  make_signal_pool<AveragePoolNode, Pooling::average>}),
       {"avg_pool_2d", window, infer_pool<2>, make<AveragePoolNode>},
-      {"global_avg_pool_1d", {}, infer_global_pool<1>, make_global_average},
+      any_length({"global_avg_pool_1d",
+                  {},
+                  infer_global_pool<1>,
+                  make_global_signal_pool<AveragePoolNode, Pooling::average>}),
+      any_length({"global_max_pool_1d",
+                  {},
+                  infer_signal_maximum,
+                  make_global_signal_pool<MaxPoolNode, Pooling::maximum>}),
       {"global_avg_pool_2d", {}, infer_global_pool<2>, make_global_average},
   };
 }

@@ -59,15 +59,22 @@ class StandardizeNode final : public Node {
   /// such channels are read again from the caller's data, and centred first.
   void recentre(const Work& work, ConstBlock mean, const Real* deviation) const {
     constexpr Real far = 256;  // deviations; nearer to zero, rounding costs under 2e-5 of one
-    const auto& matrix = std::get<Matrix>(work.batch.inputs[source_]);
+    const Input& data = work.batch.inputs[source_];
+    const auto* const sequences = std::get_if<Sequences>(&data);
+    const Matrix& matrix = sequences != nullptr ? sequences->steps : std::get<Matrix>(data);
     const bool is_float = matrix.element.kind == Element::Kind::floating;
     if (sizeof(Real) == 8 || matrix.element.bytes < (is_float ? 8 : 4)) return;
     const Block z = work.output();
     for (Index c = 0; c < z.columns; ++c) {
       if (std::abs(mean.data[c]) <= far * deviation[c]) continue;
-      for (Index line = 0; line < output.lines(); ++line) {
-        gather_centred(matrix, work.selection(), line * z.columns + c,
-                       static_cast<double>(mean.row(0)[c]) + mean.row(1)[c], z.row(line) + c,
+      const double centre = static_cast<double>(mean.row(0)[c]) + mean.row(1)[c];
+      for (Index row = 0; sequences != nullptr && row < work.rows; ++row) {
+        const auto [first, count] = work.lines(output, row);
+        gather_centred((*sequences)[work.selection()[row]], {nullptr, 0, count}, c, centre,
+                       z.row(first) + c, z.stride);
+      }
+      for (Index line = 0; sequences == nullptr && line < output.lines(); ++line) {
+        gather_centred(matrix, work.selection(), line * z.columns + c, centre, z.row(line) + c,
                        output.example_size());
       }
       for (Index r = 0; r < z.rows; ++r) z.row(r)[c] /= deviation[c];
@@ -114,9 +121,9 @@ Inferred infer_target_scale(Arguments& /*arguments*/, Shapes inputs) {
 
 Schemas scaling_schemas() {
   return {
-      {"rescale", {{"scale"}, {"offset", 0.0}}, same_shape, make<RescaleNode>},
-      {"standardize", {}, infer_standardize, make<StandardizeNode>},
-      {"target_scale", {}, infer_target_scale, make<TargetScaleNode>},
+      any_length({"rescale", {{"scale"}, {"offset", 0.0}}, same_shape, make<RescaleNode>}),
+      any_length({"standardize", {}, infer_standardize, make<StandardizeNode>}),
+      any_length({"target_scale", {}, infer_target_scale, make<TargetScaleNode>}),
   };
 }
 

@@ -110,11 +110,12 @@ NodePointer make_reshape(const Site& site) {
 Schemas shapes_schemas() {
   return {
       // A layer's activation is an instruction of its own, so this leaves nothing to do.
-      {"activation", {}, same_shape, [](const Site&) { return NodePointer(); }},
+      any_length({"activation", {}, same_shape, [](const Site&) { return NodePointer(); }}),
       {"flatten", {}, infer_flatten, make_reshape},
       {"reshape", {{"shape"}}, infer_reshape, make_reshape},
-      {"concatenate", {}, infer_concatenate, make<ConcatenateNode>, Schema::any_number},
-      {"channel_slice", {{"start"}, {"stop"}}, infer_channel_slice, make<ChannelSliceNode>},
+      any_length({"concatenate", {}, infer_concatenate, make<ConcatenateNode>, Schema::any_number}),
+      any_length(
+          {"channel_slice", {{"start"}, {"stop"}}, infer_channel_slice, make<ChannelSliceNode>}),
   };
 }
 

@@ -10,6 +10,8 @@ namespace brisknet {
 struct Range {
   Index first;
   Index count;
+
+  [[nodiscard]] Index end() const { return first + count; }
 };
 
 /// One of `count` equal parts of a job.

@@ -39,7 +39,8 @@ Trainer::Trainer(const Architecture& architecture, const Request& request, Train
       workspace_(program_, updater_.scratch_size()),
       backpropagation_(program_, workspace_),
       constants_(program_.constants_size),
-      partials_(program_.partials_per_slice * program_.slices) {}
+      partials_(program_.partials_per_slice * program_.slices),
+      starts_(architecture.lengths.classes() * (program_.batch_rows + 1)) {}
 
 int Trainer::useful_threads(const Threading& threading) const {
   if (threading.forced()) return threading.max_threads;
@@ -86,12 +87,14 @@ Executor Trainer::executor(Team& team, Poller& poller, const Threading& threadin
 }
 
 Batch Trainer::batch_of(const Dataset& data, const Objective& objective, Selection rows) const {
+  architecture_.lengths.write_starts(data.inputs, rows, starts_.data());
   return {.weights = state_.weights(),
           .constants = constants_.data(),
           .inputs = data.inputs,
           .rows = rows,
           .slice_rows = backpropagation_.slice_rows(),
           .noise = seed_[Stream::noise][state_.counters.steps],
+          .starts = starts_.data(),
           .partials = partials_.data(),
           .partials_per_slice = program_.partials_per_slice,
           .data = &data,
@@ -200,12 +203,12 @@ Gradients Trainer::gradients(const Dataset& data, const Objective& objective,
 
 Trace Trainer::trace(const Dataset& data, const Objective& objective, Threading& threading) {
   Trace result{gradients(data, objective, threading), {}, {}, {}, {}};
-  const Batch batch;
+  const Batch batch{.rows = rows_of(data), .starts = starts_.data()};
   const Binding binding;
   const Work all = workspace_.work(binding, batch, {0, data.size()}, 0);
   const auto packed = [&](Index value, Array Value::* which) {
     const Value& traced = program_.values[value];
-    const Index size = data.size() * traced.layout.shape.size();
+    const Index size = all.lines(traced.layout, data.size() - 1).end() * traced.layout.width();
     Buffer<Real>::check_fits(size);
     std::vector<Real> values(size);  // zeros for the delta of a value that no loss depends on
     if ((traced.*which).exists()) copy_to_packed(all.block(traced.*which), values.data());

@@ -45,6 +45,7 @@ class Trainer {
   Buffer<Real> partials_;
   Buffer<double> losses_;
   Shuffler shuffler_;
+  Buffer<Index> starts_;
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

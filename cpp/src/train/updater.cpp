@@ -46,8 +46,8 @@ void Updater::plan(Learner& learner, const Program& program) {
   double terms = 0;  // in the sum of each value
   for (const auto [instruction, index] : learner.sources) {
     const ParameterUse::Summation summation = instruction->node->parameters[index].summation;
-    const bool multiplies =
-        summation != ParameterUse::by_slices && !program.values[instruction->inputs[0]].sparse;
+    const bool multiplies = summation != ParameterUse::by_slices && !instruction->inputs.empty() &&
+                            !program.values[instruction->inputs[0]].sparse;
     const Index depth = program.batch_rows * instruction->node->output.lines();
     // A product needs many rows to pay for reading the batch's deltas. The longer the batch, the
     // less it matters whether the result then fits the cache.

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 _T = TypeVar("_T")
 _Array: TypeAlias = NDArray[Any]
 _Rows: TypeAlias = NDArray[np.int64] | None  # None for all
-_Shape: TypeAlias = tuple[int, ...]
+_Shape: TypeAlias = tuple[int | None, ...]
+# A value for all rows. With a free length: their steps end to end, and where each row's start.
+_Result: TypeAlias = Any
 _Taps: TypeAlias = Sequence[tuple[int, bool]]  # values, and whether each is activated
 _Counters: TypeAlias = Sequence[int]  # steps, epochs, optimizer_steps, epoch_steps
 _Attributes: TypeAlias = Mapping[str, int | float | str | Sequence[int]]
@@ -21,7 +23,7 @@ _Weights: TypeAlias = tuple[_Array | None, ...]
 # Targets, whether they are class indices, and the rows' weights. Or, for the loss "custom", a
 # function from a batch's outputs and their rows in the data set to the loss and its gradient.
 _Target: TypeAlias = (
-    tuple[_Array, bool, NDArray[np.float64] | None]
+    tuple[_Array | View, bool, NDArray[np.float64] | None]
     | Callable[[_Array, NDArray[np.int64]], tuple[float, _Array]]
 )
 
@@ -47,6 +49,9 @@ class DivergenceError(ArithmeticError):
 class NonFiniteError(ValueError):
     """A value is NaN or infinite in the compute type. `args` is (input, row, flattened column)."""
 
+class TokenError(ValueError):
+    """A value that an embedding reads is not one of its tokens."""
+
 class BusyError(RuntimeError):
     """Another call is changing the network."""
 
@@ -70,6 +75,7 @@ class Layer:
         rate_factor: float = 1.0,
         bias_rate_factor: float = 1.0,
         decay_factor: float = 1.0,
+        label: str = "",
     ) -> None: ...
 
 class Objective:
@@ -98,10 +104,14 @@ class Optimizer:
         uncorrected_epsilon: bool = False,
     ) -> None: ...
 
-class Csr:
-    """A view of a SciPy CSR matrix's contiguous arrays. The constructor checks the indices."""
+class View:
+    """Data that is no plain array. Its makers check the indices."""
 
-    def __init__(self, data: _Array, indices: _Array, indptr: _Array, columns: int) -> None: ...
+def csr(data: _Array, indices: _Array, indptr: _Array, columns: int) -> View:
+    """View a SciPy CSR matrix's contiguous arrays."""
+
+def sequences(steps: _Array, starts: NDArray[np.int64] | None) -> View:
+    """View the fields of `_data._sequences.Sequences`."""
 
 class Dataset:
     """A view of training data; nothing is copied.
@@ -110,7 +120,7 @@ class Dataset:
     order.
     """
 
-    def __init__(self, inputs: tuple[_Array | Csr, ...], targets: tuple[_Target, ...]) -> None: ...
+    def __init__(self, inputs: tuple[_Array | View, ...], targets: tuple[_Target, ...]) -> None: ...
 
 class Network:
     """Each call is a layer's index and its input values. Arrays come in their public shapes."""
@@ -142,15 +152,22 @@ class Network:
     ) -> None: ...
     def set_weights(self, weights: _Weights, /) -> None: ...
     def reserve(self, function: Callable[[], _T], /) -> _T: ...
-    def check_finite(self, values: _Array | Csr, /) -> None: ...
-    def predict(self, inputs: tuple[_Array | Csr, ...], taps: _Taps, /) -> list[_Array]: ...
+    def check_finite(self, values: _Array | View, /) -> None: ...
+    def predict(self, inputs: tuple[_Array | View, ...], taps: _Taps, /) -> list[_Result]: ...
+    def step_starts(self, inputs: tuple[_Array | View, ...], value: int, /) -> _Array:
+        """Check the rows' lengths, and return where their steps start in a value."""
+
+    def state_size(self) -> int: ...
+    def stream(self, inputs: tuple[_Array, ...], state: _Array, /) -> list[_Array]:
+        """Take one step, of (rows, 1, channels), and update the state of (rows, `state_size`)."""
+
     def try_predict(self, rows: object, example_shape: _Shape, /) -> _Array | None:
         """Return the only output, or None unless `rows` is a non-empty ndarray (no subclass) of
         shape (rows, *example_shape) that can be read in place."""
 
     def evaluate(
         self, data: Dataset, objective: Objective, rows: _Rows, taps: _Taps, /
-    ) -> tuple[list[float], list[_Array]]:
+    ) -> tuple[list[float], list[_Result]]:
         """Return each loss (0 for a custom one) and then the penalty, and the tapped values."""
 
     def train_epoch(
@@ -175,5 +192,5 @@ class Network:
 
     def trace(
         self, data: Dataset, objective: Objective, training: bool, /
-    ) -> tuple[float, list[_Array], list[_Array], list[_Array], list[_Array], list[_Array]]:
+    ) -> tuple[float, list[_Array], list[_Result], list[_Result], list[_Result], list[_Result]]:
         """As `gradients`, then each call's z, a and delta, and each input's gradient."""

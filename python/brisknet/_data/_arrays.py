@@ -33,6 +33,8 @@ def column_names(value: Data) -> tuple[str, ...] | None:
     """Return a data frame's column names, or None for anything else."""
     if type(value) is np.ndarray:
         return None
+    if isinstance(value, (list, tuple)):  # of sequences, a frame each
+        return column_names(value[0]) if value and hasattr(value[0], "shape") else None
     for attribute in ("column_names", "columns"):  # Arrow's name, then pandas' and polars'
         if hasattr(type(value), attribute):
             return tuple(map(str, getattr(value, attribute)))
@@ -41,6 +43,9 @@ def column_names(value: Data) -> tuple[str, ...] | None:
 
 def refuse_reordered(what: str, value: Data, expected: tuple[str, ...] | None) -> None:
     """Columns are read by position, so a frame must not have moved any since training."""
+    if isinstance(value, (list, tuple)) and (first := column_names(value)) is not None:
+        for index, frame in enumerate(value):
+            refuse_reordered(f"{what}[{index}]", frame, expected or first)
     if expected is None:
         return
     names = column_names(value)
@@ -49,20 +54,20 @@ def refuse_reordered(what: str, value: Data, expected: tuple[str, ...] | None) -
     for position, name in enumerate(names):
         if name != expected[position] and name in expected:
             raise ValueError(
-                f"{what} has column {name!r} at position {position}, but in training it stood at "
+                f"{what} has column {name!r} at position {position}, but before it stood at "
                 f"{expected.index(name)}. Put the columns in their earlier order."
             )
 
 
 def as_numbers(what: str, value: Data) -> Array:
     """Return an array of a real dtype in native byte order; a view wherever there is one."""
-    array = _as_real(what, value)
+    array = as_real(what, value)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
-def _as_real(what: str, value: Data) -> Array:
+def as_real(what: str, value: Data) -> Array:
     """As `as_numbers`, but in either byte order, both of which the engine reads."""
-    array = value if type(value) is np.ndarray else _unwrap(what, value)
+    array = value if type(value) is np.ndarray else unwrap(what, value)
     dtype = array.dtype
     if dtype.kind in "biuf":
         return cast(array, np.float64) if dtype.itemsize > 8 else array
@@ -102,7 +107,7 @@ def from_tensor(value: Data) -> Data:
     return np.asarray(tensor.float() if is_narrow else tensor)
 
 
-def _unwrap(what: str, value: Data) -> Array:
+def unwrap(what: str, value: Data) -> Array:
     if is_sparse(value):
         return np.asarray(value.toarray())
     value = from_tensor(value)
@@ -112,7 +117,8 @@ def _unwrap(what: str, value: Data) -> Array:
         array = np.asarray(value)
     except (ValueError, TypeError) as error:
         raise ValueError(
-            f"{what} cannot be read as an array with rows of equal length: {error}"
+            f"{what} cannot be read as an array with rows of equal length. Sequences of several "
+            f"lengths need a network with None for its length. NumPy says: {error}"
         ) from error
     if array.ndim == 0 and array.dtype.kind == "O":
         raise TypeError(f"{what} must be an array, list or data frame, not {type(value).__name__}.")
@@ -214,7 +220,7 @@ def _is_real(kind: type) -> bool:
 
 
 def describe_place(row: int, column: int, names: tuple[str, ...] | None) -> str:
-    return f"row {row}, column {names[column]!r}" if names else f"row {row}, column {column}"
+    return f"row {row}, column {repr(names[column % len(names)]) if names else column}"
 
 
 def non_finite_error(what: str, value: Data, row: int, column: int, precision: str) -> ValueError:
@@ -222,8 +228,13 @@ def non_finite_error(what: str, value: Data, row: int, column: int, precision: s
     if is_sparse(value):
         found = value.tocsr()[row, column]
     else:
-        found = np.ravel(_as_real(what, value)[row])[column]
-    place = describe_place(row, column, column_names(value))
+        found = np.ravel(as_real(what, value)[row])[column]
+    return explain_non_finite(
+        what, found, describe_place(row, column, column_names(value)), precision
+    )
+
+
+def explain_non_finite(what: str, found: float, place: str, precision: str) -> ValueError:
     if np.isnan(found):
         return ValueError(f"{what} has NaN or missing values, the first in {place}. {_GAP_REMEDY}")
     if np.isinf(found):
@@ -239,7 +250,7 @@ def as_rows(what: str, value: Data, shape: Shape, reader: str) -> Array:
 
     Their axes stay apart, since merging those of a cropped or transposed image would copy it.
     """
-    array = _as_real(what, value)
+    array = as_real(what, value)
     found = array.shape[1:]
     if array.ndim and array.shape[0] == 0:
         raise ValueError(f"{what} is empty: it has no rows.")
@@ -291,7 +302,12 @@ def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
 
 def for_many_epochs(rows: Data) -> Data:
     """Copy once if rows are scattered or byte-swapped, unless they may not fit in memory."""
-    if is_sparse(rows) or (rows.dtype.isnative and rows[0].flags.c_contiguous):
+    if not isinstance(rows, np.ndarray) or (rows.dtype.isnative and rows[0].flags.c_contiguous):
+        return rows
+    reach = sum(
+        abs(step) * (count - 1) for step, count in zip(rows.strides, rows.shape, strict=True)
+    )
+    if 2 * reach < rows.nbytes:  # sliding windows, of which a copy would repeat each value
         return rows
     owner: Any = rows
     while isinstance(owner, np.ndarray):

@@ -10,6 +10,7 @@ import numpy as np
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data._labels import is_multilabel
+from brisknet._data._sequences import Sequences
 
 _FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 256, 1024
 
@@ -17,7 +18,8 @@ _FINGERPRINT_ROWS, _FINGERPRINT_COLUMNS = 256, 1024
 class Targets(NamedTuple):
     """One output's targets for some rows of the user's data."""
 
-    values: Array  # (rows,) class indices, or (rows, outputs)
+    # (rows,) class indices, (rows, outputs), (rows, positions) class indices, or `Sequences`.
+    values: Data
     weights: Array | None
     rows: Array | None = None  # None for all
 
@@ -28,6 +30,17 @@ class Targets(NamedTuple):
     @property
     def selection(self) -> Array | slice:
         return slice(None) if self.rows is None else self.rows
+
+    def by_position(self, channels: int) -> "Targets":
+        """Return the selected rows' steps or pixels as rows, each with the weight of its own."""
+        values = self.values[self.selection] if self.rows is not None else self.values
+        if isinstance(values, Sequences):
+            lines, counts = values.steps, values.lengths
+        else:
+            lines = values.reshape(-1, channels) if channels else values.reshape(-1)
+            counts = np.array(len(lines) // len(values))
+        weights = self.weights
+        return Targets(lines, None if weights is None else weights[self.selection].repeat(counts))
 
     def loss_weights(self, class_weights: Array | None) -> Array | None:
         """Return each row's sample weight times its class's weight."""
@@ -51,8 +64,8 @@ class Targets(NamedTuple):
 class Examples(NamedTuple):
     """Some rows of the user's data, which is never copied to select them."""
 
-    inputs: tuple[Data, ...]  # for each input, an array of (rows, ...) or a CSR matrix
-    targets: tuple[Array, ...]  # for each output, as in `Targets`
+    inputs: tuple[Data, ...]  # for each input, an array of (rows, ...), `Sequences` or CSR
+    targets: tuple[Data, ...]  # for each output, as in `Targets`
     weights: tuple[Array | None, ...]  # for each output
     rows: Array | None = None  # None for all
 
@@ -90,6 +103,7 @@ class Examples(NamedTuple):
         checksum = (rows := len(self.targets[0])) % 2**32
         for targets in self.targets:
             sample = targets[:: -(-rows // _FINGERPRINT_ROWS)]
+            sample = sample.steps[None] if isinstance(sample, Sequences) else sample
             sample = sample.reshape(len(sample), -1)[:, :_FINGERPRINT_COLUMNS]
             checksum = zlib.crc32(sample.astype(np.float64).tobytes(), checksum)
         return checksum

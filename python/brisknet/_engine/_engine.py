@@ -12,6 +12,7 @@ from brisknet._base import _native
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
 from brisknet._data._examples import Examples
+from brisknet._data._sequences import Sequences
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._objective import Objective, PythonLoss
 
@@ -70,7 +71,10 @@ class Engine:
         try:
             self.native = self.core.Network(
                 [port.shape for port in architecture.graph.inputs],
-                [layer._build() for layer in architecture.layers],
+                [
+                    layer._build(label)
+                    for layer, label in zip(architecture.layers, architecture.labels, strict=True)
+                ],
                 [(layer, inputs) for layer, inputs, _ in architecture.operations],
                 [value for value, _ in self.outputs],
                 precision,
@@ -137,8 +141,12 @@ class Engine:
 
     # Data
 
-    def view(self, rows: Data) -> "Array | _native.core.Csr":
-        return rows if isinstance(rows, np.ndarray) else self.core.Csr(*_arrays.csr_parts(rows))
+    def view(self, rows: Data) -> "Array | _native.core.View":
+        if isinstance(rows, np.ndarray):
+            return rows
+        if isinstance(rows, Sequences):
+            return self.core.sequences(rows.values, rows.starts)
+        return self.core.csr(*_arrays.csr_parts(rows))
 
     def scan(self, rows: Data) -> None:
         """Raise the core's NonFiniteError if a value is not finite in the compute type."""
@@ -149,10 +157,16 @@ class Engine:
         try:
             self.native.check_finite(self.view(rows))
         except self.core.NonFiniteError as error:
-            raise self.non_finite_error(what, given, error) from None
+            source = rows if isinstance(rows, Sequences) else given
+            raise self.non_finite_error(what, source, error) from None
 
     def non_finite_error(self, what: str, given: Data, error: Exception) -> ValueError:
         _, row, column = error.args
+        if isinstance(given, Sequences):
+            steps = given.row(row)
+            step, channel = divmod(column, steps[0].size)
+            place = f"row {row}, step {step}" + f", channel {channel}" * (steps.ndim > 1)
+            return _arrays.explain_non_finite(what, steps.flat[column], place, self.dtype.name)
         return _arrays.non_finite_error(what, given, row, column, self.dtype.name)
 
     def feed(
@@ -163,11 +177,17 @@ class Engine:
             targets = list(prepared.targets)
             for index, layer in objective.scales.items():
                 mean, deviation = self.layer_weights(layer)
-                targets[index] = np.subtract(targets[index], mean, dtype=np.float64)
-                targets[index] /= deviation
+                y = targets[index]
+                scaled = np.subtract(
+                    y.values if isinstance(y, Sequences) else y, mean, dtype=np.float64
+                )
+                scaled /= deviation
+                targets[index] = y.with_values(scaled) if isinstance(y, Sequences) else scaled
             prepared = prepared._replace(targets=tuple(targets))
         described = [
-            (y, y.ndim == 1, weights) if loss.function is None else PythonLoss(loss, y, weights)
+            (self.view(y), loss.are_indices(y), weights)
+            if loss.function is None
+            else PythonLoss(loss, y, weights)
             for loss, y, weights in zip(objective.losses, *prepared[1:3], strict=True)
         ]
         inputs = tuple(map(self.view, examples.inputs))
@@ -175,8 +195,11 @@ class Engine:
 
     # Running
 
-    def predict(self, inputs: Sequence[Data], taps: Sequence[tuple[int, bool]]) -> list[Array]:
-        """Return some values, for inputs that were read already. Raises NonFiniteError."""
+    def predict(self, inputs: Sequence[Data], taps: Sequence[tuple[int, bool]]) -> list[Any]:
+        """Return some values for inputs that were read, as `_sequences.for_user` takes them.
+
+        Raises the core's NonFiniteError and TokenError.
+        """
         return self.native.predict(tuple(map(self.view, inputs)), taps)
 
     def gradients(

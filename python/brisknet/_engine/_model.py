@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from brisknet._base import _native
-from brisknet._base._types import Array, Data
+from brisknet._base._types import Data
+from brisknet._data._sequences import for_user
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._engine import Engine
 from brisknet._engine._objective import Objective
@@ -63,13 +64,14 @@ class Model:
         model.bookmark = state.bookmark and state.bookmark.copy()
         return model
 
-    def forward(self, operation: str, X: Data, taps: Sequence[tuple[int, bool]]) -> list[Array]:
+    def forward(self, operation: str, X: Data, taps: Sequence[tuple[int, bool]]) -> list[Any]:
         """Return some values for the user's data."""
         what = f"{operation}: X"
+        inputs = self.reader.inputs(what, X)
         try:
-            return self.engine.predict(self.reader.inputs(what, X), taps)
-        except self.engine.core.NonFiniteError as error:
-            raise self.reader.non_finite_error(what, X, error) from None
+            return [for_user(result, inputs) for result in self.engine.predict(inputs, taps)]
+        except ValueError as error:
+            raise self.reader.explain(what, X, error) from None
 
     def by_output(self, values: Sequence[Any]) -> Any:
         """Return a value for each output as users get it: alone, or in a dict."""

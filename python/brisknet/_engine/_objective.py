@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 
 from brisknet._base import _checks, _native
-from brisknet._base._types import Array
+from brisknet._base._types import Array, Data, size_of
 from brisknet._data import _arrays
-from brisknet._data._labels import rows_sum_to_one
+from brisknet._data._labels import classes_of, rows_sum_to_one
+from brisknet._data._sequences import Sequences, is_free
 from brisknet._engine._architecture import Architecture, Output
+from brisknet._engine._errors import DivergenceError
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Loss, LossLike, Quantile
 
 # A native loss without a parameter needs no entry here.
@@ -63,7 +65,8 @@ class OutputLoss:
         setting: The loss as the user gave it, or the default.
         name, parameters, weight, value: The loss as the engine knows it.
         function: Set where the loss is written in Python.
-        outputs: The number of values in one example's output.
+        outputs: The number of values in one example's output, or with a free length in one step.
+        by_position: Whether metrics take each step or pixel as a row, with a target of its own.
         reads_logits: Whether a cross-entropy follows a linear output, and so applies the softmax
             or the sigmoid itself.
     """
@@ -72,7 +75,8 @@ class OutputLoss:
         self, architecture: Architecture, output: Output, loss: LossLike | None, weight: float = 1.0
     ) -> None:
         self.output, self.value, self.weight = output, output.raw, weight
-        self.outputs = math.prod(output.shape)
+        self.outputs, self.channels = size_of(output.shape), output.shape[-1]
+        self.is_free = is_free(output.shape)
         self.activation = architecture.activation_of(output.raw)
         self.setting = loss = default_loss(self.activation) if loss is None else loss
         self.function: Any = None
@@ -83,7 +87,7 @@ class OutputLoss:
             loss = "mse" if self._is_unstated else _DEFAULTS.get(loss, loss)
         if isinstance(loss, Loss):
             self.name, self.parameters = loss.name, loss.parameters
-            if len(self.parameters) not in (1, self.outputs):
+            if len(self.parameters) not in (1, self.channels, self.outputs):
                 raise ValueError(
                     f"{what}: {loss} has {len(self.parameters)} values, but the last layer has "
                     f"{self.outputs} outputs. Give one value, or one for each output."
@@ -95,6 +99,7 @@ class OutputLoss:
             self.name = _checks.choice(f"{what}: loss, unless an object or function,", loss, names)
         self.is_classifier = self.name in _CLASSIFIER_LOSSES.values()
         self.reads_logits = self.is_classifier and _ends_in_logits(architecture, output.raw)
+        self.by_position = self.is_free or (self.name == "cross_entropy" and len(output.shape) > 1)
         self._check_output_layer(what)
 
     def __str__(self) -> str:
@@ -114,12 +119,7 @@ class OutputLoss:
                 f"layer, but the last activation is {self.activation!r}. Change the activation, "
                 f"or use loss={default_loss(self.activation)!r}."
             )
-        if self.name == "cross_entropy" and len(self.output.shape) > 1:
-            raise ValueError(
-                f"{what}: the loss 'cross_entropy' takes a flat output, not {self.output.shape}. "
-                "Put Flatten() or global pooling before the last layer."
-            )
-        if self.name == "cross_entropy" and self.outputs == 1:
+        if self.name == "cross_entropy" and self.channels == 1:
             raise ValueError(
                 f"{what}: a softmax over one output is always 1. Use one output for each class, "
                 "or 'sigmoid' with loss='binary_cross_entropy'."
@@ -136,11 +136,49 @@ class OutputLoss:
         powers = np.exp(logits - logits.max(axis=1, keepdims=True))
         return np.asarray(powers / powers.sum(axis=1, keepdims=True))
 
+    def classes(self, outputs: Array, first_row: int = 0) -> Array:
+        """Return the class that each last axis of some outputs names."""
+        if not math.isfinite(outputs.item(outputs.argmax())):  # argmax stops at the first NaN
+            row = int(np.isfinite(outputs.reshape(len(outputs), -1).max(axis=1)).argmin())
+            raise DivergenceError.in_outputs("predict_classes", first_row + row)
+        flat = outputs.reshape(-1, outputs.shape[-1])
+        found = classes_of(self.probabilities(flat) if flat.shape[1] == 1 else flat)
+        return found.reshape(outputs.shape[:-1])
+
+    def are_indices(self, y: Data) -> bool:
+        """Whether targets that have been shaped are class indices."""
+        if self.is_free:
+            return len(y.shape) == 2
+        return bool(y.ndim == 1 or (self.by_position and y.shape[1] != self.outputs))
+
+    def shape_steps(self, what: str, y: Sequences) -> Sequences:
+        """Return each step's class index as a number, and anything else with its channels."""
+        step = y.shape[2:]
+        if step == (self.channels,) or (self.function and self.output.scale is None and step):
+            return y
+        if step in ((), (1,)):
+            values = y.values[..., 0] if step else y.values
+            if self.is_classifier and self.channels > 1:
+                return y.with_values(values)
+            if self.function or self.channels in (1, len(self.parameters)):
+                width = 1 if self.function else self.channels
+                return y.with_values(np.broadcast_to(values[..., None], (*values.shape, width)))
+        raise ValueError(
+            f"{what}'s first row has shape {y.row(0).shape}, but the network's output has "
+            f"(steps, {self.channels}). Give the last layer one unit for each target of a step, or "
+            "for class indices use 'softmax'."
+        )
+
     def shape_targets(self, what: str, y: Array) -> Array:
-        """Return class indices as (rows,) and anything else as (rows, outputs)."""
-        rows, found = len(y), y.shape[1:]
+        """Return class indices as (rows,) or (rows, positions), and else (rows, outputs)."""
+        rows, found, positions = len(y), y.shape[1:], self.output.shape[:-1]
         if found == (self.outputs,):
             return y
+        if positions and found in (positions, (*positions, 1)) and self.channels > 1:
+            if self.by_position:
+                return y.reshape(rows, -1)
+            if len(self.parameters) == self.channels:  # several quantiles of one target
+                return y.reshape(rows, -1).repeat(self.channels, axis=1)
         fills_flat_output = self.output.shape == (math.prod(found),)  # as an autoencoder's images
         if fills_flat_output or self.output.shape in (found, (*found, 1)):
             return y.reshape(rows, self.outputs)
@@ -154,6 +192,11 @@ class OutputLoss:
         remedy = "Give the last layer one unit for each column of y."
         if len(self.output.shape) > 1:
             remedy = "If y is not one target a pixel, put Flatten() before the first Dense layer."
+            if len(self.output.shape) == 2:
+                remedy = (
+                    "If y is not one target a step, put Flatten() or global pooling before the "
+                    "first Dense layer, or end the last recurrent layer without return_sequences."
+                )
         elif found in ((), (1,)):
             if self._is_unstated:
                 raise _loss_wanted(what, "cross_entropy")
@@ -163,7 +206,7 @@ class OutputLoss:
             f"{(rows, *self.output.shape)}. {remedy}"
         )
 
-    def check_values(self, what: str, y: Array) -> None:
+    def check_values(self, what: str, y: Array, are_indices: bool) -> None:
         """Refuse finite targets that the loss is not defined for."""
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
             is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
@@ -176,16 +219,16 @@ class OutputLoss:
         if not self.is_classifier:
             return
         low, high = y.min(), y.max()
-        if y.ndim == 1:
+        if are_indices:
             if y.dtype.kind == "f" and (fractions := y[y != np.floor(y)]).size:
                 raise ValueError(
                     f"{what} holds {fractions[0]:g}, but class labels are whole numbers. For "
                     "regression, end with a linear layer and use loss='mse'."
                 )
-            if low < 0 or high >= self.outputs:
+            if low < 0 or high >= self.channels:
                 raise ValueError(
-                    f"{what} holds the label {low if low < 0 else high:g}, but {self.outputs} "
-                    f"outputs take labels from 0 to {self.outputs - 1}. Give the last layer one "
+                    f"{what} holds the label {low if low < 0 else high:g}, but {self.channels} "
+                    f"outputs take labels from 0 to {self.channels - 1}. Give the last layer one "
                     "unit for each class, and renumber with np.unique(y, return_inverse=True)."
                 )
         elif low < 0 or high > 1:
@@ -194,7 +237,7 @@ class OutputLoss:
                 "1 or probabilities between them. Recode the labels; for more than two classes, "
                 "use one softmax output for each."
             )
-        elif self.name == "cross_entropy" and not rows_sum_to_one(y):
+        elif self.name == "cross_entropy" and not rows_sum_to_one(y.reshape(-1, self.channels)):
             raise ValueError(
                 f"{what} has rows that do not sum to 1, so they are not class probabilities. For "
                 "several labels a row, use 'sigmoid' with loss='binary_cross_entropy'."
@@ -295,15 +338,20 @@ def _poisson(
 class PythonLoss:
     """A user's function with its targets. The engine calls it with a batch's outputs and rows."""
 
-    def __init__(self, loss: OutputLoss, targets: Array, weights: Array | None) -> None:
-        self._function, self._shape, self._weights = loss.function, loss.output.shape, weights
+    def __init__(self, loss: OutputLoss, targets: Data, weights: Array | None) -> None:
+        self._function, self._weights = loss.function, weights
+        self._shape = loss.output.shape[loss.is_free :]
         is_like_output = targets.shape[1:] == (loss.outputs,)
         self._targets = targets.reshape(-1, *self._shape) if is_like_output else targets
 
     def __call__(self, outputs: Array, rows: Array | slice) -> tuple[float, Array]:
-        outputs, weights = outputs.reshape(-1, *self._shape), self._weights
-        options = {} if weights is None else {"sample_weight": weights[rows]}
-        result = self._function(outputs, self._targets[rows].astype(outputs.dtype), **options)
+        outputs, targets = outputs.reshape(-1, *self._shape), self._targets[rows]
+        weights = None if self._weights is None else self._weights[rows]
+        if isinstance(targets, Sequences):  # the function takes each step as a row
+            weights = None if weights is None else weights.repeat(targets.lengths)
+            targets = targets.steps
+        options = {} if weights is None else {"sample_weight": weights}
+        result = self._function(outputs, targets.astype(outputs.dtype), **options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2 and np.ndim(result[0]) == 0):
             raise TypeError(
                 "loss: the function must return a pair: the batch's mean loss as one number, and "

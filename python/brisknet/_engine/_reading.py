@@ -5,11 +5,14 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
-from brisknet._data import _arrays
+from brisknet._data import _arrays, _sequences
 from brisknet._data._examples import Examples, without_idle_targets
-from brisknet._engine import _codes
+from brisknet._data._sequences import Sequences, is_free
+from brisknet._engine import _codes, _tokens
 from brisknet._engine._engine import Engine
 from brisknet._engine._objective import Objective, OutputLoss
 from brisknet.layers import Dense, Standardize
@@ -51,7 +54,20 @@ def read_targets(
     if not is_finite:
         engine.check_finite(what, targets.reshape(len(targets), -1), given)
     targets = loss.shape_targets(what, targets)
-    loss.check_values(what, targets)
+    loss.check_values(what, targets, loss.are_indices(targets))
+    return targets
+
+
+def _read_steps(
+    engine: Engine, loss: OutputLoss, what: str, targets: Sequences, weights: Array | None
+) -> Sequences:
+    """As `read_targets`, for a target at each step of an output with a free length."""
+    targets = loss.shape_steps(what, targets)
+    if weights is not None and not weights.all():
+        steps = without_idle_targets(targets.steps, weights.repeat(targets.lengths))
+        targets = Sequences.of_lengths(steps, targets.lengths)
+    engine.check_finite(what, targets, targets)
+    loss.check_values(what, targets.values, loss.are_indices(targets))
     return targets
 
 
@@ -79,6 +95,10 @@ class Reader:
                 if source < len(self._readers):
                     self._readers[source].append(layer)
         self.feature_names: FeatureNames = (None,) * len(self._input_names)
+        self.vocabularies = _tokens.vocabularies(architecture)
+        self._free_inputs = [
+            i for i in range(len(self._readers)) if is_free(architecture.shapes[i])
+        ]
 
     @functools.cached_property
     def code_columns(self) -> list[_codes.CodeColumn]:
@@ -98,7 +118,7 @@ class Reader:
             _arrays.refuse_reordered(name, part, names)
 
     def inputs(self, what: str, X: Data) -> tuple[Data, ...]:
-        """Return one example a row for each input, as an array or a CSR matrix."""
+        """Return one example a row for each input, as an array, `Sequences` or a CSR matrix."""
         parts = self.parts(what, X)
         inputs = tuple([self._input(index, *part) for index, part in enumerate(parts)])
         for index in range(1, len(inputs)):
@@ -116,7 +136,8 @@ class Reader:
         label = architecture.labels[readers[0]] if readers else "the network"
         if not _arrays.is_sparse(given):
             _arrays.refuse_reordered(what, given, self.feature_names[index])
-            return _arrays.as_rows(what, given, shape, label)
+            read = _sequences.as_input if is_free(shape) else _arrays.as_rows
+            return read(what, given, shape, label)
         for reader in readers:
             if not isinstance(layer := architecture.layers[reader], Dense):
                 reason = "Centring would fill in the zeros. " * isinstance(layer, Standardize)
@@ -126,10 +147,33 @@ class Reader:
                 )
         return _arrays.as_csr(what, given, shape, label)
 
-    def non_finite_error(self, what: str, X: Data, error: Exception) -> ValueError:
-        """Explain the core's NonFiniteError."""
-        name, part = self.parts(what, X)[error.args[0]]
-        return self._engine.non_finite_error(name, part, error)
+    def explain(self, what: str, X: Data, error: ValueError) -> ValueError:
+        """Return the user's error for one that the core has raised while it read X."""
+        core = self._engine.core
+        if isinstance(error, core.NonFiniteError):
+            name, part = self.parts(what, X)[index := error.args[0]]
+            part = self._input(index, name, part) if index in self._free_inputs else part
+            return self._engine.non_finite_error(name, part, error)
+        try:
+            inputs = self.inputs(what, X)
+            self.check_tokens(what, X, inputs)
+            for index in self._free_inputs[:1]:
+                self._lengths(what, inputs, index)
+        except ValueError as explained:
+            return explained
+        return error
+
+    def check_tokens(self, what: str, X: Data, inputs: Sequence[Data]) -> None:
+        for vocabulary in self.vocabularies:
+            vocabulary.check(self.parts(what, X)[vocabulary.input][0], inputs[vocabulary.input])
+
+    def _lengths(self, what: str, inputs: Sequence[Data], value: int) -> Array:
+        """Check that the layers can take each row's length, and return a value's."""
+        try:
+            starts = self._engine.native.step_starts(tuple(map(self._engine.view, inputs)), value)
+        except ValueError as error:
+            raise ValueError(f"{what}'s {error}") from None
+        return np.diff(starts)
 
     def examples(
         self,
@@ -149,13 +193,20 @@ class Reader:
         inputs = self.inputs(what, X)
         rows = inputs[0].shape[0]
         given = _split(f"{prefix} y", y, self._output_names, "output")
-        arrays = [_arrays.as_numbers(*part) for part in given]
+        losses = self._objective.losses
+        arrays: list[Data] = [
+            _sequences.as_sequences(*part) if loss.is_free else _arrays.as_numbers(*part)
+            for loss, part in zip(losses, given, strict=True)
+        ]
         for (name, _), array in zip(given, arrays, strict=True):
-            if array.shape[:1] != (rows,) or not array.size:
+            if array.shape[:1] != (rows,) or 0 in array.shape:
                 raise ValueError(
                     f"{name} has shape {array.shape}, but X has {rows} rows. Pass one target a row."
                 )
+        if self._free_inputs:
+            self._check_lengths(what, inputs, [name for name, _ in given], arrays)
         if scan:
+            self.check_tokens(what, X, inputs)
             for (name, part), read in zip(self.parts(what, X), inputs, strict=True):
                 engine.check_finite(name, read, part)
             for codes in self.code_columns:
@@ -167,9 +218,29 @@ class Reader:
                     is_held_out=is_held_out,
                 )
         weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
-        outputs = zip(self._objective.losses, given, arrays, weights, strict=True)
-        targets = [read_targets(engine, f, name, a, part, w) for f, (name, part), a, w in outputs]
+        targets = [
+            _read_steps(engine, f, name, a, w)
+            if f.is_free
+            else read_targets(engine, f, name, a, part, w)
+            for f, (name, part), a, w in zip(losses, given, arrays, weights, strict=True)
+        ]
         return Examples(inputs, tuple(targets), weights)
+
+    def _check_lengths(
+        self, what: str, inputs: Sequence[Data], names: Sequence[str], targets: Sequence[Data]
+    ) -> None:
+        self._lengths(what, inputs, self._free_inputs[0])
+        for loss, name, y in zip(self._objective.losses, names, targets, strict=True):
+            if (
+                loss.is_free
+                and (wrong := y.lengths != (steps := self._lengths(what, inputs, loss.value))).any()
+            ):
+                row = wrong.argmax()
+                raise ValueError(
+                    f"{name} has {y.lengths[row]} targets in row {row}, but the output has "
+                    f"{steps[row]} steps there. Give a target for each step. For one target a "
+                    "row, end the last recurrent layer without return_sequences, or pool."
+                )
 
     def _weights(self, what: str, given: Data, rows: int) -> tuple[Array | None, ...]:
         """Read one array for all outputs, or a dict with one for some of them."""

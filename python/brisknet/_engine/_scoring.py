@@ -9,7 +9,8 @@ from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._data import _arrays
-from brisknet._data._examples import Examples
+from brisknet._data._examples import Examples, Targets
+from brisknet._data._sequences import Sequences
 from brisknet._engine import _tally
 from brisknet._engine._engine import Engine, Feed
 from brisknet._engine._errors import DivergenceError
@@ -69,7 +70,7 @@ class Piece(NamedTuple):
 
     examples: Examples
     losses: list[float]  # weighted, as they count in the objective
-    outputs: list[Array]  # as (rows, values)
+    outputs: list[Array]  # as (rows, values), or with a free length as (all steps, channels)
     penalty: float
 
 
@@ -78,12 +79,16 @@ def score_pieces(
 ) -> Iterator[Piece]:
     count = len(objective.losses)
     taps = engine.outputs + [(objective.losses[i].value, True) for i in objective.in_python]
-    for piece in _tally.pieces(feed.examples, objective.output_size):
-        costs, values = engine.native.evaluate(feed.dataset, objective.native, piece.rows, taps)
+    size = objective.output_size
+    for loss, y in zip(objective.losses, feed.examples.targets, strict=True):
+        size += loss.outputs * y.mean_length if loss.is_free else 0
+    for piece in _tally.pieces(feed.examples, size):
+        costs, results = engine.native.evaluate(feed.dataset, objective.native, piece.rows, taps)
+        values = [result[0] if type(result) is tuple else result for result in results]
         outputs = [array.reshape(len(array), -1) for array in values[:count]]
-        for array, weights in zip(outputs, piece.weights, strict=True):
+        for index, array in enumerate(outputs):
             if _arrays.first_nan_row(array) is not None:
-                _refuse_nan(operation, piece, array, weights)
+                _refuse_nan(operation, piece.output(index), array)
         for index, raw in zip(objective.in_python, values[count:], strict=True):
             loss, prepared = objective.losses[index], feed.prepared
             function = PythonLoss(loss, prepared.targets[index], prepared.weights[index])
@@ -91,13 +96,24 @@ def score_pieces(
         yield Piece(piece, costs[:count], outputs, costs[count])
 
 
-def _refuse_nan(operation: str, piece: Examples, outputs: Array, weights: Array | None) -> None:
-    rows = np.arange(len(piece.targets[0]))[piece.selection]
+def _refuse_nan(operation: str, piece: Targets, outputs: Array) -> None:
+    rows = np.arange(len(piece.values))[piece.selection]
+    if isinstance(piece.values, Sequences):
+        rows = rows.repeat(piece.values.lengths[rows])
     is_bad = np.isnan(outputs).any(axis=1)
-    if weights is not None:
-        is_bad &= weights[rows] > 0
+    if piece.weights is not None:
+        is_bad &= piece.weights[rows] > 0
     if is_bad.any():
         raise DivergenceError.in_outputs(operation, rows[is_bad.argmax()])
+
+
+def scored_targets(loss: OutputLoss, targets: Targets) -> tuple[Targets, int]:
+    """Return the targets as metrics take them, and the outputs that go with each of their rows."""
+    if not loss.by_position:
+        return targets, loss.outputs
+    return targets.by_position(
+        0 if loss.are_indices(targets.values) else loss.channels
+    ), loss.channels
 
 
 def evaluate(
@@ -106,16 +122,21 @@ def evaluate(
     """Return the "loss" with its penalty, each of several outputs' losses, and the metrics."""
     examples, losses = feed.examples, objective.losses
     tallies = {
-        index: _tally.Tally(own, examples.output(index), losses[index].outputs)
+        index: _tally.Tally(own, *scored_targets(losses[index], examples.output(index)))
         for index, own in enumerate(chosen)
         if own
     }
-    totals = [0.0] * len(losses)
+    totals, done = [0.0] * len(losses), [0] * len(losses)
     for piece in score_pieces(operation, engine, objective, feed):
         for index, loss in enumerate(piece.losses):
             totals[index] += loss * (piece.examples.size / examples.size)
         for index, tally in tallies.items():
-            tally.add(piece.examples.rows, losses[index].probabilities(piece.outputs[index]))
+            own, rows, outputs = losses[index], piece.examples.rows, piece.outputs[index]
+            if own.by_position:
+                outputs = outputs.reshape(-1, own.channels)
+                rows = None if piece.examples is examples else done[index] + np.arange(len(outputs))
+                done[index] += len(outputs)
+            tally.add(rows, own.probabilities(outputs))
     scores = {"loss": sum(totals) + piece.penalty}
     if len(losses) > 1:
         scores |= {objective.key(index, "loss"): total for index, total in enumerate(totals)}

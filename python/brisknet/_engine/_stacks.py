@@ -32,7 +32,7 @@ def _port(layers: Sequence[Layer], shape: Shape) -> Port:
             return Port("input", (*shape, 1) if is_implied else shape, is_implied)
         elif layer.spatial_axes == 0:
             break
-    if augmenting and len(shape) == 2 and shape[1] > 1:
+    if augmenting and len(shape) == 2 and shape[0] is not None and shape[1] > 1:
         raise ValueError(
             f"Network: input_shape {shape} may be a grey image or a signal of (length, channels), "
             f"and {augmenting} would move the values of a signal from one channel to another. For "

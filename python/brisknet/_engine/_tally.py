@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from brisknet._data._examples import Examples, Targets
 from brisknet._data._labels import is_multilabel
 from brisknet.metrics import Metric
 
+Rows = TypeVar("Rows", Examples, Targets)
+
 PIECE = 2**21  # outputs in one piece: 16 MB in float64
 ACCURACIES = (metrics.accuracy, metrics.balanced_accuracy)
 
 
-def pieces(examples: Examples, outputs: int) -> Iterator[Examples]:
+def pieces(examples: Rows, outputs: int) -> Iterator[Rows]:
     step = max(PIECE // outputs, 1)
     if examples.size <= step:
         yield examples
@@ -39,11 +41,11 @@ class Tally:
         self._outputs: Array | None = None
         self._built_in: list[Metric] = []  # those that are added up, which one piece does not need
         self._gathers = True
+        self._rows = 0
         if examples.size * outputs <= PIECE:
             return
         self._built_in = [f for f in chosen.values() if f in metrics.BY_NAME.values()]
         self._gathers = len(self._built_in) < len(chosen)
-        self._rows = 0
         self._sums: dict[str, Any] = defaultdict(float)
         self._origin: Array | None = None
         self._counts_hits = any(f in ACCURACIES for f in self._built_in)

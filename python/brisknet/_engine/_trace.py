@@ -7,6 +7,7 @@ import numpy as np
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
 from brisknet._data._examples import Examples
+from brisknet._data._sequences import Sequences, for_user
 from brisknet._engine._model import Model
 
 
@@ -14,6 +15,7 @@ class Trace(NamedTuple):
     """All that one forward and one backward pass compute.
 
     `z`, `a` and `delta` have an entry for each call of a layer, in the order of `summary`.
+    Where X is a list of sequences, each entry that has their steps is a list too.
 
     Attributes:
         loss: The loss that training minimises, with the penalty.
@@ -44,21 +46,24 @@ def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -
     engine, objective, architecture = model.engine, model.objective, model.architecture
     examples = dense_batch("trace", model, X, y, sample_weight)
     loss, gradients, *per_operation, inputs = engine.trace(objective, examples, training)
-    ports = architecture.graph.inputs
+    ports, given = architecture.graph.inputs, examples.inputs
 
     def of_value(value: int) -> list[Array]:
         """Return z, a and delta. An inner network's result may be an input that it hands on."""
         if value >= len(ports):
-            return [each[value - len(ports)] for each in per_operation]
-        shape = (examples.size, *ports[value].shape)
-        rows = np.array(examples.inputs[value], engine.dtype).reshape(shape)
-        return [rows, rows, np.reshape(inputs[value], shape)]
+            return [for_user(each[value - len(ports)], given) for each in per_operation]
+        rows, shape = given[value], ports[value].shape
+        if isinstance(rows, Sequences):
+            rows = for_user((rows.steps.astype(engine.dtype), inputs[value][1]), given, shape)
+        else:
+            rows = for_user(np.array(rows, engine.dtype), given, shape)
+        return [rows, rows, for_user(inputs[value], given, shape)]
 
     z, a, delta = map(list, zip(*map(of_value, architecture.results), strict=True))
     if objective.scales:
         inputs = engine.trace(objective.in_users_units(), examples, training)[-1]
     by_name = {
-        port.name: np.reshape(gradient, (examples.size, *port.given_shape))
+        port.name: for_user(gradient, given, port.given_shape)
         for port, gradient in zip(ports, inputs, strict=True)
     }
     return Trace(

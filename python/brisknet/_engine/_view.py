@@ -27,7 +27,7 @@ class View:
         """Return the user's data for each input, with its name for messages."""
         return list(self._model.reader.parts(what, X))
 
-    def value(self, operation: str, X: Data, value: int) -> Array:
+    def value(self, operation: str, X: Data, value: int) -> Any:
         return self._model.forward(operation, X, [(value, True)])[0]
 
     def probabilities(self, operation: str, X: Data, loss: OutputLoss) -> Array:

@@ -1,18 +1,19 @@
 """Measures the means and deviations of `Standardize` layers and of scaled targets."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
 
-from brisknet._base._types import Array
+from brisknet._base._types import Array, Data, size_of
 from brisknet._data._examples import Examples
+from brisknet._data._sequences import Sequences
 from brisknet._engine import _weights
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._model import Model
 from brisknet._fit._moments import Moments
-from brisknet.layers import BatchNorm, Flatten, Reshape, Standardize
+from brisknet.layers import BatchNorm, Flatten, Reshape, SelfAttention, Standardize
+from brisknet.layers._sequences import Recurrent
 
 # Values per block: 1 MB in float64, so that data beyond memory needs next to none.
 _BLOCK = 2**17
@@ -24,8 +25,9 @@ def _blocks(
     parts: Iterable[Examples], width: int, weights_of: Callable[[Examples], Array | None]
 ) -> Iterator[tuple[Examples, Array, Array]]:
     """Yield a few row numbers at a time with their weights, leaving out rows that weigh nothing."""
-    step = max(_BLOCK // width, 1)
     for part in parts:
+        lengths = [rows.mean_length for rows in part.inputs if isinstance(rows, Sequences)]
+        step = max(_BLOCK // width // max(lengths, default=1), 1)
         all_weights = weights_of(part)
         for start in range(0, part.size, step):
             rows = np.arange(start, min(start + step, part.size))
@@ -33,6 +35,12 @@ def _blocks(
             weights = np.ones(len(rows)) if all_weights is None else all_weights[rows]
             if weights.any():
                 yield part, rows[weights > 0], weights[weights > 0]
+
+
+def _add(moments: Moments, block: Data, weights: Array) -> None:
+    if isinstance(block, Sequences):
+        block, weights = block.steps, weights.repeat(block.lengths)
+    moments.add(block, weights)
 
 
 def _source(architecture: Architecture, value: int) -> int | None:
@@ -54,7 +62,7 @@ def _measure_values(
     """Measure the channels of some values together, on all rows or the first `blocks`."""
     architecture = model.architecture
     inputs = range(len(architecture.graph.inputs))
-    width = max(math.prod(architecture.shapes[value]) for value in (*inputs, *values))
+    width = max(size_of(architecture.shapes[value]) for value in (*inputs, *values))
     moments = Moments(architecture.shapes[values[0]][-1], is_weighted)
     for part, rows, weights in islice(_blocks(parts, width, Examples.row_weights), blocks):
         for value in values:
@@ -62,17 +70,23 @@ def _measure_values(
                 block = part.inputs[source][rows]
             else:
                 (block,) = model.engine.predict([x[rows] for x in part.inputs], [(value, True)])
-            moments.add(block, weights)
+                block = Sequences(*block) if isinstance(block, tuple) else block
+            _add(moments, block, weights)
     return moments
 
 
 def _measure_targets(
     model: Model, parts: Iterable[Examples], is_weighted: bool, index: int
 ) -> Moments:
-    width = model.objective.losses[index].outputs
-    moments = Moments(width, is_weighted)
-    for part, rows, weights in _blocks(parts, width, lambda part: part.weights[index]):
-        moments.add(part.targets[index][rows], weights)
+    loss = model.objective.losses[index]
+    # A layer that reads steps in order treats them all alike, and so must the scale.
+    shares_scale = len(loss.output.shape) == 2 and any(
+        isinstance(layer, (Recurrent, SelfAttention)) or getattr(layer, "padding", None) == "causal"
+        for layer in model.architecture.layers
+    )
+    moments = Moments(loss.channels if shares_scale else loss.outputs, is_weighted)
+    for part, rows, weights in _blocks(parts, loss.outputs, lambda part: part.weights[index]):
+        _add(moments, part.targets[index][rows], weights)
     return moments
 
 
@@ -108,6 +122,7 @@ def _refuse_lost_inputs(operation: str, model: Model, parts: Iterable[Examples])
         if (entry := _normalised_late(model.architecture, index)) is None:
             continue
         rows = next(iter(parts)).inputs[index]
+        rows = rows.values if isinstance(rows, Sequences) else rows
         if not isinstance(rows, np.ndarray) or np.can_cast(rows.dtype, model.engine.dtype):
             continue
         # The first block clears most data, at next to no cost.
@@ -159,8 +174,9 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
     architecture, dtype = model.architecture, model.engine.dtype
 
     def checked(layer: int, moments: Moments, centre: bool) -> dict[int, Array]:
-        arrays = moments.scale(centre, float(np.finfo(dtype).tiny))
         positions = architecture.positions(layer)
+        shape = architecture.tensors[positions[0]].shape
+        arrays = [np.resize(a, shape) for a in moments.scale(centre, float(np.finfo(dtype).tiny))]
         return _weights.check_arrays(operation, architecture, positions, arrays, dtype)
 
     if dtype == np.float32:

@@ -157,9 +157,10 @@ class Trainer(EpochLoop):
             doubtful += metrics.BY_NAME.values() if loss.function else [metrics.accuracy]
         if tried := {name: metric for name, metric in chosen.items() if metric in doubtful}:
             (scored,) = self.data.parts if validation is None else [validation]
-            tally = _tally.Tally(tried, scored.output(index), loss.outputs)
-            for piece in _tally.pieces(scored, loss.outputs):
-                tally.add(piece.rows, np.zeros((piece.size, loss.outputs)))
+            targets, width = _scoring.scored_targets(loss, scored.output(index))
+            tally = _tally.Tally(tried, targets, width)
+            for piece in _tally.pieces(targets, width):
+                tally.add(piece.rows, np.zeros((piece.size, width)))
             tally.scores()
 
     def run(self) -> History:

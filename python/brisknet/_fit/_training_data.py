@@ -18,6 +18,10 @@ def _is_pair_or_triple(item: Any) -> bool:
     return isinstance(item, (tuple, list)) and len(item) in (2, 3)
 
 
+def _has_no_rows(data: Data) -> bool:
+    return not data if isinstance(data, list) else getattr(data, "shape", ())[:1] == (0,)
+
+
 class _Chunks:
     """Reads and checks a user's chunks afresh on every pass."""
 
@@ -44,7 +48,7 @@ class _Chunks:
                 )
             what = f"fit: chunk {index}'s X"
             parts = reader.parts(what, chunk[0])
-            if all(getattr(part, "shape", ())[:1] == (0,) for _, part in parts):
+            if all(_has_no_rows(part) for _, part in parts):
                 continue  # as a filter over a file may leave
             reader.refuse_reordered(what, chunk[0], self.feature_names)
             self.feature_names = reader.column_names(chunk[0], self.feature_names)
@@ -99,7 +103,9 @@ class TrainingData:
                 inputs = tuple(map(_arrays.for_many_epochs, examples.inputs))
                 examples = examples._replace(inputs=inputs)
             if fraction:
-                kinds = [loss.is_classifier for loss in model.objective.losses]
+                kinds = [
+                    loss.is_classifier and not loss.by_position for loss in model.objective.losses
+                ]
                 index = kinds.index(max(kinds))  # the first classifier, if there is one
                 classes = _splits.strata(examples.targets[index], kinds[index])
                 draw = partial(_splits.stratified, classes, model.config.seed)
@@ -146,6 +152,11 @@ class TrainingData:
             raise ValueError(
                 "fit: class_weight needs the loss 'cross_entropy' or 'binary_cross_entropy'. "
                 "With any other, use sample_weight."
+            )
+        if any(loss.by_position for loss in chosen):
+            raise ValueError(
+                "fit: class_weight needs one class a row, but y has one for each step or pixel. "
+                "Weigh whole rows with sample_weight, or write the loss as a function."
             )
         weights: list[Array | None] = [None] * len(losses)
         for index, own in enumerate(settings):

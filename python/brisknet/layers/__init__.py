@@ -8,4 +8,5 @@ from brisknet.layers._combining import *
 from brisknet.layers._graph import *
 from brisknet.layers._images import *
 from brisknet.layers._normalization import *
+from brisknet.layers._sequences import *
 from brisknet.layers._tables import *

@@ -131,9 +131,11 @@ class Layer(_checks.Settings):
         activation = getattr(self, "activation", None)
         return {"slope": activation.slope} if isinstance(activation, LeakyReLU) else {}
 
-    def _build(self) -> "_native.core.Layer":
+    def _build(self, label: str) -> "_native.core.Layer":
         attributes, options = self._attributes(), self._options()
-        return _native.core.Layer(self.operation, attributes, self.activation_name, **options)
+        return _native.core.Layer(
+            self.operation, attributes, self.activation_name, label=label, **options
+        )
 
     def _signature(self, label: str, shapes: Sequence[Shape]) -> Signature:
         try:
@@ -229,12 +231,12 @@ class Value:
                 "A value can be indexed only by a range of its channels, as in value[..., 2:5]. "
                 "For channel 2 alone, use value[..., 2:3]."
             )
-        start, stop, _ = last.indices(self.shape[-1])
+        start, stop, _ = last.indices(self.shape[-1] or 1)
         return self._apply("channel_slice", start=start, stop=stop)
 
     def _lacks_channel_axis(self, layer: Layer) -> bool:
         """Whether this is a grey image or a plain signal as an input gave it, for that layer."""
-        if len(self.shape) != layer.spatial_axes:
+        if len(self.shape) != layer.spatial_axes or None in self.shape:
             return False
         value, layers = self, [layer]
         while value._source is not None and len(value._source.inputs) == 1:

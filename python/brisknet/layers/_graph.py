@@ -144,7 +144,14 @@ def check_shape(what: str, shape: Any) -> Shape:
             f"{what} is one example's, without the rows: (features,), (length, channels) or "
             f"(height, width, channels), not {shape}."
         )
-    return tuple(_checks.integer(f"{what}: each axis", extent) for extent in extents)
+    is_free = extents is shape and extents[0] is None and len(extents) < 3
+    if any(extent is None for extent in extents[is_free:]):
+        raise ValueError(
+            f"{what} is {shape}, but only the length of a sequence may be None: (None, channels), "
+            "or (None,) for tokens. The shape leaves out the rows."
+        )
+    fixed = [_checks.integer(f"{what}: each axis", extent) for extent in extents[is_free:]]
+    return (None, *fixed) if is_free else tuple(fixed)
 
 
 class Input(Value):
@@ -152,10 +159,11 @@ class Input(Value):
 
     Args:
         shape: One example's shape: features, (length, channels) or (height, width, channels).
+            A length of None lets each row have its own.
         name: Its key in the dict that `fit` and `predict` take where there are several inputs.
     """
 
-    def __init__(self, shape: int | Sequence[int], name: str | None = None) -> None:
+    def __init__(self, shape: int | Sequence[int | None], name: str | None = None) -> None:
         super().__init__(check_shape("Input: shape", shape), None)
         self.name = check_name("Input: name", name)
 

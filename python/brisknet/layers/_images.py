@@ -14,6 +14,7 @@ __all__ = [
     "Conv2D",
     "GlobalAvgPool1D",
     "GlobalAvgPool2D",
+    "GlobalMaxPool1D",
     "MaxPool1D",
     "MaxPool2D",
     "RandomFlip",
@@ -141,6 +142,13 @@ class GlobalAvgPool1D(GlobalPooling):
     """Averages each channel over the signal: (length, channels) to (channels,)."""
 
     operation = "global_avg_pool_1d"
+    spatial_axes = 1
+
+
+class GlobalMaxPool1D(GlobalPooling):
+    """Keeps each channel's largest value: (length, channels) to (channels,)."""
+
+    operation = "global_max_pool_1d"
     spatial_axes = 1
 
 

@@ -25,7 +25,7 @@ def _two(what: str, value: Any) -> tuple[Any, Any]:
 
 def padding_1d(what: str, value: Any) -> str | Pair:
     if isinstance(value, str):
-        return _checks.choice(what, value, ("valid", "same"))
+        return _checks.choice(what, value, ("valid", "same", "causal"))
     return pair(what, value, 0)
 
 

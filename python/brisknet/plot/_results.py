@@ -276,7 +276,7 @@ def _count_pairs(
 
 def _labels(what: str, value: Data, is_prediction: bool = False) -> Array:
     """Return each row's label, as int64 or as text."""
-    labels = _arrays._unwrap(what, value)
+    labels = _arrays.unwrap(what, value)
     if labels.ndim not in (1, 2) or not labels.size:
         raise ValueError(f"{what} has shape {labels.shape}; pass one label a row: (rows,).")
     if labels.size > len(labels):

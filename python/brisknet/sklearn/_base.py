@@ -300,7 +300,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         ):
             model = self._stand_in(inputs.dtype)
         try:
-            return model.predict((inputs,), [(model.dense_values[layer], activated)])[0]
+            values: list[Array] = model.predict((inputs,), [(model.dense_values[layer], activated)])
+            return values[0]
         except model.core.NonFiniteError as error:
             raise _inputs.non_finite_error(model, "X", inputs, error) from None
 

@@ -43,6 +43,9 @@ struct Tasks {
   std::vector<Task> commit{};
 };
 
+class Node;
+using NodePointer = std::unique_ptr<Node>;
+
 /// The circumstances that a node is made for.
 struct Site {
   struct Operand {
@@ -62,11 +65,16 @@ struct Site {
   Index batch_rows = 0;  ///< 0 if there is no backward pass
   Index slices = 0;
 
-  [[nodiscard]] const Layout& given() const { return inputs[0].layout; }
-};
+  bool streams = false;           ///< each row carries on from the state that the last call left
+  Index output_lengths = absent;  ///< as in Layout
+  /// Lets an operation be a chain of nodes: the next node that it makes reads this one's result.
+  std::function<Operand(NodePointer)> run_first{};
 
-class Node;
-using NodePointer = std::unique_ptr<Node>;
+  [[nodiscard]] const Layout& given() const { return inputs[0].layout; }
+  [[nodiscard]] Layout output_layout() const {
+    return {output, output.pixels() > 1, output_lengths};
+  }
+};
 
 class Node {
  public:
@@ -102,6 +110,7 @@ class Node {
   BackwardNeeds needs;
   Index scratch_size = 0;
   Index constants_size = 0;
+  Index state_size = 0;    ///< for each row of a stream
   Index work_per_row = 0;  ///< multiplications, or their worth, in the forward pass
   bool learns = false;
 

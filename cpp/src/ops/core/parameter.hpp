@@ -25,6 +25,8 @@ struct Parameter {
   bool transposed = false;  ///< stored as columns x rows
   /// A row of values that float32 would be too coarse for. A second row holds what rounding lost.
   bool precise = false;
+  /// The columns are so many equal groups, such as gates, and each is padded to whole vectors.
+  Index column_groups = 1;
 
   Index layer = absent;
   Index offset = 0;
@@ -34,8 +36,14 @@ struct Parameter {
     for (const Index extent : shape) values *= extent;
     return values;
   }
-  [[nodiscard]] Index columns() const { return transposed ? count() / shape.back() : shape.back(); }
-  [[nodiscard]] Index rows() const { return precise ? 2 : count() / columns(); }
+  [[nodiscard]] Index columns() const {
+    if (column_groups > 1) return column_groups * padded(shape.back() / column_groups);
+    return transposed ? count() / shape.back() : shape.back();
+  }
+  [[nodiscard]] Index rows() const {
+    if (precise) return 2;
+    return transposed ? shape.back() : count() / shape.back();
+  }
   [[nodiscard]] Index size() const {
     return round_up(rows() * stride_for(columns()), per_cache_line);
   }

@@ -37,6 +37,19 @@ Inferred apply_shape_rule(const Schema& schema, Arguments& arguments, Shapes inp
                      " value(s). Join several with concatenate, or add them.");
   }
   std::ranges::for_each(inputs, require_size);
+  for (const Shape& shape : inputs) {
+    if (!has_free_length(shape)) continue;
+    if (!schema.takes_free_length) {
+      throw ShapeError(
+          "it needs a fixed length. Give the input one, or first sum the sequence up with a "
+          "recurrent layer, GlobalAvgPool1D or GlobalMaxPool1D.");
+    }
+    if (shape.size() == 1 && !schema.reads_tokens) {
+      throw ShapeError(
+          "only an Embedding takes steps that have no channels. For one number at each step, give "
+          "the input the shape (None, 1).");
+    }
+  }
   Inferred inferred = schema.infer(arguments, inputs);
   require_size(inferred.output);
   return inferred;
@@ -46,7 +59,10 @@ Inferred same_shape(Arguments& /*arguments*/, Shapes inputs) { return {inputs[0]
 
 std::string describe(const Shape& shape) {
   std::string text = "(";
-  for (const Index extent : shape) text += (text.size() > 1 ? ", " : "") + std::to_string(extent);
+  for (const Index extent : shape) {
+    text.append(text.size() > 1 ? ", " : "")
+        .append(extent == free_length ? "None" : std::to_string(extent));
+  }
   return text + (shape.size() == 1 ? ",)" : ")");
 }
 
@@ -63,11 +79,23 @@ void require_spatial_axes(const Shape& shape, Index axes) {
   throw ShapeError(message);
 }
 
+void require_sequence(const Shape& shape) {
+  if (shape.size() == 2) return;
+  throw ShapeError(
+      shape.size() == 1
+          ? "it takes (steps, channels). Give the input's shape both axes, put an Embedding after "
+            "whole numbers, or give a recurrent layer before it return_sequences=True."
+          : "it takes (steps, channels). Reshape an image so that its rows are the steps.");
+}
+
 void require_size(const Shape& shape) {
-  require(!shape.empty() && shape.size() <= 3 && std::ranges::min(shape) >= 1,
-          "an example has from one to three axes, each of at least one value");
+  const auto fixed = std::span(shape).subspan(has_free_length(shape) && shape.size() < 3 ? 1 : 0);
+  require(!shape.empty() && shape.size() <= 3 &&
+              std::ranges::all_of(fixed, [](Index extent) { return extent >= 1; }),
+          "an example has from one to three axes, each of at least one value, and only the length "
+          "of a sequence may be free");
   double size = 1;
-  for (const Index extent : shape) size *= static_cast<double>(extent);
+  for (const Index extent : fixed) size *= static_cast<double>(extent);
   if (size > INT32_MAX) {
     throw ShapeError(
         "one example would take the shape " + describe(shape) +

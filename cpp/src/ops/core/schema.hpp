@@ -22,6 +22,9 @@ using Shapes = std::span<const Shape>;
 struct Inferred {
   Shape output;
   std::vector<Parameter> parameters{};
+  // For a free length:
+  std::function<Index(Index)> length{};  ///< the output's for the input's, unless they are equal
+  Index longest = INT32_MAX;             ///< that the input may be
 };
 
 struct Schema {
@@ -40,9 +43,17 @@ struct Schema {
   NodePointer (*make)(const Site& site);
   Index input_count = 1;
   bool reads_sparse = false;
+  bool takes_free_length = false;
+  bool reads_tokens = false;  ///< it reads whole numbers, so their only axis may be the free one
 };
 
 using Schemas = std::vector<Schema>;
+
+/// Marks an operation whose nodes can take a ragged layout.
+inline Schema any_length(Schema schema) {
+  schema.takes_free_length = true;
+  return schema;
+}
 
 const Schemas& schemas();
 
@@ -61,6 +72,8 @@ NodePointer make(const Site& site) {
 std::string describe(const Shape& shape);
 /// Throws ShapeError unless the shape is a signal's (one spatial axis) or an image's (two).
 void require_spatial_axes(const Shape& shape, Index axes);
+/// Throws ShapeError unless the shape is (steps, channels).
+void require_sequence(const Shape& shape);
 /// Throws ShapeError unless one example of this shape is small enough to be indexed.
 void require_size(const Shape& shape);
 

@@ -15,6 +15,7 @@ std::vector<Index> padding_of(const Arguments& arguments, const Shape& input, co
   const Index axes = std::ssize(size);
   const std::string word = arguments.text("padding");
   if (word.empty()) return arguments.integers("padding", 2 * axes, 0, most_pixels);
+  if (word == "causal" && axes == 1) return {size[0] - 1, 0};
   require(word == "valid" || word == "same", "padding must be 'valid', 'same' or numbers");
   std::vector<Index> padding;
   for (Index axis = 0; axis < axes; ++axis) {

@@ -12,13 +12,14 @@
 #include "kernels/derivative.hpp"
 #include "kernels/gather.hpp"
 #include "kernels/scratch.hpp"
+#include "ops/core/layout.hpp"
 #include "ops/core/parameter.hpp"
 #include "parallel/part.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 
 /// What a node can find wrong with the caller's data. Tasks cannot throw, so they report it.
-enum class Fault : std::uint8_t { none, non_finite_input, bad_sparse_index };
+enum class Fault : std::uint8_t { none, non_finite_input, bad_sparse_index, bad_token };
 
 /// What every node sees of one batch.
 ///
@@ -32,6 +33,9 @@ struct Batch {
   Selection rows{};
   Index slice_rows = 1;
   Key noise{};
+  const Index* starts = nullptr;  ///< of the rows' steps, as `Lengths::write_starts` leaves them
+  Real* state = nullptr;          ///< of a stream
+  Index state_per_row = 0;
 
   Real* partials = nullptr;  ///< the gradients of each slice
   Index partials_per_slice = 0;
@@ -44,6 +48,9 @@ struct Batch {
 
   mutable std::atomic<Fault> fault = Fault::none;
 
+  [[nodiscard]] const Index* starts_of(Index lengths) const {
+    return starts + lengths * (rows.count + 1);
+  }
   [[nodiscard]] Index slices() const { return ceil_div(rows.count, slice_rows); }
 };
 
@@ -53,6 +60,7 @@ struct Array {
   Index lines = 1;
   Index columns = 0;
   Index stride = 0;
+  Index lengths = absent;  ///< as in Layout; the rows then have as many lines as steps
 
   [[nodiscard]] bool exists() const { return offset != absent; }
 };
@@ -71,6 +79,7 @@ struct Binding {
   Derivative::Kind input_derivative = Derivative::identity;
   Array input_derivative_values;
   Index constants = 0;  ///< the offset of the node's own
+  Index state = 0;      ///< likewise, within a row's state
 };
 
 /// Consecutive rows of a batch at one node.
@@ -85,9 +94,23 @@ struct Work {
   Part part{};  ///< of the columns, where threads divide those
 
   [[nodiscard]] Block block(const Array& array) const {
-    return {
-        array.exists() ? memory + array.offset + memory_row * array.lines * array.stride : nullptr,
-        rows * array.lines, array.columns, array.stride};
+    Range all{memory_row * array.lines, rows * array.lines};
+    if (array.lengths != absent) {
+      const Index* const starts = batch.starts_of(array.lengths) + position;
+      all = {starts[0] - starts[-memory_row], starts[rows] - starts[0]};
+    }
+    return {array.exists() ? memory + array.offset + all.first * array.stride : nullptr, all.count,
+            array.columns, array.stride};
+  }
+  /// The lines of one of these rows, within the block of a value with this layout.
+  [[nodiscard]] Range lines(const Layout& layout, Index row) const {
+    if (!layout.ragged()) return {row * layout.lines(), layout.lines()};
+    const Index* const starts = batch.starts_of(layout.lengths) + position;
+    return {starts[row] - starts[0], starts[row + 1] - starts[row]};
+  }
+  /// What the node keeps of one of these rows between the calls of a stream.
+  [[nodiscard]] Real* state(Index row) const {
+    return batch.state + (position + row) * batch.state_per_row + binding.state;
   }
   [[nodiscard]] Block input(Index index = 0) const { return block(binding.inputs[index].values); }
   [[nodiscard]] Block output() const { return block(binding.output.values); }

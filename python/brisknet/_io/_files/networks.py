@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brisknet._base import _checks
-from brisknet._base._types import Array
+from brisknet._base._types import Array, size_of
 from brisknet._engine import _weights
 from brisknet._engine._architecture import Tensor
 from brisknet._engine._engine import Counters, Snapshot
@@ -174,15 +174,15 @@ def check_sizes(states: Iterable[State]) -> None:
     values = pixels = outputs = 0
     for state in states:
         architecture = state.config.architecture()
-        outputs += sum(math.prod(output.shape) for output in architecture.outputs)
+        outputs += sum(size_of(output.shape) for output in architecture.outputs)
         for _, sources, attributes in architecture.operations:
             shapes = [architecture.shapes[source] for source in sources]
-            if padding := attributes.get("padding"):
-                *extents, channels = shapes[0]
+            if isinstance(padding := attributes.get("padding"), list):
+                *extents, channels = (extent or 1 for extent in shapes[0])
                 extents = list(map(sum, zip(extents, padding[::2], padding[1::2], strict=True)))
                 shapes[0] = (*extents, channels)
                 pixels += math.prod(extents)
-            values += sum(map(math.prod, shapes))
+            values += sum(map(size_of, shapes))
     check_count("values in one example over all layers", values + outputs, MOST_VALUES)
     check_count("pixels over all convolutions and poolings", pixels, MOST_PIXELS)
     check_count("outputs", outputs, MOST_OUTPUTS)
