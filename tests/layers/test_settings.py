@@ -79,7 +79,6 @@ def test_a_senseless_pairing_names_the_right_one(last, options, message):
             (8, 8, 1),
             r"layer 1 \(Conv2D\).*\(4, 4, 1\).*\(5, 5\).*smaller window",
         ),
-        ([bk.Conv2D(2, 3), bk.Dense(3, "softmax")], (8, 8, 1), r"\(6, 6, 3\).*Flatten"),
         ([bk.Conv2D(2, 3, padding="same")], (3, 32, 32), r"\(32, 32, 3\).*\(3, 32, 32\).*moveaxis"),
         ([bk.Conv2D(2, 3)], (1, 8, 12), "channels-first"),
         ([bk.Conv2D(2, 3, padding="same")], (1, 28, 28), "channels-first"),

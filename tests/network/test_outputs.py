@@ -156,3 +156,9 @@ def test_both_outputs_are_learned_in_their_own_units():
     scores = net.evaluate(X, Y, metrics="r2")
     assert scores["kind_accuracy"] == 1
     assert scores["price_r2"] > 0.99
+
+
+def test_a_forgotten_flatten_before_a_softmax_is_named():
+    net = bk.Network([bk.Conv2D(2, 3), bk.Dense(3, "softmax")], (8, 8, 1))
+    with pytest.raises(ValueError, match=r"\(4, 6, 6, 3\).*Flatten"):
+        net.fit(np.zeros((4, 8, 8)), [0, 1, 2, 0])

@@ -1,5 +1,7 @@
 """What the plots may read of a network."""
 
+from typing import Any
+
 from brisknet._base._types import Array, Data
 from brisknet._engine._holder import ModelHolder
 from brisknet._engine._objective import OutputLoss
