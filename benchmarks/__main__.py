@@ -110,7 +110,7 @@ def _make_parser() -> argparse.ArgumentParser:
 
     comparisons = [
         add("workloads", "the seven standard networks", _EVERYONE),
-        add("kinds", "networks beyond a plain stack", ["brisknet", "pytorch", "jax"]),
+        add("kinds", "networks beyond a plain stack", ["brisknet", *_EVERYONE[2:]]),
         add("shapes", "other shapes of the same kinds", _EVERYONE),
     ]
     for command in comparisons:

@@ -228,6 +228,32 @@ class Kind(Net):
         return repr(self)
 
 
+@dataclass(frozen=True, kw_only=True)
+class SequenceKind(Kind):
+    """Its input is (steps, channels), or with `tokens` (steps,) whole numbers."""
+
+    tokens: int = 0
+    embedded: int = 0  # the length of a token's vector
+    every_step: bool = False  # has a label
+
+    @property
+    def steps(self) -> int:
+        return self.input_shape[0]
+
+    @property
+    def channels(self) -> int:
+        return self.embedded or self.input_shape[1]
+
+    @property
+    def suits_scan(self) -> bool:
+        return self.multiplications * self.batch < 1e7
+
+    def adapt_data(self, rng: Any, X: Any, y: Any) -> tuple[Any, Any]:
+        if self.every_step:
+            y = rng.integers(self.outputs, size=(len(X), self.steps))
+        return rng.integers(self.tokens, size=X.shape) if self.tokens else X, y
+
+
 @dataclass(frozen=True)
 class Job:
     """What is timed: a step of an epoch over `rows`, or one call on `rows`."""

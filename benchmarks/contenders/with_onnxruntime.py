@@ -4,7 +4,9 @@ Images are handed over channels first and the dense weights are reordered to mat
 holds no transposition.
 """
 
+import io
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,44 @@ from .base import Array, Model, scores
 
 
 class OnnxRuntime(Model):
+    has_kinds = True
+
     def build(self) -> None:
         if self.job.task == "fit":
             raise UnsupportedError
+        model = self._export(self.net) if isinstance(self.net, nets.Kind) else self._assemble()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.threads
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.set_denormal_as_zero", "1")
+        try:
+            self.session = onnxruntime.InferenceSession(
+                model, options, providers=["CPUExecutionProvider"]
+            )
+        except NoKernelError as error:  # many operators lack float64
+            raise UnsupportedError from error
+        self.output_names = [self.session.get_outputs()[0].name]
+
+    def _export(self, net: nets.Kind) -> bytes:
+        """Let PyTorch write the graph, with its weights as constants and its shapes fixed."""
+        import torch
+
+        forward, parameters = net.in_torch(self.first_weights(net))
+        for parameter in parameters:
+            parameter.requires_grad_(False)
+        is_classifier = self.job.task == "predict" and net.output_activation == "softmax"
+
+        class Module(torch.nn.Module):
+            def forward(self, x: torch.Tensor) -> Any:
+                return forward(x, False).softmax(-1) if is_classifier else forward(x, False)
+
+        self.feed, file = {"x": self.X}, io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):
+            example = (torch.from_numpy(self.X),)
+            torch.onnx.export(Module(), example, file, input_names=["x"], dynamo=False)  # type: ignore[arg-type]
+        return file.getvalue()
+
+    def _assemble(self) -> bytes:
         self.feed = {"x": np.ascontiguousarray(np.moveaxis(self.X, -1, 1))}
         if self.columns is not None:
             self.feed = {"x": self.X[:, None, :], "columns": self.columns}
@@ -32,18 +69,7 @@ class OnnxRuntime(Model):
             x = self._activate(layer.activation, self._layer(place, layer, shape, x))
         if self.job.task == "predict":
             x = self._activate(self.net.output_activation, x)
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
-        options.log_severity_level = 4
-        options.add_session_config_entry("session.set_denormal_as_zero", "1")
-        try:
-            self.session = onnxruntime.InferenceSession(
-                self._serialize(x), options, providers=["CPUExecutionProvider"]
-            )
-        except NoKernelError as error:  # many operators lack float64
-            raise UnsupportedError from error
-        self.output_names = [x]
+        return self._serialize(x)
 
     def fit(self, epochs: int) -> None:
         raise UnsupportedError
