@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "kernels/product/product.hpp"
+#include "kernels/panels.hpp"
 #include "kernels/recurrent_cells.hpp"
 #include "ops/core/schema.hpp"
 
@@ -70,7 +70,9 @@ class RecurrentNode final : public Node {
         width_(Cell::gates * pitch_),
         directions_(site.arguments.flag("bidirectional") ? 2 : 1),
         every_step_(site.arguments.flag("return_sequences")),
-        has_backward_(site.batch_rows > 0) {
+        has_backward_(site.batch_rows > 0),
+        panels_(units_, width_),
+        transposed_panels_(width_, units_) {
     require(!site.streams || directions_ == 1,
             "a bidirectional layer needs the end of a sequence, so it cannot stream");
     output = every_step_ ? input().with_channels(site.output.channels) : Layout{site.output};
@@ -90,12 +92,13 @@ class RecurrentNode final : public Node {
     projected_lines_ = is_small(input().width()) ? group_rows_ : 4 * Group::most_rows;
     scratch_size = group_rows_ * (3 * stride_for(units_) + stride_for(width_)) +
                    projected_lines_ * (stride_for(width_) + stride_for(input().width()));
-    if (has_backward_) reserve_constants(directions_ * width_ * stride_for(units_));
+    reserve_constants(directions_ *
+                      (panels_.size() + (has_backward_ ? transposed_panels_.size() : 0)));
   }
 
   [[nodiscard]] Tasks tasks() const override {
     Tasks tasks = Node::tasks();
-    if (has_backward_) tasks.prepare = {task<&RecurrentNode::transpose_weights>(this)};
+    tasks.prepare = {task<&RecurrentNode::pack_weights>(this)};
     return tasks;
   }
 
@@ -130,9 +133,11 @@ class RecurrentNode final : public Node {
   [[nodiscard]] const ParameterUse& parameter(Index direction, Role role) const {
     return parameters[direction * roles + role];
   }
-  [[nodiscard]] Block transposed(const Work& work, Index direction) const {
-    return {work.constants() + direction * width_ * stride_for(units_), width_, units_,
-            stride_for(units_)};
+  [[nodiscard]] Real* packed(const Work& work, Index direction) const {
+    return work.constants() + direction * panels_.size();
+  }
+  [[nodiscard]] Real* packed_transpose(const Work& work, Index direction) const {
+    return packed(work, directions_) + direction * transposed_panels_.size();
   }
 
   [[nodiscard]] Memory memory(const Work& work, Index rows) const {
@@ -160,12 +165,12 @@ class RecurrentNode final : public Node {
     }
   }
 
-  void transpose_weights(const Work& work) const {
-    const auto [first, count] = work.columns(units_);
-    for (Index direction = 0; count > 0 && direction < directions_; ++direction) {
-      const Block to = transposed(work, direction);
-      transpose(work.weights(parameter(direction, state_weights)).middle_rows(first, count),
-                to.data + first, to.stride);
+  void pack_weights(const Work& work) const {
+    for (Index direction = 0; direction < directions_; ++direction) {
+      const ConstBlock weights = work.weights(parameter(direction, state_weights));
+      panels_.pack({weights}, packed(work, direction), work.part);
+      if (has_backward_)
+        transposed_panels_.pack({weights, true}, packed_transpose(work, direction), work.part);
     }
   }
 
@@ -187,24 +192,6 @@ class RecurrentNode final : public Node {
     return step;
   }
 
-  /// result = left * right, in the network's type even where other products round to bfloat16. Odd
-  /// steps take the columns in reverse, and so begin with those that the cache still holds.
-  static void multiply_state(const Work& work, ConstBlock left, ConstBlock right, Block result,
-                             Epilogue epilogue, Index step) {
-    const bool fits = right.rows * right.stride * Index{sizeof(Real)} <= tuning::first_level_bytes;
-    const Index width =
-        fits ? right.columns : round_up(ceil_div(right.columns, 4), tile_vectors * lanes);
-    const Index parts = ceil_div(right.columns, width);
-    const Real* const bias = epilogue.bias;
-    for (Index i = 0; i < parts; ++i) {
-      const Index first = (step % 2 == 0 ? i : parts - 1 - i) * width;
-      const Index count = std::min(width, right.columns - first);
-      if (bias != nullptr) epilogue.bias = bias + first;
-      unrounded_product(Strided::rows_of(left), {right.middle_columns(first, count)},
-                        result.middle_columns(first, count), work.scratch.packing, epilogue);
-    }
-  }
-
   /// Moves h and c between a stream's state and the scratch memory.
   void exchange_state(const Work& work, const Group& group, const Memory& own, bool is_done) const {
     for (Index i = 0; state_size > 0 && i < group.size(); ++i) {
@@ -218,7 +205,7 @@ class RecurrentNode final : public Node {
 
   void run_forward(const Work& work, const Group& group, Index direction) const {
     const Memory own = memory(work, group.size());
-    const ConstBlock weights = work.weights(parameter(direction, state_weights));
+
     const Epilogue with_bias{.bias = work.weights(parameter(direction, state_bias)).data};
     const Block kept = work.saved(direction);
     const Block outputs = work.output().middle_columns(direction * units_, units_);
@@ -233,7 +220,8 @@ class RecurrentNode final : public Node {
         projected_line = 0;
       }
       const Index active = group.active(step);
-      multiply_state(work, own.h, weights, own.recurrent.middle_rows(0, active), with_bias, step);
+      panels_.multiply(own.h, packed(work, direction), own.recurrent.middle_rows(0, active),
+                       work.scratch.packing, with_bias, step % 2 == 1);
       for (Index i = 0; i < active; ++i) {
         const Index line = group.line(i, step);
         const Real* const x = own.projected.row(projected_line++);
@@ -274,16 +262,21 @@ class RecurrentNode final : public Node {
         Real* const d_cell = own.cell.row(i);
         Real* const du = own.recurrent.row(i);
         Real* const incoming = own.incoming.row(i);
+        // A batch's lines outgrow the near caches, so each row's next is fetched during the
+        // product.
+        const Real* const next = kept.row(group.line(i, std::max<Index>(step - 1, 0)));
         if (every_step_) copy_units(deltas.row(group.line(i, step)), units_, incoming);
         for (Index c = 0; c < pitch; c += lanes) {
+          for (Index block = 0; block <= Cell::kept; ++block) prefetch(next + block * pitch + c);
           store(dh + c, Cell::backward(load(dh + c) + load(incoming + c),
                                        load(line + Cell::kept * pitch + c), d_cell + c,
                                        {line + c, pitch}, {du + c, pitch}));
         }
       }
       if (step == 0) break;
-      multiply_state(work, own.recurrent, transposed(work, direction), own.h.middle_rows(0, active),
-                     {.accumulate = true}, step);
+      transposed_panels_.multiply(own.recurrent, packed_transpose(work, direction),
+                                  own.h.middle_rows(0, active), work.scratch.packing,
+                                  {.accumulate = true}, step % 2 == 1);
     }
   }
 
@@ -322,6 +315,8 @@ class RecurrentNode final : public Node {
   Index directions_;
   bool every_step_;
   bool has_backward_;
+  Panels panels_;  // of U
+  Panels transposed_panels_;
   Index group_rows_;
   Index projected_lines_;
 };

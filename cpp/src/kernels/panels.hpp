@@ -1,0 +1,62 @@
+// A right operand that is multiplied again and again by a few rows, as a recurrent layer's is.
+#pragma once
+
+#include <algorithm>
+
+#include "base/tuning.hpp"
+#include "kernels/product/product.hpp"
+#include "parallel/part.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+/// The layout of a copy of it in strips of columns, each contiguous, so that it streams from the
+/// cache. A matrix that fits the first-level cache is one strip.
+class Panels {
+ public:
+  Panels(Index depth, Index columns)
+      : depth_(depth),
+        columns_(columns),
+        width_(depth * padded(columns) * Index{sizeof(Real)} <= tuning::first_level_bytes
+                   ? padded(columns)
+                   : tile_vectors * lanes) {}
+
+  [[nodiscard]] Index size() const { return round_up(count() * depth_ * width_, per_cache_line); }
+
+  /// Writes one part of the copy at `data`.
+  void pack(const Right& matrix, Real* data, Part part) const {
+    for (Index i = part.begin(count()); i < part.end(count()); ++i) {
+      const Block to = panel(data, i);
+      if (matrix.transposed) {
+        transpose(matrix.block.middle_rows(i * width_, to.columns), to.data, to.stride);
+      } else {
+        copy(matrix.block.middle_columns(i * width_, to.columns), to);
+      }
+    }
+  }
+
+  /// result = left * the matrix, in Real even where other products round to bfloat16. Every other
+  /// call should go `backwards`, and so begin with the strips that the cache still holds.
+  void multiply(ConstBlock left, Real* data, Block result, Packing& packing, Epilogue epilogue,
+                bool backwards) const {
+    const Real* const bias = epilogue.bias;
+    for (Index done = 0, all = count(); done < all; ++done) {
+      const Index i = backwards ? all - 1 - done : done;
+      const Block right = panel(data, i);
+      if (bias != nullptr) epilogue.bias = bias + i * width_;
+      unrounded_product(Strided::rows_of(left), {right},
+                        result.middle_columns(i * width_, right.columns), packing, epilogue);
+    }
+  }
+
+ private:
+  [[nodiscard]] Index count() const { return ceil_div(columns_, width_); }
+  [[nodiscard]] Block panel(Real* data, Index index) const {
+    return {data + index * depth_ * width_, depth_, std::min(width_, columns_ - index * width_),
+            width_};
+  }
+
+  Index depth_;
+  Index columns_;
+  Index width_;
+};
+
+}  // namespace brisknet::BRISKNET_VARIANT
