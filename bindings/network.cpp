@@ -185,6 +185,15 @@ py::object try_predict(const Network& network, const py::handle& given,
   return std::move(result.first);
 }
 
+/// `try_predict` for one network. As a method it would look the network's type up at every call,
+/// which takes a twentieth of a small prediction.
+py::cpp_function bind_try_predict(const py::object& self) {
+  return [self, &network = self.cast<const Network&>()](const py::handle& given,
+                                                        const py::tuple& example_shape) {
+    return try_predict(network, given, example_shape);
+  };
+}
+
 /// Takes one step of each row, given as (rows, 1, ...) for an input with a free length.
 py::list stream(const Network& network, const py::tuple& given, py::array& state) {
   std::vector<Input> inputs;
@@ -363,7 +372,7 @@ void bind_network(py::module_& module) {
              without_gil([&] { self.check_finite(input); });
            })
       .def("predict", &predict)
-      .def("try_predict", &try_predict)
+      .def_property_readonly("try_predict", &bind_try_predict)
       .def("stream", &stream)
       .def("step_starts",
            [](const Network& self, const py::tuple& inputs, ValueId value) {

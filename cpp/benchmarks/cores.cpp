@@ -19,19 +19,18 @@
 namespace brisknet::replay {
 namespace {
 
-constexpr int repeats = 7;          // of each timing, whose least counts
-constexpr int real_repeats = 30;    // a whole epoch is disturbed more often than one of its parts
+constexpr int repeats = 4;          // of each recording; a part's least time counts
 constexpr double tolerance = 0.15;  // of the forecast for two cores
 
 double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+/// Of as many calls as fit in a quarter of a second.
 template <typename Function>
-double least_time(int tries, Function function) {
+double least_time(Function function) {
   double least = INFINITY;
-  for (int i = 0; i < tries; ++i) {
-    const double start = now();
+  for (double start = now(), end = start + 0.25; start < end; start = now()) {
     function();
     least = std::min(least, now() - start);
   }
@@ -41,7 +40,7 @@ double least_time(int tries, Function function) {
 Costs measure_costs() {
   constexpr int count = 200;
   Team team(2);
-  const double meeting = least_time(100, [&] {
+  const double meeting = least_time([&] {
     for (int i = 0; i < count; ++i) {
       std::atomic<bool> arrived = false;  // or the caller would take the worker's part back
       team.share(2, 2, [&](Part part, int /*thread*/) {
@@ -52,7 +51,7 @@ Costs measure_costs() {
     }
   });
   Queue queue;
-  const double claims = least_time(100, [&] {
+  const double claims = least_time([&] {
     for (queue.deal({}, count); queue.take(true) != absent;) {
     }
   });
@@ -124,7 +123,7 @@ class Experiment {
   double run(int threads) {
     double least = INFINITY;
     for_each_strategy(threads, [&](Probe& /*probe*/) {
-      least = std::min(least, least_time(real_repeats, [this] { epoch(); }));
+      least = std::min(least, least_time([this] { epoch(); }));
     });
     return least;
   }
@@ -150,8 +149,11 @@ class Experiment {
     for (Index index = 0, count = 1; index < count; ++index) {
       Probe probe;
       probe.choose = [&](std::span<const Strategy> all) {
-        count = std::ranges::count(all, all[0].threads, &Strategy::threads);
-        return all[index];
+        const auto is_full = [&](Strategy strategy) { return strategy.threads == all[0].threads; };
+        count = std::ranges::count_if(all, is_full);
+        auto found = all.begin();
+        for (Index i = 0; i < index; ++i) found = std::find_if(found + 1, all.end(), is_full);
+        return *found;
       };
       Probe::current = &probe;
       visit(probe);

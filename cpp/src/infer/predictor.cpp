@@ -28,7 +28,11 @@ Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threadi
                              static_cast<double>(rows)};
   if (rows > batch.slice_rows) return by_rows;  // columns are divided within one microbatch
   if (threading.forced()) return {threading.division == Division::columns, 0};
-  if (rows > tuning::few_prediction_rows_per_thread * threading.max_threads) return by_rows;
+  if (rows > tuning::few_prediction_rows_per_thread * threading.max_threads ||
+      program->work_per_row * std::max(rows, tuning::rows_for_free) <
+          tuning::least_work_to_divide_columns) {
+    return by_rows;
+  }
 
   Index divisible = 0;
   for (const Task& task : program->passes)

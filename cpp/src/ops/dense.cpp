@@ -1,6 +1,7 @@
 #include "ops/core/dense.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/summation.hpp"
 #include "kernels/product/product.hpp"
@@ -32,10 +33,13 @@ void multiply_one_row(const Real* row, ConstBlock weights, const Real* bias, Blo
   copy({bias, 1, z.columns, 0}, z);
   for (Index first = 0; first < weights.rows; first += Packing::most_entries) {
     Index count = 0;
-    for (Index i = first; i < std::min(first + Packing::most_entries, weights.rows); ++i) {
-      const Index k = multiplies_pairs ? std::min(i ^ 1, weights.rows - 1) : i;  // as `fma_pairs`
-      entries[count] = {k, row[k]};
-      count += row[k] != 0 ? 1 : 0;
+    const Index end = std::min(first + Packing::most_entries, weights.rows);
+    BRISKNET_UNROLL
+    for (Index i = first; i < end; ++i) {
+      const Index k = multiplies_pairs ? std::min(i ^ 1, end - 1) : i;  // as `fma_pairs`
+      const Real value = row[k];
+      entries[count] = {k, value};
+      count += std::abs(value) <= 0 ? 0 : 1;  // one comparison, which keeps NaN
     }
     add_sparse_product({entries, static_cast<std::size_t>(count)}, weights, z.data);
   }

@@ -27,6 +27,23 @@ bool statistics_are_finite(const Architecture& architecture, const Real* weights
   });
 }
 
+/// In the order in which the tuner should try them.
+std::vector<Strategy> strategies_for(int most_threads, Index rows, bool has_columns) {
+  std::vector<Strategy> strategies;
+  const auto add = [&](int threads, int parts_per_thread) {
+    const bool few_rows = rows < tuning::few_training_rows_per_thread * threads;
+    const bool columns =
+        has_columns && threads > 1 && (few_rows || rows <= tuning::most_rows_to_divide_columns);
+    strategies.push_back({threads, columns && few_rows, parts_per_thread});
+    if (columns) strategies.push_back({threads, !few_rows, parts_per_thread});
+  };
+  add(most_threads, 1);
+  add(most_threads / 2, 1);
+  add(most_threads, tuning::most_parts_per_thread);
+  for (int threads = most_threads / 4; threads > 0; threads /= 2) add(threads, 1);
+  return strategies;
+}
+
 }  // namespace
 
 Trainer::Trainer(const Architecture& architecture, const Request& request, TrainingState& state,
@@ -56,19 +73,8 @@ void Trainer::prepare(const Team& team, const Objective& objective) {
   workspace_.reserve(most);
   losses_.reserve(losses_per_slice(objective) * program_.slices);
   if (most == 1 || most == tuned_threads_) return;
-  const Index rows = program_.batch_rows;
-  std::vector<Strategy> strategies;
-  for (int threads = most; threads > 1; threads /= 2) {
-    const bool few_rows = rows < tuning::few_training_rows_per_thread * threads;
-    const bool columns = (few_rows || rows <= tuning::most_rows_to_divide_columns) &&
-                         backpropagation_.can_divide_columns(Division::automatic);
-    strategies.push_back({threads, columns && few_rows});
-    if (columns) strategies.push_back({threads, !few_rows});
-    for (std::size_t i = 0, coarse = strategies.size(); threads == most && i < coarse; ++i)
-      strategies.push_back({threads, strategies[i].by_columns, tuning::most_parts_per_thread});
-  }
-  strategies.push_back({1});
-  tuner_ = Tuner(strategies);
+  tuner_ = Tuner(strategies_for(most, program_.batch_rows,
+                                backpropagation_.can_divide_columns(Division::automatic)));
   tuned_threads_ = most;
 }
 
