@@ -38,6 +38,8 @@ inline constexpr Index small_network_in_training = 8192;
 inline constexpr Index small_network_in_prediction = 196'608;
 /// A microbatch's activations should stay within a share of the last-level cache.
 inline constexpr Index microbatch_bytes = Index{8} << 20;
+/// Arrays that hold the whole batch are not reused within a step, so a small one gains less.
+inline constexpr Index microbatch_bytes_in_whole_batch = Index{16} << 20;
 
 /// Parameters are updated, and their squares summed, in shards of about this many values.
 inline constexpr Index shard_values = 768;

@@ -34,7 +34,9 @@ Index choose_microbatch_rows(const Program& program, const Request& request, Ind
                                              : summation::small_network_in_prediction;
   const Index wanted =
       weights_size <= small ? summation::small_microbatch : summation::large_microbatch;
-  const Index rows = std::clamp<Index>(summation::microbatch_bytes / row_bytes, 1, wanted);
+  const Index bytes = program.holds_batch ? summation::microbatch_bytes_in_whole_batch
+                                          : summation::microbatch_bytes;
+  const Index rows = std::clamp<Index>(bytes / row_bytes, 1, wanted);
   return program.has_backward() ? std::min(rows, program.batch_rows) : rows;
 }
 
@@ -108,8 +110,8 @@ Program::Program(const Architecture& architecture, const Request& request)
   if (purpose != Purpose::trace) fuse(*this);
   for (const Instruction& instruction : instructions)
     work_per_row += instruction.node->work_per_row;
-  microbatch_rows = choose_microbatch_rows(*this, request, architecture.weights_size);
   holds_batch = needs_whole_batch(*this);
+  microbatch_rows = choose_microbatch_rows(*this, request, architecture.weights_size);
   plan_memory(*this);
   schedule(*this);
 }
