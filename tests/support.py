@@ -11,6 +11,8 @@ import pytest
 
 import brisknet as bk
 
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+
 
 def regression(rows=200):
     X = np.random.default_rng(0).standard_normal((rows, 4))

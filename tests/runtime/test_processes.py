@@ -6,9 +6,7 @@ import sys
 import pytest
 
 import brisknet as bk
-from support import run_python
-
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+from support import needs_fork, run_python
 
 
 def test_any_number_of_callers_predict_at_once():

@@ -20,7 +20,7 @@ import zoo
 from brisknet._base import _native
 from brisknet.sklearn import MLPRegressor
 from sklearn import clone
-from support import assert_same_weights, regression, regressor, run_python
+from support import assert_same_weights, needs_fork, regression, regressor, run_python
 
 X, Y = regression()
 
@@ -202,6 +202,7 @@ def test_a_prediction_never_mixes_two_sets_of_weights(first):
         reader.result()
 
 
+@needs_fork
 def test_training_goes_on_after_fork():
     result = run_python("""
         import os, signal
@@ -261,7 +262,7 @@ def test_ctrl_c_stops_a_prediction():
     assert result.stdout == "True\n", result.stderr
 
 
-@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+@pytest.mark.parametrize("method", ["spawn", pytest.param("forkserver", marks=needs_fork)])
 def test_a_new_process_trains_to_the_same_bits(method):
     net = regressor(bk.Dense(200), bk.Dropout(0.1))
     net.fit(X, Y, epochs=1)
@@ -269,6 +270,7 @@ def test_a_new_process_trains_to_the_same_bits(method):
         assert pool.submit(net.fit, X, Y).result(timeout=120) == net.fit(X, Y)
 
 
+@needs_fork
 def test_a_fork_while_another_thread_trains():
     result = run_python("""
         import os, signal, threading

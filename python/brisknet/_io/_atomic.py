@@ -14,6 +14,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+if sys.platform == "darwin":
+    import fcntl
+
 # How a file system says that it has no such operation, as network and FUSE mounts often do.
 _UNSUPPORTED = frozenset({errno.EINVAL, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP})
 # Windows replaces no file that is open, and virus scanners and indexers open every new one briefly.
@@ -89,6 +92,9 @@ def _sync_file(descriptor: int) -> None:
     except OSError as error:
         if error.errno not in _UNSUPPORTED:  # any other error means that data was lost
             raise
+    if sys.platform == "darwin":  # whose fsync leaves the data in the drive's cache
+        with contextlib.suppress(OSError):  # only some file systems can do more
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
 
 
 def _replace(temporary: Path, target: Path) -> None:
