@@ -10,6 +10,9 @@ if(ZIG_TARGET MATCHES windows)
 elseif(ZIG_TARGET MATCHES macos)
   set(CMAKE_SYSTEM_NAME Darwin)
   set(CMAKE_INSTALL_NAME_TOOL true) # likewise
+  # Zig crashes on CMake's -bundle and -Xlinker. Python loads a plain shared library just as well.
+  set(CMAKE_CXX_CREATE_SHARED_MODULE "<CMAKE_CXX_COMPILER> <LANGUAGE_COMPILE_FLAGS> -shared \
+-Wl,-undefined,dynamic_lookup -o <TARGET> <OBJECTS> <LINK_LIBRARIES>")
 else()
   set(CMAKE_SYSTEM_NAME Linux)
 endif()

@@ -20,7 +20,7 @@ import zoo
 from brisknet._base import _native
 from brisknet.sklearn import MLPRegressor
 from sklearn import clone
-from support import assert_same_weights, needs_fork, regression, regressor, run_python
+from support import assert_same_weights, by_name, needs_fork, regression, regressor, run_python
 
 X, Y = regression()
 
@@ -326,7 +326,9 @@ def test_a_model_moves_between_instruction_sets(name, tmp_path, monkeypatch):
         for moved in (bk.load(tmp_path / "model"), pickle.loads(pickled)):
             assert moved._model.engine.core.isa == second
             assert_same_weights(moved, net)
-            np.testing.assert_allclose(moved.predict(inputs), net.predict(inputs), 1e-4, 1e-5)
+            outputs, expected = by_name(moved.predict(inputs)), by_name(net.predict(inputs))
+            for output in expected:
+                np.testing.assert_allclose(outputs[output], expected[output], 1e-4, 1e-5)
             assert moved.train_on_batch(inputs, targets) == pytest.approx(
                 copy.deepcopy(net).train_on_batch(inputs, targets), 1e-4
             )

@@ -41,6 +41,23 @@ def test_validation_in_pieces_gives_the_same_scores(task, scoring, monkeypatch):
     assert mlp.fit(X, y, weights).validation_scores_ == pytest.approx(whole)
 
 
+class RandomStateOfWindows(np.random.RandomState):
+    """Its default integer is C's long, which has 32 bits there."""
+
+    def permutation(self, x):
+        return super().permutation(x).astype(np.int32)
+
+    def randint(self, *bounds, dtype=np.int32, **options):
+        return super().randint(*bounds, dtype=dtype, **options)
+
+
+@pytest.mark.parametrize("task", ["multiclass", "multioutput"])
+def test_a_generator_that_counts_in_32_bits_gives_the_same_model(task):
+    mlp, X, y = ours(task, early_stopping=True, validation_fraction=0.5)
+    usual = mlp.set_params(random_state=np.random.RandomState(0)).fit(X, y).loss_curve_
+    assert mlp.set_params(random_state=RandomStateOfWindows(0)).fit(X, y).loss_curve_ == usual
+
+
 def test_held_arrays_follow_training_and_their_edits_count():
     *both, X, y = pair("regression", shuffle=False)
     held = [mlp.partial_fit(X, y).partial_fit(X, y).coefs_[0] for mlp in both]

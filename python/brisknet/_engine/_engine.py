@@ -206,7 +206,8 @@ class Engine:
         self, objective: Objective, feed: Feed, *, training: bool = False
     ) -> tuple[float, list[Array]]:
         """Return the loss on all of `feed`, with its penalty, and its gradients."""
-        return self.native.gradients(feed.dataset, objective.native, feed.examples.rows, training)
+        rows = row_numbers(feed.examples.rows)
+        return self.native.gradients(feed.dataset, objective.native, rows, training)
 
     def trace(self, objective: Objective, examples: Examples, training: bool) -> tuple[Any, ...]:
         """Return the loss, its gradients, each operation's z, a and delta, and dLoss/dX."""
@@ -233,11 +234,16 @@ class Engine:
         With `resume`, take only the steps that the unfinished epoch lacks, at `rates` for those
         alone. Without it, such an epoch is closed first.
         """
-        rows = feed.examples.rows
+        rows = row_numbers(feed.examples.rows)
         loss, penalty, trained = self.native.train_epoch(
             feed.dataset, objective.native, rule, batch_size, rates, shuffle, rows, seconds, resume
         )
         return loss * objective.shown_share + penalty, trained
+
+
+def row_numbers(rows: Array | None) -> Array | None:
+    """Return a selection as int64. On Windows, `RandomState` and NumPy 1 count in int32."""
+    return None if rows is None else np.ascontiguousarray(rows, np.int64)
 
 
 def _for_engine(array: Array | None) -> Array | None:

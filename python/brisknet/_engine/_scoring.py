@@ -12,7 +12,7 @@ from brisknet._data import _arrays
 from brisknet._data._examples import Examples, Targets
 from brisknet._data._sequences import Sequences
 from brisknet._engine import _tally
-from brisknet._engine._engine import Engine, Feed
+from brisknet._engine._engine import Engine, Feed, row_numbers
 from brisknet._engine._errors import DivergenceError
 from brisknet._engine._objective import Objective, OutputLoss, PythonLoss
 from brisknet.metrics import Metric, MetricsLike
@@ -83,7 +83,8 @@ def score_pieces(
     for loss, y in zip(objective.losses, feed.examples.targets, strict=True):
         size += loss.outputs * y.mean_length if loss.is_free else 0
     for piece in _tally.pieces(feed.examples, size):
-        costs, results = engine.native.evaluate(feed.dataset, objective.native, piece.rows, taps)
+        rows = row_numbers(piece.rows)
+        costs, results = engine.native.evaluate(feed.dataset, objective.native, rows, taps)
         values = [result[0] if type(result) is tuple else result for result in results]
         outputs = [array.reshape(len(array), -1) for array in values[:count]]
         for index, array in enumerate(outputs):

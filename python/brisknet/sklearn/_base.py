@@ -208,7 +208,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     ) -> Perceptron:
         generator = self._memory.generator(parameters.random_state)
         # Drawn from a copy, so that dropout changes neither the first weights nor the shuffles.
-        seed = copy.deepcopy(generator).randint(2**32) if parameters.dropout else 0
+        seed = 0
+        if parameters.dropout:
+            seed = int(copy.deepcopy(generator).randint(2**32, dtype=np.int64))
         model = Perceptron(_blueprint(parameters, units, out_activation, dtype), seed)
         model.draw_weights(generator)
         self._adopt(model)

@@ -36,7 +36,8 @@ def split(
             return training, validation
         # scikit-learn does not stratify several classes, and refuses a class of one row.
         classes = _splits.strata(targets, True)
-        training, validation = _splits.stratified(classes, generator.randint(2**32), wanted)
+        seed = int(generator.randint(2**32, dtype=np.int64))  # the default is int32 on Windows
+        training, validation = _splits.stratified(classes, seed, wanted)
         return generator.permutation(training), validation
 
     wanted = math.ceil(fraction * total)
