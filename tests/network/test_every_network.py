@@ -40,7 +40,8 @@ def test_a_trace_is_the_next_step(name):
     net.unfreeze()
     trace, weights = net.trace(X, y), net.get_weights()
     for arrays in (trace.z, trace.a, trace.delta):
-        assert [array.shape[1:] for array in arrays] == list(net.output_shapes)
+        for array, shape in zip(arrays, net.output_shapes, strict=True):
+            assert array.shape[1:] == (shape[0] or array.shape[1], *shape[1:])
     assert {key: rows.shape for key, rows in by_name(trace.input_gradient).items()} == {
         key: rows.shape for key, rows in by_name(X).items()
     }

@@ -11,6 +11,7 @@ import numpy as np
 
 import brisknet as bk
 from brisknet._base import _native
+from brisknet.reference.lengths import steps_of
 from brisknet.reference.optimizers import trainable_places
 from parity.compare import assert_all_close, assert_close, largest, parts, take, tolerance
 from parity.problem import Sample
@@ -26,7 +27,7 @@ def delta_scale(problem, trace):
     deltas = [
         trace.delta[o.value - first] for o in problem.start.outputs.values() if o.value >= first
     ]
-    return largest(*deltas, *(1 / delta.size for delta in deltas))
+    return largest(*deltas, *(1 / steps_of(delta).size for delta in deltas))
 
 
 def gradient_scales(problem, trace):
@@ -35,7 +36,9 @@ def gradient_scales(problem, trace):
     A normalisation can cancel a sum of δ over the rows, and even every δ before it.
     """
     summed = [delta_scale(problem, trace)] * len(trace.gradients)
-    for (layer, *_), delta in zip(problem.architecture.operations, trace.delta, strict=True):
+    for (layer, *_), delta in zip(
+        problem.architecture.operations, map(steps_of, trace.delta), strict=True
+    ):
         summed[layer] = max(summed[layer], np.linalg.norm(delta) / np.sqrt(delta.shape[-1]))
     return [
         [largest(*own, size)] * len(own) for own, size in zip(trace.gradients, summed, strict=True)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from brisknet.reference.lengths import is_ragged, ragged, steps_of
+
 # The gap between 1 and the next number. A precision listed here runs through the whole suite.
 EPSILON = {"float32": 2.0**-23, "float64": 2.0**-52}
 
@@ -18,6 +20,13 @@ def parts(data):
     return list(data.values()) if isinstance(data, dict) else [data]
 
 
+def has_steps(data):
+    """Whether this is a batch of sequences, as the reference or the library holds one."""
+    return (
+        isinstance(data[0], np.ndarray) if isinstance(data, list) else is_ragged(np.asarray(data))
+    )
+
+
 def each(function, data):
     if isinstance(data, dict):
         return {name: function(array) for name, array in data.items()}
@@ -26,7 +35,10 @@ def each(function, data):
 
 def take(batch, rows):
     """Return some rows of each of X, y and the like."""
-    return [each(lambda array: array[rows], data) for data in batch]
+    return [
+        each(lambda array: (ragged(array) if isinstance(array, list) else array)[rows], data)
+        for data in batch
+    ]
 
 
 def tolerance(precision, layers):
@@ -35,7 +47,7 @@ def tolerance(precision, layers):
 
 
 def largest(*arrays):
-    return max(float(np.abs(array).max()) for array in arrays)
+    return max(float(np.abs(steps_of(np.asarray(array))).max()) for array in arrays)
 
 
 def assert_close(actual, expected, tolerance, what, scale=0.0):
@@ -48,6 +60,9 @@ def assert_close(actual, expected, tolerance, what, scale=0.0):
         for name in expected:
             assert_close(actual[name], expected[name], tolerance, f"{what} of {name!r}", scale)
         return
+    if has_steps(expected):
+        assert list(map(len, actual)) == list(map(len, expected)), f"{what}: lengths differ"
+        actual, expected = np.concatenate(list(actual)), np.concatenate(list(expected))
     assert np.shape(actual) == np.shape(expected), f"{what}: shapes differ"
     error = np.abs(np.asarray(actual, float) - expected)
     bound = tolerance * max(largest(expected), scale)

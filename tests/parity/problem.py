@@ -10,6 +10,7 @@ import scipy.sparse
 
 import brisknet as bk
 from brisknet import reference
+from brisknet.reference.lengths import as_batch, is_ragged, ragged, steps_of
 from parity.compare import part
 from parity.twins import twin_of
 
@@ -70,6 +71,7 @@ class Case:
     For a graph, `layers` is a function from the inputs to the outputs, and `input_shape` may be a
     dict. `inputs` and `targets` may then be dicts too, and `sparse` and `weighted` may name the one
     input or output that they apply to. `unmeasured` leaves running statistics as they start.
+    Where a shape has a free length, each row's is drawn from `lengths`.
     """
 
     input_shape: int | tuple[int, ...] | dict[str, Any]
@@ -89,6 +91,7 @@ class Case:
     loss_weights: dict[str, float] | None = None
     scale_targets: bool = False
     unmeasured: bool = False
+    lengths: Sequence[int] = ()
 
     def network(self, precision, seed, **changes):
         options = {
@@ -129,9 +132,22 @@ class NearKink(Exception):
 
 
 def _keep_clear(distances, values):
+    distances, values = steps_of(distances), steps_of(values)
     # A distance of exactly 0 is a tie or a zero that both sides see alike.
     if np.any((distances != 0) & (np.abs(distances) < CLEARANCE * np.std(values))):
         raise NearKink
+
+
+def _distances(from_kinks, twin, x, z):
+    if not is_ragged(x):
+        return from_kinks(twin, x, z)
+    return ragged([from_kinks(twin, a[None], b[None]).ravel() for a, b in zip(x, z, strict=True)])
+
+
+def _draw(values, rng, rows, shape, lengths):
+    if shape[0] is not None:
+        return values(rng, (rows, *shape))
+    return ragged([values(rng, (length, *shape[1:])) for length in lengths])
 
 
 class Sample:
@@ -150,14 +166,23 @@ class Sample:
             else w
             for tensor, w in zip(architecture.tensors, net.get_weights(), strict=True)
         ]
+        lengths = rng.choice(case.lengths, case.rows) if case.lengths else None
         X = {
-            name: (part(case.inputs, name) or normal)(rng, (case.rows, *shape))
+            name: _draw(part(case.inputs, name) or normal, rng, case.rows, shape, lengths)
             for name, shape, _ in architecture.graph.inputs
         }
         self.loss_names = {o.name: name_of(part(net.loss, o.name)) for o in architecture.outputs}
         y = {}
         for name, shape, *_ in architecture.outputs:
             targets = part(case.targets, name) or TARGETS.get(self.loss_names[name], normal)
+            if shape[0] is None:
+                outputs = part(net.predict(X if len(X) > 1 else next(iter(X.values()))), name)
+                y[name] = _draw(targets, rng, case.rows, shape, list(map(len, outputs)))
+                continue
+            if self.loss_names[name] == "cross_entropy" and len(shape) > 1:  # one for each softmax
+                drawn = targets(rng, (case.rows * int(np.prod(shape[:-1])), shape[-1]))
+                y[name] = drawn.reshape(case.rows, *shape[:-1], *drawn.shape[1:])
+                continue
             y[name] = targets(rng, (case.rows, int(np.prod(shape))))
             if y[name].size == case.rows * np.prod(shape) and len(shape) > 1:
                 y[name] = y[name].reshape(case.rows, *shape)
@@ -227,16 +252,17 @@ class Problem(Sample):
 
         def trace(X, y, *arguments, **options):
             result = reference.Network.trace(twin, X, y, *arguments, **options)
-            a = [np.asarray(part(X, name), float) for name in twin.inputs] + result.a
+            a = [as_batch(part(X, name)) for name in twin.inputs] + result.a
             for (index, inputs), z in zip(twin.calls, result.z, strict=True):
                 layer, x = self.architecture.layers[index], a[inputs[0]]
                 if layer.activation_name in KINKED_ACTIVATIONS:
                     _keep_clear(z, z)
                 if layer.operation in KINKS:
-                    _keep_clear(KINKS[layer.operation](twin.layers[index], x, z), x)
+                    _keep_clear(_distances(KINKS[layer.operation], twin.layers[index], x, z), x)
             for output, own in zip(self.architecture.outputs, twin.outputs.values(), strict=True):
                 if self.loss_names[output.name] in KINKED_LOSSES:
-                    outputs, targets = a[own.value].reshape(len(a[0]), -1), part(y, output.name)
+                    outputs, targets = steps_of(a[own.value]), steps_of(part(y, output.name))
+                    outputs = outputs.reshape(len(outputs), -1)
                     targets = own.scale.standardize(targets) if own.scale else targets
                     _keep_clear(outputs - targets.reshape(len(outputs), -1), outputs)
             return result

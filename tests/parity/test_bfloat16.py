@@ -15,9 +15,12 @@ import pytest
 import brisknet as bk
 from brisknet import reference
 from brisknet._base import _native
+from brisknet._data._sequences import for_user
 from brisknet._engine import _engine
 from brisknet._engine._trace import dense_batch
-from brisknet.reference.layers import Product
+from brisknet.reference import lengths
+from brisknet.reference.lengths import as_batch, on_steps, steps_of
+from brisknet.reference.sequences import Projecting
 from parity.cases import CASES, PATHS
 from parity.checks import check_divided_rows, check_places, check_step, check_threads, run
 from parity.compare import assert_close, largest, parts, tolerance
@@ -29,10 +32,14 @@ needs_instructions = pytest.mark.skipif(
 
 
 def rounding_twins(problem):
-    return [
-        reference.Bfloat16(layer) if isinstance(layer, Product) else layer
-        for layer in problem.start.layers
-    ]
+    return list(map(reference.in_bfloat16, problem.start.layers))
+
+
+def assert_mostly_close(actual, expected, limit, what, scale):
+    """Where a layer rounds what it has computed itself, a few operands go the other way."""
+    assert_close(actual, expected, 2.0**-7, what, scale)
+    errors = np.abs(steps_of(actual) - steps_of(expected))
+    assert np.median(errors) <= limit * largest(expected, scale), what
 
 
 def check_each_layer(problem, precision):
@@ -41,30 +48,36 @@ def check_each_layer(problem, precision):
     batch = dense_batch("trace", model, *problem.batch)
     _, gradients, z, a, deltas, d_inputs = model.engine.trace(model.objective, batch, True)
     inputs = parts(problem.X)
-    z, a = ([x.astype(float) for x in (*inputs, *values)] for values in (z, a))
-    deltas = [
-        d.reshape(x.shape).astype(float) for d, x in zip((*d_inputs, *deltas), z, strict=True)
-    ]
+    shapes = problem.architecture.shapes
+    z, a, deltas = (
+        [
+            as_batch(for_user(x, batch.inputs, shape))
+            for x, shape in zip(values, shapes[-len(values) :], strict=True)
+        ]
+        for values in (z, a, (*d_inputs, *deltas))
+    )
+    z, a = ([*map(as_batch, inputs), *values] for values in (z, a))
     g = [reference.linear] * first + [twins[call.layer].activation for call in calls]
     readers = Counter(value for call in calls for value in call.inputs)
     readers.update(output.value for output in problem.start.outputs.values())
 
     for index, twin in enumerate(twins):
-        if not isinstance(twin, reference.Bfloat16):
+        if not isinstance(twin, (reference.Bfloat16, Projecting)):
             continue
+        check = assert_mostly_close if isinstance(twin, Projecting) else assert_close
         own = [(call.inputs[0], first + i) for i, call in enumerate(calls) if call.layer == index]
-        totals, scale = [net.l2 * twin.weights[0], 0][: twin.learned], 0
+        totals, scale = [net.l2 * w * twin.is_matrix(j) for j, w in enumerate(twin.weights)], 0
         for before, value in own:
             x, delta, mode = a[before], deltas[value], reference.Mode(training=True)
-            assert_close(z[value], twin.forward(x, mode), limit, f"Z of layer {index}", 1)
-            d_x, terms = twin.backward(x, delta, mode)
+            check(z[value], lengths.forward(twin, [x], mode), limit, f"Z of layer {index}", 1)
+            (d_x,), terms = lengths.backward(twin, [x], delta, mode)
             totals = [total + term for total, term in zip(totals, terms, strict=True)]
-            scale += np.linalg.norm(delta) / np.sqrt(delta.shape[-1])
+            scale += np.linalg.norm(steps_of(delta)) / np.sqrt(shapes[value][-1])
             if readers[before] == 1:
-                expected = g[before].backward(z[before], d_x)
-                assert_close(deltas[before], expected, limit, f"δ before {index}", largest(d_x))
+                expected = on_steps(g[before].backward, z[before], d_x)
+                check(deltas[before], expected, limit, f"δ before {index}", largest(d_x))
         for position, total in zip(problem.architecture.positions(index), totals, strict=True):
-            assert_close(gradients[position], total, limit, f"a gradient of layer {index}", scale)
+            check(gradients[position], total, limit, f"a gradient of layer {index}", scale)
 
 
 def check_fused_step(problem, precision):

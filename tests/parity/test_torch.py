@@ -10,7 +10,8 @@ from parity.compare import assert_close, tolerance
 from parity.random_graphs import GRAPHS
 from parity.torch_twin import TorchTwin
 
-CASES = cases.CASES | GRAPHS
+# With a free length, the reference gives each row to the twins that are checked here.
+CASES = {name: case for name, case in (cases.CASES | GRAPHS).items() if not case.lengths}
 
 pytestmark = pytest.mark.filterwarnings("ignore:Using padding='same' with even kernel")
 

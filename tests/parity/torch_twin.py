@@ -58,7 +58,14 @@ OPTIMIZERS = {
 }
 
 
+BIASES = {"b", "c", "b_in", "b_out", "bias", "phase"}
+
+
 def _row_losses(loss, z, a, y):
+    if z.ndim > 2 and getattr(loss, "name", loss) == "cross_entropy":  # each softmax as a row
+        positions = (each.flatten(0, z.ndim - 2) for each in (z, a, y))
+        return _row_losses(loss, *positions).view(len(z), -1).mean(1)
+    z, a = z.flatten(1), a.flatten(1)
     if y.ndim == 1 and not y.is_floating_point() and z.shape[1] > 1:
         y = F.one_hot(y, z.shape[1])
     y = y.reshape(len(z), -1).expand_as(z).double()
@@ -69,7 +76,7 @@ def _row_losses(loss, z, a, y):
 
 def is_matrix(name):
     """Whether `l2` covers the array of this name."""
-    return name.startswith("W")
+    return name.removeprefix("reverse_").startswith(("W", "U"))
 
 
 class Mode(NamedTuple):
@@ -99,7 +106,7 @@ class TorchTwin:
 
     def _group(self, layer, name, tensor):
         factor, options = layer.rate_factor, settings(self.net.optimizer)
-        if name in ("b", "bias", "phase") and layer.bias_rate_factor is not None:
+        if name.removeprefix("reverse_") in BIASES and layer.bias_rate_factor is not None:
             factor = layer.bias_rate_factor
         decays = is_matrix(name) or options.get("decay_biases")
         decay = options.get("weight_decay", 0) * layer.decay_factor if decays else 0
@@ -129,7 +136,7 @@ class TorchTwin:
                 mean, deviation = self.weights[output.scale]
                 targets = (targets.reshape(len(targets), -1) - mean) / deviation
             loss = part(self.net.loss, output.name)
-            row_losses = _row_losses(loss, z[value].flatten(1), a[value].flatten(1), targets)
+            row_losses = _row_losses(loss, z[value], a[value], targets)
             if (weight := part(sample_weight, output.name)) is not None:
                 row_losses = row_losses * torch.tensor(weight)
             total = total + self.net.loss_weights[output.name] * row_losses.mean()

@@ -12,6 +12,7 @@ from matplotlib.collections import LineCollection
 from brisknet._base import _checks
 from brisknet._base._types import Array, Shape
 from brisknet._engine._view import View
+from brisknet.layers._sequences import Embedding, Recurrent, SelfAttention
 from brisknet.layers._weighted import ProductLayer
 from brisknet.network import Network
 from brisknet.plot._common import (
@@ -28,6 +29,7 @@ from brisknet.plot._common import (
 from brisknet.plot._graph import draw_graph
 
 _MOST_NUMBERED_WEIGHTS = 12
+_WITHOUT_COLUMNS = (Embedding, Recurrent, SelfAttention)  # no line between two units shows them
 
 
 class _Column(NamedTuple):
@@ -66,8 +68,9 @@ def network(
     many weights, such as a kernel, and its width shows their norm. Other layers are named under
     the column before them.
 
-    A network that branches or shares a layer is drawn from top to bottom instead, with a box for
-    each call of a layer. Boxes with weights are blue, and calls that share them have one colour.
+    A network that branches, shares a layer, or has recurrence, attention or an `Embedding` is drawn
+    from top to bottom instead, with a box for each call of a layer. Boxes with weights are blue,
+    and calls that share them have one colour.
 
     Args:
         net: The network.
@@ -130,6 +133,8 @@ def _has_columns(view: View, indices: list[int]) -> bool:
     if not indices or len(view.losses) > 1:
         return False
     if any(operation[:2] != (i, (i,)) for i, operation in enumerate(operations)):
+        return False
+    if any(isinstance(layer, _WITHOUT_COLUMNS) for layer in view.architecture.layers):
         return False
     units = [shapes[indices[0]][-1], *(shapes[index + 1][-1] for index in indices)]
     sizes = [view.arrays(index)["W"].size for index in indices]

@@ -22,9 +22,17 @@ the parity tests hold the two together. The library itself never calls this pack
 """
 
 from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigmoid, softmax, tanh
-from .bfloat16 import Bfloat16, to_bfloat16
+from .bfloat16 import Bfloat16, in_bfloat16, to_bfloat16
 from .combining import Add, ChannelSlice, Concatenate, Join, Multiply, Subtract
-from .images import AveragePool, Convolution, GlobalAveragePool, MaxPool, RandomFlip, RandomShift
+from .images import (
+    AveragePool,
+    Convolution,
+    GlobalAveragePool,
+    GlobalMaxPool,
+    MaxPool,
+    RandomFlip,
+    RandomShift,
+)
 from .layers import (
     TWINS,
     Dense,
@@ -42,12 +50,16 @@ from .losses import LOSSES, Custom, Loss, binary_cross_entropy, cross_entropy, m
 from .network import Call, Network, Output, Trace
 from .normalization import BatchNorm, LayerNorm
 from .optimizers import OPTIMIZERS, SGD, Adam, Optimizer, RMSprop
+from .sequences import GRU, LSTM, RNN, Embedding, PositionEmbedding, SelfAttention
 from .tables import Blend, CategoryEmbedding, PeriodicEmbedding, PiecewiseEmbedding, Scale
 
 __all__ = [
     "ACTIVATIONS",
+    "GRU",
     "LOSSES",
+    "LSTM",
     "OPTIMIZERS",
+    "RNN",
     "SGD",
     "TWINS",
     "Activation",
@@ -65,8 +77,10 @@ __all__ = [
     "Custom",
     "Dense",
     "Dropout",
+    "Embedding",
     "Flatten",
     "GlobalAveragePool",
+    "GlobalMaxPool",
     "Join",
     "Layer",
     "LayerNorm",
@@ -79,18 +93,21 @@ __all__ = [
     "Output",
     "PeriodicEmbedding",
     "PiecewiseEmbedding",
+    "PositionEmbedding",
     "RMSprop",
     "RandomFlip",
     "RandomShift",
     "Rescale",
     "Reshape",
     "Scale",
+    "SelfAttention",
     "Standardize",
     "Subtract",
     "TargetScale",
     "Trace",
     "binary_cross_entropy",
     "cross_entropy",
+    "in_bfloat16",
     "lbfgs",
     "leaky_relu",
     "linear",

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from .activations import Array
-from .layers import Layer, Mode, Product
+from .layers import Dense, Layer, Mode, Product
+from .sequences import Projecting
 
 
 def to_bfloat16(x: Array) -> Array:
@@ -36,3 +37,11 @@ class Bfloat16(Layer):
 
     def _rounded(self) -> Layer:
         return replace(self.exact, W=to_bfloat16(self.exact.W))
+
+
+def in_bfloat16(layer: Layer) -> Layer:
+    """Return a layer as bfloat16 computes it. Of recurrence and attention, only the projections
+    round: the product with the state and the mixing of the steps do not."""
+    if isinstance(layer, Projecting):
+        return replace(layer, dense=lambda W, b: Bfloat16(Dense(W, b)))
+    return Bfloat16(layer) if isinstance(layer, Product) else layer

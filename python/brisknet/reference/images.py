@@ -16,7 +16,7 @@ from .activations import Array
 from .layers import Layer, Mode, Product, all_but_last
 from .randomness import below, derive
 
-Padding: TypeAlias = Sequence[tuple[int, int]] | Literal["same"]
+Padding: TypeAlias = Sequence[tuple[int, int]] | Literal["same", "causal"]
 
 
 def per_axis(settings: Mapping[str, Any], size_name: str) -> dict[str, Any]:
@@ -51,6 +51,8 @@ class Window:
 
     def margins(self, x: Array) -> Sequence[tuple[int, int]]:
         """Return the cells to add before and after x on each axis. An odd one goes at the end."""
+        if self.padding == "causal":
+            return [(n - 1, 0) for n in self.size]
         if self.padding != "same":
             return self.padding
         extent = np.array(x.shape[1:-1])
@@ -132,6 +134,19 @@ class GlobalAveragePool(Layer, twin_of="global_avg_pool_1d global_avg_pool_2d"):
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
         positions = math.prod(x.shape[1:-1])
         return np.repeat(delta / positions, positions, axis=0).reshape(x.shape), []
+
+
+class GlobalMaxPool(Layer, twin_of="global_max_pool_1d"):
+    """Each channel's largest value, as (rows, channels). In a tie, the first gets the gradient."""
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        return np.asarray(x.max(axis=all_but_last(x)[1:]))
+
+    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
+        positions = x.reshape(len(x), -1, x.shape[-1])
+        d_x = np.zeros_like(positions)
+        np.put_along_axis(d_x, positions.argmax(axis=1, keepdims=True), delta[:, None], axis=1)
+        return d_x.reshape(x.shape), []
 
 
 @dataclass

@@ -25,9 +25,10 @@ class Mode(NamedTuple):
     seed: int = 0
     step: int = 0
     call: int = 0
+    first_row: int = 0  # where the rows stand in their batch
 
     def keys(self, rows: int) -> list[int]:
-        return row_keys(self.seed, self.step, self.call, rows)
+        return row_keys(self.seed, self.step, self.call, self.first_row + rows)[self.first_row :]
 
 
 def all_but_last(x: Array) -> tuple[int, ...]:
@@ -76,14 +77,34 @@ class Layer:
     def observe(self, x: Array) -> None:
         """Update any running statistics from the input of a training step."""
 
+    def is_matrix(self, index: int) -> bool:
+        """Whether l2 covers `weights[index]`."""
+        return self.has_matrix and index == 0
+
+    def is_bias(self, index: int) -> bool:
+        return index == 1
+
     def rate_factor_of(self, index: int) -> float:
-        """Return what multiplies the learning rate of `weights[index]`. The bias comes second."""
-        if index == 1 and self.bias_rate_factor is not None:
+        """Return what multiplies the learning rate of `weights[index]`."""
+        if self.is_bias(index) and self.bias_rate_factor is not None:
             return self.bias_rate_factor
         return self.rate_factor
 
 
 TWINS["activation"] = Layer
+
+
+@dataclass
+class OneMatrix(Layer):
+    """A layer whose only array is W."""
+
+    W: Array
+
+    has_matrix = True
+
+    @property
+    def weights(self) -> list[Array]:
+        return [self.W]
 
 
 @dataclass

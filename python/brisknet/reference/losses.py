@@ -17,13 +17,14 @@ Loss: TypeAlias = Callable[[Array, Array, Activation], tuple[Array, Array]]
 
 
 def as_targets(y: ArrayLike, z: Array, loss: Loss) -> Array:
-    """Give `y` the shape of `z`. One column for many outputs holds a classifier's class indices;
-    for any other loss, it serves each output."""
+    """Give `y` the shape of `z`. One target for many outputs, of a row or of a step, is a
+    classifier's class index; for any other loss, it serves each output."""
     targets, outputs = np.asarray(y, dtype=float).reshape(len(z), -1), z[0].size
     classifies = getattr(loss, "func", loss) in (cross_entropy, binary_cross_entropy)
-    if classifies and targets.shape[1] < outputs:
-        targets = np.where(targets == np.arange(outputs), 1.0, 0.0)
-    return np.broadcast_to(targets, (len(z), outputs)).reshape(z.shape)
+    served = outputs // targets.shape[1]
+    if classifies and served > 1:
+        return np.where(targets[..., None] == np.arange(served), 1.0, 0.0).reshape(z.shape)
+    return targets.repeat(served, axis=1).reshape(z.shape)
 
 
 def _sum_over_outputs(value: Array) -> Array:
@@ -72,11 +73,13 @@ def cross_entropy(
 ) -> tuple[Array, Array]:
     """-sum(y * log(a)) where a is the softmax of z, whether g is that or z holds logits.
 
-    For targets that sum to 1, the slope is just a - y.
+    For targets that sum to 1, the slope is just a - y. With a softmax at each step or pixel, a
+    row's loss is their mean.
     """
     y = y * (1 - label_smoothing) + label_smoothing / z.shape[-1]
-    log_a = log_softmax(z)
-    return -np.sum(y * log_a, axis=-1), np.exp(log_a) * y.sum(axis=-1, keepdims=True) - y
+    log_a, positions = log_softmax(z), z[0].size // z.shape[-1]
+    slope = np.exp(log_a) * y.sum(axis=-1, keepdims=True) - y
+    return -_sum_over_outputs(y * log_a) / positions, slope / positions
 
 
 def binary_cross_entropy(

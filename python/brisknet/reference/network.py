@@ -24,14 +24,15 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
+from . import lengths
 from .activations import Activation, Array, linear
-from .combining import Join
 from .layers import Layer, Mode, TargetScale
+from .lengths import as_batch, cut_like, is_ragged, on_steps, steps_of
 from .losses import Custom, Loss, as_targets
 from .optimizers import Adam, Optimizer
 from .randomness import shuffled
 
-# One array, or one for each input or output by its name.
+# One array, or one for each input or output by its name. With a free length, a list of arrays.
 Data: TypeAlias = ArrayLike | Mapping[str, ArrayLike]
 
 
@@ -106,13 +107,13 @@ class Network:
 
     def forward(self, X: Data, training: bool) -> tuple[list[Array], list[Array]]:
         """Return the Z and the A of every value. For an input, both are its data."""
-        z = [np.asarray(_part(X, name), dtype=float) for name in self.inputs]
+        z = [as_batch(_part(X, name)) for name in self.inputs]
         a = list(z)
         for i, call in enumerate(self.calls):
             layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
             mode = Mode(training, self.seed, self.steps, i)
-            z.append(layer.join(x) if isinstance(layer, Join) else layer.forward(x[0], mode))
-            a.append(layer.activation.forward(z[-1]))
+            z.append(lengths.forward(layer, x, mode))
+            a.append(on_steps(layer.activation.forward, z[-1]))
         return z, a
 
     def trace(
@@ -123,7 +124,7 @@ class Network:
         first = len(self.inputs)
         g = [linear] * first + [self.layers[call.layer].activation for call in self.calls]
 
-        loss, delta = 0.0, [np.zeros_like(values) for values in z]
+        loss, delta = 0.0, [on_steps(np.zeros_like, values) for values in z]
         for name, output in self.outputs.items():
             v = output.value
             cost, slope = self._loss(output, z[v], g[v], _part(y, name), _part(sample_weight, name))
@@ -133,24 +134,20 @@ class Network:
         gradients = [[np.zeros_like(w) for w in layer.weights] for layer in self.layers]
         for i, call in reversed(list(enumerate(self.calls))):
             layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
-            if isinstance(layer, Join):
-                d_inputs = layer.split(x, delta[first + i])
-            else:
-                mode = Mode(training, self.seed, self.steps, i)
-                d_x, d_weights = layer.backward(x[0], delta[first + i], mode)
-                d_inputs = [d_x]
-                for total, part in zip(gradients[call.layer], d_weights, strict=True):
-                    total += part
+            mode = Mode(training, self.seed, self.steps, i)
+            d_inputs, d_weights = lengths.backward(layer, x, delta[first + i], mode)
+            for total, part in zip(gradients[call.layer], d_weights, strict=True):
+                total += part
             for v, d_a in zip(call.inputs, d_inputs, strict=True):
-                delta[v] += g[v].backward(z[v], d_a)
+                delta[v] += on_steps(g[v].backward, z[v], d_a)
 
         l2 = self.l2
         if self.per_weight:
             l2 *= self._per_row(len(z[0]), _part(sample_weight, next(iter(self.outputs))))
         for layer, own in zip(self.layers, gradients, strict=True):
-            if layer.has_matrix:
-                loss += l2 / 2 * float(np.sum(layer.weights[0] ** 2))
-                own[0] += l2 * layer.weights[0]
+            for j in filter(layer.is_matrix, range(len(own))):
+                loss += l2 / 2 * float(np.sum(layer.weights[j] ** 2))
+                own[j] += l2 * layer.weights[j]
         d_X = dict(zip(self.inputs, delta, strict=False)) if first > 1 else delta[0]
         return Trace(loss, z[first:], a[first:], delta[first:], gradients, d_X)
 
@@ -160,9 +157,9 @@ class Network:
         used = self._used_calls()
         idle = set(range(len(self.layers))) - {call.layer for call in used}
         self.optimizer.step(self.layers, trace.gradients, idle)
-        a = [np.asarray(_part(X, name), dtype=float) for name in self.inputs] + trace.a
+        a = [as_batch(_part(X, name)) for name in self.inputs] + trace.a
         for call in used:
-            self.layers[call.layer].observe(a[call.inputs[0]])
+            self.layers[call.layer].observe(steps_of(a[call.inputs[0]]))
         self.steps += 1
         return trace.loss
 
@@ -191,7 +188,7 @@ class Network:
         """Return the output's A, or a dict of them if `loss` is one."""
         _, a = self.forward(X, training=False)
         results = {
-            name: a[value] if scale is None else scale.forward(a[value], Mode(training=False))
+            name: a[value] if scale is None else lengths.forward(scale, [a[value]], Mode(False))
             for name, (value, _, _, scale) in self.outputs.items()
         }
         return results if isinstance(self.loss, dict) else results["output"]
@@ -214,6 +211,8 @@ class Network:
         self, output: Output, z: Array, g: Activation, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> tuple[float, Array]:
         """Return one output's loss over the batch, and its slope along that output's Z."""
+        if is_ragged(z):
+            return self._ragged_loss(output, z, g, as_batch(y), sample_weight)
         y = np.asarray(y) if output.scale is None else output.scale.standardize(np.asarray(y))
         if isinstance(output.loss, Custom):
             return output.loss.of_batch(z, y, g, sample_weight)
@@ -226,6 +225,23 @@ class Network:
         row_losses, slopes = output.loss(z[rows], as_targets(y, z, output.loss)[rows], g)
         delta[rows] = np.einsum("r,r...->r...", share, slopes)
         return float(share @ row_losses), delta
+
+    def _ragged_loss(
+        self, output: Output, z: Array, g: Activation, y: Array, sample_weight: ArrayLike | None
+    ) -> tuple[float, Array]:
+        """Each row has the loss that it has alone. A user's loss takes each step as a row."""
+        if output.scale is not None:
+            y, output = on_steps(output.scale.standardize, y), output._replace(scale=None)
+        weight = np.ones(len(z)) if sample_weight is None else np.asarray(sample_weight, float)
+        if isinstance(output.loss, Custom):
+            by_step = None if sample_weight is None else weight.repeat([len(row) for row in z])
+            loss, delta = output.loss.of_batch(steps_of(z), steps_of(y), g, by_step)
+            return loss, cut_like(z, delta)
+        loss, delta = 0.0, np.empty_like(z)
+        for row, share in enumerate(self._per_row(len(z), sample_weight) * weight):
+            own, slope = self._loss(output, z[row][None], g, y[row][None], None)
+            loss, delta[row] = loss + share * own, share * slope[0]
+        return loss, delta
 
     def _per_row(self, rows: int, sample_weight: ArrayLike | None) -> float:
         """Return the factor that makes a mean of a sum over the batch."""
@@ -243,4 +259,4 @@ def _part(data: Any, name: str) -> Any:
 def _rows(data: Any, rows: list[int]) -> Any:
     if isinstance(data, Mapping):
         return {name: _rows(part, rows) for name, part in data.items()}
-    return None if data is None else np.asarray(data)[rows]
+    return None if data is None else as_batch(data)[rows]

@@ -53,7 +53,7 @@ class Optimizer:
         for (i, j), gradient in zip(places, clipped, strict=True):
             layer, weights, state = layers[i], layers[i].weights[j], self.states[i, j]
             factor = layer.rate_factor_of(j)
-            if self.decay_biases or (layer.has_matrix and j == 0):
+            if self.decay_biases or layer.is_matrix(j):
                 weights *= 1 - rate * factor * layer.decay_factor * self.weight_decay
             weights -= self.descent(gradient, state, rate * factor)
 

@@ -7,22 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from .activations import ACTIVATIONS, Activation, Array
-from .layers import Layer, Mode, all_but_last
+from .layers import Layer, Mode, OneMatrix, all_but_last
 
 
 @dataclass
-class _OneMatrix(Layer):
-    W: Array
-
-    has_matrix = True
-
-    @property
-    def weights(self) -> list[Array]:
-        return [self.W]
-
-
-@dataclass
-class CategoryEmbedding(_OneMatrix, twin_of="category_embedding"):
+class CategoryEmbedding(OneMatrix, twin_of="category_embedding"):
     """Each of the last columns holds a code, which picks a row from its own part of W."""
 
     levels: Sequence[int]
@@ -47,7 +36,7 @@ class CategoryEmbedding(_OneMatrix, twin_of="category_embedding"):
 
 
 @dataclass
-class _NumberEmbedding(_OneMatrix):
+class _NumberEmbedding(OneMatrix):
     """Appends sum(basis[k](x) * W[k]) for some columns. W is (terms, size, columns)."""
 
     start: int
@@ -109,7 +98,7 @@ class PeriodicEmbedding(_NumberEmbedding, twin_of="periodic_embedding"):
         return d_turns * self.frequency, [d_turns.sum(axis=0), np.sum(d_turns * x, axis=0)]
 
 
-class Scale(_OneMatrix, twin_of="scale"):
+class Scale(OneMatrix, twin_of="scale"):
     """Z = x * W, with a factor for each channel."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
