@@ -136,8 +136,14 @@ class Monitor(Callback):
             )
         data = run._fingerprint(self.monitor)
         self._key = f"{type(self).__name__}/{self.monitor}/{self.mode}/{self.patience}/{data}"
-        self._best = Best(*run._bookmark.monitors.get(self._key, ()))
+        noted = run._bookmark.monitors.get(self._key)
+        self._best = Best() if noted is None else Best(*noted[:3])
         self._best.weights = run._bookmark.weights.get(self._key)
+        self._epochs_seen = run._bookmark.first_epoch if noted is None else noted[3]
+
+    def _has_missed(self, epoch_start: int) -> bool:
+        """Whether an interrupt kept from it the epoch that began at this value of `net.epochs`."""
+        return self._epochs_seen == epoch_start
 
     def _cost(self, run: Run) -> float:
         """Return the latest value, signed so that less is better."""
@@ -149,7 +155,7 @@ class Monitor(Callback):
         best = self._best
         if best.weights is not None:
             run._bookmark.weights[self._key] = best.weights
-        run._bookmark.monitors[self._key] = best.cost, best.mark, best.waited
+        run._bookmark.monitors[self._key] = best.cost, best.mark, best.waited, run.network.epochs
 
 
 class EarlyStopping(Monitor):
@@ -174,6 +180,10 @@ class EarlyStopping(Monitor):
     ) -> None:
         super().__init__(monitor, patience, min_delta, mode)
         self.restore_best = _checks.flag("EarlyStopping: restore_best", restore_best)
+
+    def _has_missed(self, epoch_start: int) -> bool:
+        # With its patience used up, the interrupt came before the stop that it had asked for.
+        return super()._has_missed(epoch_start) or self._best.waited >= self.patience
 
     def on_epoch_end(self, run: Run) -> None:
         if run.is_mid_epoch:  # a resumed fit will count this epoch, once it is whole
@@ -285,6 +295,9 @@ class Checkpoint(Monitor):
             saved = _files.saved_score(self.path)
             if saved and (saved == self._written or saved["measure"] == self._measure):
                 self._best.cost = saved["cost"]
+
+    def _has_missed(self, epoch_start: int) -> bool:
+        return self.keeps_best  # an epoch that it has seen before does not beat the file
 
     def on_epoch_end(self, run: Run) -> None:
         if not self.keeps_best:

@@ -136,3 +136,34 @@ def test_a_better_checkpoint_of_a_score_that_should_rise_stays(path):
         checkpoint = bk.Checkpoint(path, monitor="val_r2")
         network().fit(X, y, 20, validation_data=(X, Y), callbacks=checkpoint)
     assert bk.load(path).evaluate(X, Y, metrics="r2")["r2"] > 0.5
+
+
+@pytest.mark.parametrize("data", [(X, Y), (CHUNKS,)], ids=["rows", "chunks"])
+@pytest.mark.parametrize("where", [0, 2, 3], ids=["before_monitors", "between", "after"])
+def test_an_interrupt_between_epochs_hides_no_epoch_from_the_monitors(data, where, tmp_path):
+    parts = 1 if len(data) == 2 else len(CHUNKS)
+
+    def fit(net, name, at=None):
+        def interrupt(run):
+            if run.epoch == at:
+                raise KeyboardInterrupt
+
+        best = bk.Checkpoint(tmp_path / name, monitor="val_loss")
+        callbacks = [bk.EarlyStopping(patience=4), bk.ReduceOnPlateau(patience=1), best]
+        callbacks.insert(where, interrupt)
+        epochs = 30 - net.epochs // parts
+        return net.fit(*data, epochs=epochs, validation_data=(X, -Y), callbacks=callbacks)
+
+    unbroken = network(0.1)
+    history = fit(unbroken, "unbroken")
+    assert history.stop_reason == "early_stopping"
+    for at in range(len(history["loss"])):
+        net = network(0.1)
+        with pytest.raises(KeyboardInterrupt):
+            fit(net, f"best{at}", at)
+        net.save(tmp_path / "last")
+        net = bk.load(tmp_path / "last")
+        assert fit(net, f"best{at}")["val_loss"][-1] == history["val_loss"][-1]
+        assert (net.steps, net.learning_rate) == (unbroken.steps, unbroken.learning_rate)
+        assert_same_weights(net, unbroken)
+        assert_same_weights(bk.load(tmp_path / f"best{at}"), unbroken)

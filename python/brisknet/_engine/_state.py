@@ -98,8 +98,9 @@ class Bookmark(NamedTuple):
     first_epoch: int  # the engine's "epochs" when the fit began; each chunk counts as one
     end_epoch: int  # likewise, when it would have ended
     batches: int  # a checksum of the rows and their division into batches
-    # Under each monitoring callback's key, the `cost`, `mark` and `waited` of its `Best`.
-    monitors: dict[str, tuple[float, float, int]]
+    # Under each monitoring callback's key, the `cost`, `mark` and `waited` of its `Best`, and
+    # the engine's "epochs" when it last looked.
+    monitors: dict[str, tuple[float, float, int, int]]
     # Under the same keys their best weights, and under "last" the weights that those replaced.
     weights: dict[str, list[Array]]
 

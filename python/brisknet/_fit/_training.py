@@ -179,12 +179,43 @@ class Trainer(EpochLoop):
                 start = self.start
                 _resuming.place_bookmark(self.model, start.bookmark)
                 self._rates = _rates.Rates(self.model, start.steps)
-                self.descend(self.state.epochs, start.parts_done, start.steps_done)
+                if self._catch_up():
+                    self.descend(self.state.epochs, start.parts_done, start.steps_done)
         finally:
             self.progress.close()
         for callback in self.callbacks:
             callback.on_fit_end(self.state)
         return self.history
+
+    def _catch_up(self) -> bool:
+        """Show the monitors an epoch that was interrupted after its last step and before its score.
+
+        The engine had counted that epoch, so it is not trained again. Return whether to go on.
+        """
+        start, state = self.start, self.state
+        epoch_start = self.engine.counters.epochs - self.parts
+        is_between_epochs = start.finishes_earlier and not (start.parts_done or start.steps_done)
+        if not is_between_epochs or epoch_start < start.bookmark.first_epoch:
+            return True
+        behind = [
+            callback
+            for callback in self.callbacks
+            if isinstance(callback, Monitor)
+            and callback.monitor not in ("loss", "learning_rate")  # those cannot be scored again
+            and callback._has_missed(epoch_start)
+        ]
+        if not behind:
+            return True
+        rate = self.model.learning_rate
+        logs = {"loss": math.nan, "learning_rate": rate if isinstance(rate, float) else math.nan}
+        history = History({name: [value] for name, value in (logs | self._scores()).items()})
+        missed = Run(state.network, state.epochs, history, start.bookmark, self.data.fingerprint_of)
+        for callback in behind:
+            callback.on_epoch_end(missed)
+        if missed.stopped:
+            self.history.update(history)
+            state.stop(history.stop_reason)
+        return not missed.stopped
 
     def _minimize(self, optimizer: LBFGS) -> None:
         (feed,) = self.data.feeds()
@@ -214,21 +245,25 @@ class Trainer(EpochLoop):
             self.state.stop("time_limit")
         return self._record(loss)
 
-    def _record(self, loss: float) -> bool:
-        """Record an epoch and run the callbacks. Return whether to go on."""
-        history, state = self.history, self.state
-        history["loss"].append(loss)
+    def _scores(self) -> dict[str, float]:
+        """Score the present weights, under the keys of the history."""
         if (validation := self.data.validation_feed) is not None:
             scores = _scoring.evaluate(
                 "fit: validation", self.engine, self.objective, validation, self.metrics
             )
-            for name, value in scores.items():
-                history[f"val_{name}"].append(value)
-        elif self.scored:
-            (feed,) = self.data.feeds()
-            scores = _scoring.evaluate("fit", self.engine, self.objective, feed, self.metrics)
-            for name in self.scored:
-                history[name].append(scores[name])
+            return {f"val_{name}": value for name, value in scores.items()}
+        if not self.scored:
+            return {}
+        (feed,) = self.data.feeds()
+        scores = _scoring.evaluate("fit", self.engine, self.objective, feed, self.metrics)
+        return {name: scores[name] for name in self.scored}
+
+    def _record(self, loss: float) -> bool:
+        """Record an epoch and run the callbacks. Return whether to go on."""
+        history, state = self.history, self.state
+        history["loss"].append(loss)
+        for name, value in self._scores().items():
+            history[name].append(value)
         state.epoch += 1
         for hook in self.epoch_hooks:
             hook(state)

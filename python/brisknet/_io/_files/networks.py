@@ -126,7 +126,9 @@ def _encode_bookmark(
         for tensor, array in zip(tensors, weights, strict=True):
             arrays[_name(prefix, f"kept/{index}", tensor)] = array
     # The costs go as text, since JSON has no infinity.
-    monitors = {key: [str(a), str(b), n] for key, (a, b, n) in bookmark.monitors.items()}
+    monitors = {
+        key: [str(a), str(b), *counts] for key, (a, b, *counts) in bookmark.monitors.items()
+    }
     return bookmark._asdict() | {"monitors": monitors, "weights": list(bookmark.weights)}
 
 
@@ -137,8 +139,13 @@ def _decode_bookmark(
         _checks.integer(name, described[name], 0, 2**128) for name in Bookmark._fields[:3]
     )
     monitors = {
-        key: (float(cost), float(mark), _checks.integer("waited", waited, 0, _MOST_STEPS))
-        for key, (cost, mark, waited) in described["monitors"].items()
+        key: (
+            float(cost),
+            float(mark),
+            _checks.integer("waited", waited, 0, _MOST_STEPS),
+            _checks.integer("a monitor's epochs", epochs, 0, _MOST_STEPS),
+        )
+        for key, (cost, mark, waited, epochs) in described["monitors"].items()
     }
     weights = {
         str(key): [_take(arrays, prefix, f"kept/{index}", tensor, dtype) for tensor in tensors]
