@@ -6,6 +6,7 @@ import signal
 import stat
 import sys
 import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -213,20 +214,24 @@ def test_a_handler_may_save_at_any_moment_of_a_save(handler_exits, path, monkeyp
         if handler_exits:
             raise SystemExit
 
-    earlier = sys.gettrace()
-    for line in range(1000):
+    def save(line):
         sys.settrace(at_line(line, handler))
         try:
             interrupted.save(path)
         except SystemExit:
             assert bk.load(path).seed == 2
-        finally:
-            sys.settrace(earlier)
+
+    for line in range(1000):
+        # Unlike a signal, a trace function can raise while the interpreter is leaving an `except`
+        # block. That error then stays the thread's current one, so each try has its own thread.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(save, line).result()
         assert bk.load(path).seed in (1, 2)
         if len(seen) == line:
             break
     assert len(seen) > 20
     assert set(seen) == {2}
+    assert sys.exception() is None
 
 
 def test_a_handler_may_save_in_the_middle_of_the_first_save(path):

@@ -17,14 +17,19 @@ def test_any_number_of_callers_predict_at_once():
         net = bk.Network([bk.Dense(512, "relu"), bk.Dense(1)], 1)
         expected = net.predict(np.ones((1, 1)))
         started = threading.Barrier(81)
+        calling = []
 
         def predict():
             started.wait()
-            net.predict(np.broadcast_to(1.0, (10**8, 1)))  # far longer than this test
+            rows = np.broadcast_to(1.0, (10**8, 1))  # take far longer than this test
+            calling.append(True)
+            net.predict(rows)
 
         for _ in range(80):
             threading.Thread(target=predict, daemon=True).start()
         started.wait()
+        while len(calling) < 80:  # on few cores, the last threads wake late
+            threading.Event().wait(0.01)
         threading.Event().wait(0.3)
         print(net.predict(np.ones((1, 1))) == expected, flush=True)
         os._exit(0)
