@@ -106,6 +106,7 @@ class Network(ModelHolder):
         _codes.code_columns(model.architecture)
         if given := _weights.starting_weights(model.architecture, graph, model.engine.dtype):
             model.engine.put_weights(given)
+        model.reader.feature_names = _slices.inherited_feature_names(graph)
         self._model = model
 
     # Training

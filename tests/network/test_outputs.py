@@ -162,3 +162,27 @@ def test_a_forgotten_flatten_before_a_softmax_is_named():
     net = bk.Network([bk.Conv2D(2, 3), bk.Dense(3, "softmax")], (8, 8, 1))
     with pytest.raises(ValueError, match=r"\(4, 6, 6, 3\).*Flatten"):
         net.fit(np.zeros((4, 8, 8)), [0, 1, 2, 0])
+
+
+def test_a_scale_is_not_measured_on_an_output_without_weight():
+    net = two_heads(scale_targets=True)
+    with refused(net, ValueError, "weight 0 for the output 'price'"):
+        net.fit(X, Y, 1, sample_weight={"price": 0 * WEIGHTS})
+
+
+def test_pandas_objects_with_one_index_in_two_orders_are_refused():
+    pd = pytest.importorskip("pandas")
+    frame, price, net = pd.DataFrame(X), pd.Series(PRICE), two_heads()
+    shuffled, targets = frame.sort_values(0), {"kind": KIND, "price": price}
+    with refused(net, ValueError, r"fit: y\['price'\] has the same index as X in another order"):
+        net.fit(shuffled, targets, 1)
+    with refused(net, ValueError, r"validation y\['price'\] has the same index"):
+        net.fit(frame, targets, 1, validation_data=(shuffled, targets))
+    with pytest.raises(ValueError, match="sample_weight has the same index"):
+        net.evaluate(X, targets, {"kind": pd.Series(WEIGHTS)[::-1]})
+    unrelated = frame.set_axis(frame.index + 7)
+    assert net.evaluate(unrelated, targets) == net.evaluate(X, Y)
+
+    a, b = bk.Input(4, name="a"), bk.Input(4, name="b")
+    with pytest.raises(ValueError, match=r"X\['b'\] has the same index as X\['a'\]"):
+        bk.Network.from_graph([a, b], a - b).predict({"a": frame, "b": shuffled})

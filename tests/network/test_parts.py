@@ -117,3 +117,22 @@ def test_given_weights_take_work_in_proportion_to_the_layers(monkeypatch):
     layers = [bk.Dense(2, weights=[np.eye(2), [1, index]]) for index in range(300)]
     assert bk.Network(layers, 2).predict([[0, 0]]).tolist() == [[300, 299 * 150]]
     assert len(built) == 1
+
+
+def test_an_inner_network_keeps_the_order_of_its_columns(tmp_path):
+    frame = pytest.importorskip("pandas").DataFrame(X, columns=list("abcd"))
+    moved = frame[list("badc")]
+    inner = bk.Network([bk.Standardize(), bk.Dense(3), bk.Dense(1)], 4)
+    inner.fit(frame, Y, 1)
+    stack = bk.Network([inner[:-1], bk.Dense(1)], 4)
+    stack.save(tmp_path / "model")
+    for net in (stack, bk.load(tmp_path / "model")):
+        with refused(net, ValueError, "column 'b' at position 0"):
+            net.fit(moved, Y, 1)
+        net.fit(frame, Y, 1)
+
+    other, table = bk.Input(4, name="other"), bk.Input(4, name="table")
+    graph = bk.Network.from_graph([other, table], inner(table) + bk.Dense(1)(other))
+    with refused(graph, ValueError, r"X\['table'\] has column 'b'"):
+        graph.fit({"other": frame, "table": moved}, Y, 1)
+    graph.fit({"other": moved, "table": frame}, Y, 1)

@@ -4,10 +4,12 @@
 """
 
 import datetime
+import itertools
 import math
 import mmap
 import numbers
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -56,6 +58,23 @@ def refuse_reordered(what: str, value: Data, expected: tuple[str, ...] | None) -
             raise ValueError(
                 f"{what} has column {name!r} at position {position}, but before it stood at "
                 f"{expected.index(name)}. Put the columns in their earlier order."
+            )
+
+
+def refuse_misaligned(parts: Iterable[tuple[str, Data]]) -> None:
+    """Rows pair by position, so pandas objects must not hold the same rows in different orders."""
+    if (pandas := sys.modules.get("pandas")) is None:  # then nobody holds one
+        return
+    kinds = (pandas.DataFrame, pandas.Series)
+    indexed = [(what, part.index) for what, part in parts if isinstance(part, kinds)]
+    for (first, ours), (what, theirs) in itertools.combinations(indexed, 2):
+        if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
+            continue
+        if ours.isin(theirs).all() and theirs.isin(ours).all():
+            raise ValueError(
+                f"{what} has the same index as {first.partition(': ')[2]} in another order, so "
+                "their rows may not belong together. Pair them by index with .loc[other.index], "
+                "or by position with .to_numpy()."
             )
 
 

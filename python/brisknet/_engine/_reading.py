@@ -121,6 +121,8 @@ class Reader:
         """Return one example a row for each input, as an array, `Sequences` or a CSR matrix."""
         parts = self.parts(what, X)
         inputs = tuple([self._input(index, *part) for index, part in enumerate(parts)])
+        if len(parts) > 1:
+            _arrays.refuse_misaligned(parts)
         for index in range(1, len(inputs)):
             if inputs[index].shape[0] != inputs[0].shape[0]:
                 raise ValueError(
@@ -193,6 +195,12 @@ class Reader:
         inputs = self.inputs(what, X)
         rows = inputs[0].shape[0]
         given = _split(f"{prefix} y", y, self._output_names, "output")
+        if type(X) is not np.ndarray or type(y) is not np.ndarray:
+            factors = (
+                sample_weight.values() if isinstance(sample_weight, Mapping) else [sample_weight]
+            )
+            named = [(f"{prefix} sample_weight", part) for part in factors]
+            _arrays.refuse_misaligned([*self.parts(what, X), *given, *named])
         losses = self._objective.losses
         arrays: list[Data] = [
             _sequences.as_sequences(*part) if loss.is_free else _arrays.as_numbers(*part)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from brisknet._engine import _weights
 from brisknet._engine._engine import Snapshot
 from brisknet._engine._model import Model
+from brisknet._engine._reading import FeatureNames
 from brisknet._engine._state import State
 from brisknet.layers import Layer, Subnetwork
 from brisknet.layers._graph import Call, Graph, Port, with_primitives
@@ -35,7 +36,17 @@ def as_layer(model: Model) -> Subnetwork:
             layers.append(carrying[output.scale])
             outputs[output.name], made = len(graph.inputs) + made, made + 1
     inner = Graph(graph.inputs, tuple(layers), tuple(calls), tuple(outputs.items()), graph.is_keyed)
-    return Subnetwork(inner, name=model.config.name)
+    return Subnetwork(inner, name=model.config.name, feature_names=model.reader.feature_names)
+
+
+def inherited_feature_names(graph: Graph) -> FeatureNames:
+    """Return the columns that inner networks expect of the inputs that go straight to them."""
+    found: dict[int, tuple[str, ...] | None] = {}
+    for index, sources in graph.calls:
+        if isinstance(layer := graph.layers[index], Subnetwork):
+            for source, names in zip(sources, layer.feature_names, strict=False):
+                found[source] = found.get(source) or names
+    return tuple(map(found.get, range(len(graph.inputs))))
 
 
 def sliced(model: Model, key: slice) -> State:

@@ -79,6 +79,10 @@ class Moments:
         return np.asarray(self._high - self._low <= _ROUNDING_RANGE * epsilon * abs(self._origin))
 
     @property
+    def is_empty(self) -> bool:
+        return not self._weighted.weight
+
+    @property
     def mean(self) -> Array:
         return self._origin + self._weighted.mean
 

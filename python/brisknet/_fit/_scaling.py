@@ -189,6 +189,12 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
             model.objective.losses[index],
             _measure_targets(model, parts, is_weighted, index),
         )
+        if moments.is_empty:
+            raise ValueError(
+                f"{operation}: every row has the weight 0 for the output {loss.output.name!r}, so "
+                "scale_targets has nothing to measure. Begin with rows that have this target. To "
+                "leave the output untrained, give it a loss weight of 0."
+            )
         if dtype == np.float32 and (column := moments.first_lost_column(_TARGET_STEPS)) is not None:
             what = f"y[{loss.output.name!r}]" if model.objective.is_keyed else "y"
             raise ValueError(

@@ -136,11 +136,17 @@ class Residual(Composite):
 
 
 class Subnetwork(Composite):
-    """What a `Network` becomes as a layer of another: its layers, with copies of their weights."""
+    """What a `Network` becomes as a layer of another: its layers, with copies of their weights.
+
+    Attributes:
+        feature_names: For each input, the columns of the data frame that it was trained on. A
+            network that passes its own input straight to this layer takes them over.
+    """
 
     operation = "subnetwork"
 
     inner: Graph = field(repr=False)
+    feature_names: Sequence[tuple[str, ...] | None] = field(default=(), kw_only=True, compare=False)
 
     def __repr__(self) -> str:
         name = "" if self.name is None else f", name={self.name!r}"
