@@ -156,6 +156,16 @@ def test_a_grey_image_needs_no_channel():
     np.testing.assert_array_equal(called.predict(rows), listed.predict(rows), strict=True)
 
 
+@pytest.mark.parametrize(("shape", "kind"), [((6, 6), bk.Conv2D), ((6,), bk.Conv1D)])
+def test_a_skip_around_an_implied_channel_is_not_broadcast_across_positions(shape, kind):
+    x = bk.Input(shape)
+    h = kind(1, 3, padding="same")(x / 2)
+    for combine in (lambda: h + x, lambda: x - h, lambda: (2 * x) * h):
+        with pytest.raises(ValueError, match=r"Name its channel: Input\(\(6, (6, )?1\)\)"):
+            combine()
+    assert (h * bk.Input(1)).shape == h.shape
+
+
 def test_a_sparse_input_beside_a_dense_one():
     sparse = pytest.importorskip("scipy.sparse")
     words, extra = bk.Input(4, "words"), bk.Input(4, "extra")

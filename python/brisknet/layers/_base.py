@@ -182,6 +182,7 @@ class Value:
     def __init__(self, shape: Shape, source: Application | None, index: int = 0) -> None:
         self.shape = shape
         self._source, self._index = source, index
+        self._implies_channel = False  # an input that some layer has read with one axis more
 
     def __repr__(self) -> str:
         return f"Value(shape={self.shape})"
@@ -200,14 +201,15 @@ class Value:
         return self._apply("rescale", scale=float(scale), offset=float(offset))
 
     def __add__(self, other: "Value | float") -> "Value":
-        return self._apply("add", other) if isinstance(other, Value) else self._rescale(1, other)
+        return self._combine("add", other) if isinstance(other, Value) else self._rescale(1, other)
 
     def __sub__(self, other: "Value | float") -> "Value":
-        return self._apply("subtract", other) if isinstance(other, Value) else self + -other
+        return self._combine("subtract", other) if isinstance(other, Value) else self + -other
 
     def __mul__(self, other: "Value | float") -> "Value":
-        is_value = isinstance(other, Value)
-        return self._apply("multiply", other) if is_value else self._rescale(other, 0)  # type: ignore[arg-type]
+        if isinstance(other, Value):
+            return self._combine("multiply", other)
+        return self._rescale(other, 0)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -235,22 +237,45 @@ class Value:
         return self._apply("channel_slice", start=start, stop=stop)
 
     def _lacks_channel_axis(self, layer: Layer) -> bool:
-        """Whether this is a grey image or a plain signal as an input gave it, for that layer."""
+        """Whether that layer reads this as a grey image or a plain signal. The input notes it."""
         if len(self.shape) != layer.spatial_axes or None in self.shape:
             return False
-        value, layers = self, [layer]
-        while value._source is not None and len(value._source.inputs) == 1:
-            earlier = value._source.owner
-            if not isinstance(earlier, Layer) or earlier.spatial_axes is not None:
-                return False
-            value, layers = value._source.inputs[0], [*layers, earlier]
-        moving = [each for each in layers if each.moves_values]
-        if moving and value._source is None:
+        origin, layers = self._origin()
+        if origin is None:
+            return False
+        if moving := [each for each in (layer, *layers) if each.moves_values]:
             raise ValueError(
                 f"{moving[0]._label()} cannot tell the channels of an input of shape {self.shape} "
                 f"from its positions. Name the channel: Input({(*self.shape, 1)})."
             )
-        return value._source is None
+        origin._implies_channel = True
+        return True
+
+    def _origin(self) -> tuple["Value | None", list[Layer]]:
+        """Return the input, if this comes from one by layers that take any axes, and those."""
+        value, layers = self, []
+        while (source := value._source) is not None:
+            owner = source.owner
+            if (
+                len(source.inputs) > 1
+                or not isinstance(owner, Layer)
+                or owner.spatial_axes is not None
+            ):
+                return None, []
+            value = source.inputs[0]
+            layers.append(owner)
+        return value, layers
+
+    def _combine(self, operation: str, other: "Value") -> "Value":
+        fewer, more = sorted((self, other), key=lambda value: len(value.shape))
+        origin = fewer._origin()[0] if len(fewer.shape) + 1 == len(more.shape) else None
+        if origin is not None and origin._implies_channel and origin.shape == fewer.shape:
+            raise ValueError(
+                f"{operation.capitalize()} got the shapes {self.shape} and {other.shape}, and "
+                f"would broadcast the positions of {origin!r} over the channels. Name its channel: "
+                f"Input({(*origin.shape, 1)})."
+            )
+        return self._apply(operation, other)
 
 
 def call(owner: LayerLike, arguments: Sequence[Any]) -> Any:
