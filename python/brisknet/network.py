@@ -412,6 +412,7 @@ class Network(ModelHolder):
 
         Its inputs and outputs have the network's names, by default "input" and "output", and their
         shapes with the rows in front. They are float64 for that precision, and else float32.
+        Tokens are int64, and a free length is a dynamic axis.
         """
         from brisknet._io import _onnx  # slow to import
 

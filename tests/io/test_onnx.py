@@ -29,10 +29,10 @@ def run(path, X):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     inputs = session.get_inputs()
-    dtype = np.float64 if "double" in inputs[0].type else np.float32
+    types = {"tensor(double)": np.float64, "tensor(float)": np.float32, "tensor(int64)": np.int64}
     given = by_name(X, inputs[0].name)
     names = [output.name for output in session.get_outputs()]
-    outputs = session.run(None, {name: rows.astype(dtype) for name, rows in given.items()})
+    outputs = session.run(None, {i.name: given[i.name].astype(types[i.type]) for i in inputs})
     return dict(zip(names, outputs, strict=True))
 
 
@@ -123,6 +123,47 @@ def test_any_graph(data, precision, path):
     assert_agrees(net, zoo.data(net, 3)[0], path)
 
 
+ON_STEPS = [
+    *(cell(3, True, both) for cell in (bk.RNN, bk.GRU, bk.LSTM) for both in (False, True)),
+    *(kind(3, 2, "same") for kind in (bk.MaxPool1D, bk.AvgPool1D)),
+    *(kind(2, 1, 1) for kind in (bk.MaxPool1D, bk.AvgPool1D)),
+    bk.Conv1D(2, 4, 3, "same", "tanh"),
+    bk.Conv1D(2, 2, 3, "same", bias=False),
+    bk.Conv1D(4, 3, padding="causal"),
+    bk.SelfAttention(1),
+    bk.Residual([bk.Dense(4), bk.SelfAttention(2, True, bias=False)], [bk.Dense(4)]),
+    bk.PositionEmbedding(20),
+]
+ENDS = [bk.GlobalMaxPool1D(), bk.GlobalAvgPool1D(), bk.RNN(2), bk.GRU(2, False, True), bk.LSTM(2)]
+
+
+@settings(max_examples=150)
+@given(
+    layers=st.lists(st.sampled_from(ON_STEPS) | ANYWHERE, min_size=1, max_size=3),
+    end=st.lists(st.sampled_from(ENDS), max_size=1),
+    steps=st.integers(1, 8),
+    is_free=st.booleans(),
+    precision=st.sampled_from(["float32", "float64"]),
+)
+def test_any_layers_on_any_length(layers, end, steps, is_free, precision, path):
+    net = bk.Network([*layers, *end], (None if is_free else steps, 2), "mse", precision=precision)
+    assert_agrees(net, np.random.default_rng(0).normal(size=(3, steps, 2)), path)
+
+
+@both_precisions
+def test_steps_meet_flat_values_and_scaled_targets(precision, path):
+    words, user = bk.Input((None,), "words"), bk.Input(3, "user")
+    steps = bk.Embedding(5, 3)(words) * user - bk.Embedding(9, 1)(words)
+    net = bk.Network.from_graph([words, user], steps, scale_targets=True, precision=precision)
+    X = {"words": np.arange(12).reshape(2, 6) % 5, "user": np.eye(2, 3)}
+    net.fit(X, np.arange(36).reshape(2, 6, 3), epochs=1)
+    assert_agrees(net, X, path)
+
+
+def test_a_series_of_plain_numbers(path):
+    assert_agrees(bk.Network([bk.GRU(2, True)], (None,)), np.eye(3, 5), path)
+
+
 def test_float64_softplus_keeps_its_small_values(path):
     net = bk.Network([bk.Activation("softplus")], 3, precision="float64")
     net.export_onnx(path)
@@ -172,7 +213,9 @@ def test_a_row_that_predict_would_refuse_gives_nan(name, precision, path):
     X = zoo.data(net, 4)[0]
     expected = by_name(net.predict(X))
     *_, last = by_name(X).values()
-    last.reshape(4, -1)[1:, 0] = np.nan, np.inf, -np.inf
+    last.reshape(4, -1)[1:, 0] = (
+        (np.nan, np.inf, -np.inf) if last.dtype.kind == "f" else (-1, 11, 2**40)
+    )
     net.export_onnx(path)
     for key, outputs in run(path, X).items():
         np.testing.assert_allclose(outputs[0], expected[key][0], atol=1e-5, equal_nan=False)

@@ -320,3 +320,13 @@ def test_bad_input_is_refused_before_a_figure_opens(call, message):
     with pytest.raises((ValueError, TypeError), match=rf"^[a-z_]+: .*{message}"):
         call()
     assert not plt.get_fignums()
+
+
+def test_feature_maps_take_a_sequence_of_any_length():
+    net = zoo.build("signal of any length")
+    for steps in (1, 7):
+        x = np.random.default_rng(0).normal(size=(steps, 3))
+        (image,) = plot.feature_maps(net, x).images
+        np.testing.assert_array_equal(image.get_array(), net.features([x], 1)[0].T)
+    with pytest.raises(ValueError, match="channels last"):
+        plot.feature_maps(net, x.T)

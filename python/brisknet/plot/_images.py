@@ -139,6 +139,8 @@ def _one_row(view: View, example: Data) -> dict[str, Array]:
     row, parts = {}, view.parts("feature_maps: example", example)
     for port, (what, part) in zip(view.architecture.graph.inputs, parts, strict=True):
         array, shape = _arrays.as_numbers(what, part), port.given_shape
+        if shape[0] is None:  # the example tells the length
+            shape = (array.size // math.prod(shape[1:]), *shape[1:])
         if array.squeeze().shape != tuple(extent for extent in shape if extent > 1):
             raise ValueError(
                 f"{what} has shape {array.shape}, but the network takes {shape}. Pass one "

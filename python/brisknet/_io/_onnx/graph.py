@@ -1,6 +1,8 @@
 """Builds an ONNX model from expressions such as `x.apply("Gemm", W, b) * 2`."""
 
+import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,9 +34,11 @@ class Graph:
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self._bytes = 0
+        self._numbers = itertools.count()
 
-    def input(self, name: str, shape: Shape) -> "Value":
-        self._inputs.append(_declare(name, shape, self.dtype))
+    def input(self, name: str, shape: Shape, dtype: Any = None) -> "Value":
+        """Declare an input; `dtype` is its type if that is not the graph's, as for tokens."""
+        self._inputs.append(_declare(name, shape, self.dtype if dtype is None else dtype))
         return Value(self, name, shape)
 
     def output(self, name: str, value: "Value", dtype: Any = None) -> None:
@@ -47,8 +51,8 @@ class Graph:
         self._nodes.append(helper.make_node("Identity", [value.name], [name]))
         self._outputs.append(_declare(name, value.shape, self.dtype if dtype is None else dtype))
 
-    def node(self, operator: str, *operands: Any, **attributes: Any) -> str:
-        """Add a node and return its result's name.
+    def node(self, operator: str, *operands: Any, result: int = 0, **attributes: Any) -> str:
+        """Add a node and return the name of one result. Those before it are left out.
 
         An operand is a `Value` or a constant. Constant floats take the graph's type.
         """
@@ -59,9 +63,44 @@ class Graph:
                 is_float = array.dtype.kind == "f"
                 operand = self.constant(array.astype(self.dtype, copy=False) if is_float else array)
             inputs.append(operand.name)
-        name = f"{_OWN}{operator}_{len(self._nodes)}"
-        self._nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        name = f"{_OWN}{operator}_{next(self._numbers)}"
+        outputs = [""] * result + [name]
+        self._nodes.append(helper.make_node(operator, inputs, outputs, name, **attributes))
         return name
+
+    def scan(
+        self, cell: Callable[..., list["Value"]], x: "Value", state: list["Value"], reverses: bool
+    ) -> tuple["Value", "Value"]:
+        """Repeat state = cell(step, *state) for each step of x.
+
+        Return the first part of the state as it ends, and as it is after every step.
+        """
+        x = x.apply("Transpose", perm=[1, 0, 2])
+        name, first = f"{_OWN}Scan_{next(self._numbers)}", len(self._nodes)
+        inputs = [replace(x, name=f"{name}_in_{i}") for i in range(len(state) + 1)]
+        outputs = cell(inputs[-1], *inputs[:-1])
+        outputs.append(outputs[0].apply("Identity"))
+        element = helper.np_dtype_to_tensor_dtype(self.dtype)
+        takes, gives = (
+            [helper.make_tensor_value_info(value.name, element, [None, None]) for value in values]
+            for values in (inputs, outputs)
+        )
+        body = helper.make_graph(self._nodes[first:], name, takes, gives)
+        results = [f"{name}_out_{i}" for i in range(len(outputs))]
+        self._nodes[first:] = [
+            helper.make_node(
+                "Scan",
+                [value.name for value in (*state, x)],
+                results,
+                name,
+                body=body,
+                num_scan_inputs=1,
+                scan_input_directions=[int(reverses)],
+                scan_output_directions=[int(reverses)],
+            )
+        ]
+        every = replace(x, name=results[-1]).apply("Transpose", perm=[1, 0, 2])
+        return replace(x, name=results[0]), every
 
     def constant(self, array: Array) -> "Value":
         self._bytes += array.nbytes
@@ -88,7 +127,9 @@ class Graph:
 def _declare(name: str, shape: Shape, dtype: Any) -> Any:
     dtype = np.dtype(dtype)
     element = TensorProto.STRING if dtype.kind in "SU" else helper.np_dtype_to_tensor_dtype(dtype)
-    return helper.make_tensor_value_info(name, element, ["rows", *shape])
+    return helper.make_tensor_value_info(
+        name, element, ["rows", *(n or f"{name}_steps" for n in shape)]
+    )
 
 
 @dataclass(frozen=True)
@@ -119,6 +160,9 @@ class Value:
         """Note the shape that an operator has produced."""
         return replace(self, shape=shape)
 
+    def as_float(self) -> "Value":
+        return self.apply("Cast", to=helper.np_dtype_to_tensor_dtype(self.graph.dtype))
+
     def look_up(self, table: Array) -> "Value":
         """Return table[self], such as the labels of class indices. The table keeps its type."""
         entries = self.graph.constant(table.astype(object) if table.dtype.kind in "SU" else table)
@@ -139,7 +183,7 @@ class Value:
         return replace(moved, is_channels_first=False)
 
     def reshape(self, shape: Shape) -> "Value":
-        keep_rows = np.array([0, *shape], np.int64)
+        keep_rows = np.array([0, *(n or 0 for n in shape)], np.int64)  # and a free length
         return self.channels_last().apply("Reshape", keep_rows).with_shape(shape)
 
     def with_axes(self, count: int) -> "Value":
@@ -150,6 +194,8 @@ class Value:
     def flatten(self) -> "Value":
         if len(self.shape) == 1:
             return self.channels_last()
+        if self.shape[0] is None:
+            return self.channels_last().apply("Flatten").with_shape((None,))
         return self.reshape((math.prod(self.shape),))
 
     def __add__(self, other: Any) -> "Value":

@@ -71,7 +71,8 @@ def _channel_slice(layer: layers.ChannelSlice, x: Value) -> Value:
 
 @convert.register
 def _target_scale(layer: TargetScale, x: Value, mean: Array, deviation: Array) -> Value:
-    return x.channels_last() * deviation.reshape(x.shape) + mean.reshape(x.shape)
+    shape = [extent or 1 for extent in x.shape]  # the steps of a free length share a scale
+    return x.channels_last() * deviation.reshape(shape) + mean.reshape(shape)
 
 
 @convert.register
