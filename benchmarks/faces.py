@@ -36,7 +36,7 @@ class Recipe(NamedTuple):
 def train_brisknet(faces: Faces, recipe: Recipe) -> tuple[float, float]:
     """Return the seconds of training and the test accuracy."""
     bk.set_num_threads(recipe.threads)
-    net = build_network(len(faces.class_names), recipe.seed, recipe.precision)
+    net = build_network(faces.class_names, recipe.seed, recipe.precision)
     start = time.perf_counter()
     net.fit(faces.x_train, faces.y_train, recipe.epochs, BATCH_SIZE, progress=False)
     return time.perf_counter() - start, net.evaluate(faces.x_test, faces.y_test)["accuracy"]
@@ -50,7 +50,7 @@ def train_torch(faces: Faces, recipe: Recipe, compiled: bool) -> tuple[float, fl
 
     torch.set_num_threads(recipe.threads)
     torch.manual_seed(recipe.seed)
-    net = build_network(len(faces.class_names), recipe.seed)
+    net = build_network(faces.class_names, recipe.seed)
     loss, settings, schedule = net.loss, net.optimizer, net.learning_rate
     assert isinstance(loss, bk.CrossEntropy)
     assert isinstance(settings, bk.AdamW)

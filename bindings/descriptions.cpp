@@ -53,12 +53,12 @@ void bind_descriptions(py::module_& module) {
       .def(py::init(&objective_of), "losses"_a, "l2"_a = 0.0, "per_weight"_a = false);
 
   py::class_<Optimizer>(module, "Optimizer", py::module_local())
-      .def(py::init<string, double, double, double, bool, double, bool, double, double, bool,
-                    bool>(),
+      .def(py::init<string, double, double, double, bool, double, bool, double, double, bool, bool,
+                    std::optional<double>>(),
            "rule"_a, "momentum"_a = 0.0, "decay"_a = 0.999, "epsilon"_a = 1e-8,
            "nesterov"_a = false, "weight_decay"_a = 0.0, "decay_biases"_a = true,
            "clip_norm"_a = 0.0, "clip_value"_a = 0.0, "rate_in_momentum"_a = false,
-           "uncorrected_epsilon"_a = false);
+           "uncorrected_epsilon"_a = false, "ema_decay"_a = py::none());
 }
 
 }  // namespace brisknet::bindings

@@ -75,15 +75,18 @@ py::tuple state(const Network& network, bool with_moments) {
   State copy;
   without_gil([&] { copy = network.state(with_moments); });
   return py::make_tuple(to_arrays(network, copy.weights), to_arrays(network, copy.first_moments),
-                        to_arrays(network, copy.second_moments), fields_of(copy.counters));
+                        to_arrays(network, copy.second_moments), fields_of(copy.counters),
+                        to_arrays(network, copy.unaveraged));
 }
 
 void set_state(Network& network, const py::tuple& weights, const py::tuple& first_moments,
-               const py::tuple& second_moments, const CounterFields& counters) {
+               const py::tuple& second_moments, const CounterFields& counters,
+               const py::tuple& unaveraged) {
   const StateView view{views_of(weights),
                        views_of(first_moments),
                        views_of(second_moments),
-                       {counters[0], counters[1], counters[2], counters[3]}};
+                       {counters[0], counters[1], counters[2], counters[3]},
+                       views_of(unaveraged)};
   without_gil([&] { network.set_state(view); });
 }
 

@@ -1,13 +1,16 @@
 """Train a convolutional network to name the emotion on a face.
 
-    python examples/face_emotion.py DATA [PICTURE ...]
+    python examples/face_emotion.py DATA [PICTURE ...] [--best] [--save MODEL.safetensors]
+    python examples/face_emotion.py MODEL.safetensors PICTURE ...
 
 DATA is a folder with a subfolder of pictures for each emotion, a folder with two such folders
 named train and test, or an .npz file with x_train, y_train, x_test, y_test and class_names.
+A model that was saved names the emotions without training.
 Pictures should be cropped to the face. Needs Pillow, and matplotlib for --plot.
 """
 
 import argparse
+import json
 import sys
 import time
 import zipfile
@@ -25,6 +28,13 @@ Array = NDArray[Any]
 SIDE = 48
 EPOCHS = 16
 BATCH_SIZE = 64
+MODEL_SUFFIX = ".safetensors"
+NAME_PREFIX = "emotions "  # a network's name lists its classes, which a saved model then keeps
+
+# The best recipe has a budget of time, so on fewer pictures it runs for more epochs.
+BEST_PICTURES_SEEN = 1_100_000
+BEST_MOST_EPOCHS = 100
+BEST_BATCH_SIZE = 128
 
 
 class Faces(NamedTuple):
@@ -37,12 +47,13 @@ class Faces(NamedTuple):
     class_names: list[str]
 
 
-def build_network(classes: int, seed: int = 0, precision: str = "float32") -> bk.Network:
-    def block(filters: int, pool: bool = False) -> list[bk.Layer]:
-        # Pooling first leaves a quarter of the values to normalise.
-        pooling = [bk.MaxPool2D(2)] if pool else []
-        return [bk.Conv2D(filters, 3, padding="same"), *pooling, bk.BatchNorm(activation="relu")]
+def block(filters: int, pool: bool = False) -> list[bk.Layer]:
+    # Pooling first leaves a quarter of the values to normalise.
+    pooling = [bk.MaxPool2D(2)] if pool else []
+    return [bk.Conv2D(filters, 3, padding="same"), *pooling, bk.BatchNorm(activation="relu")]
 
+
+def build_network(names: list[str], seed: int = 0, precision: str = "float32") -> bk.Network:
     return bk.Network(
         [
             bk.Rescale(1 / 255),
@@ -57,14 +68,57 @@ def build_network(classes: int, seed: int = 0, precision: str = "float32") -> bk
             *block(128),
             bk.GlobalAvgPool2D(),
             bk.Dropout(0.2),
-            bk.Dense(classes, "softmax"),
+            bk.Dense(len(names), "softmax"),
         ],
         input_shape=(SIDE, SIDE, 1),
         loss=bk.CrossEntropy(label_smoothing=0.1),
         optimizer=bk.AdamW(bk.schedules.OneCycle(0.004), weight_decay=0.05),
         precision=precision,
         seed=seed,
+        name=NAME_PREFIX + json.dumps(names),
     )
+
+
+def build_best_network(names: list[str], seed: int = 0, precision: str = "float32") -> bk.Network:
+    """A small VGG, with its work at 24 and 12 pixels, where Winograd's tiles of 4 fit exactly."""
+    return bk.Network(
+        [
+            bk.Standardize(),  # so that the zeros of the next layers are the mean grey
+            bk.RandomFlip(),
+            bk.RandomAffine(degrees=10, scale=0.15, pixels=3.5),
+            bk.RandomErase(0.3, max_area=0.25),
+            *block(32, pool=True),
+            *block(64),
+            *block(64, pool=True),
+            *block(128),
+            *block(128),
+            *block(128, pool=True),
+            *block(256, pool=True),
+            bk.Flatten(),  # the faces are aligned, so it matters where a feature is
+            bk.Dropout(0.2),
+            bk.Dense(256, bias=False),
+            bk.BatchNorm(activation="relu"),
+            bk.Dropout(0.2),
+            bk.Dense(len(names), "softmax"),
+        ],
+        input_shape=(SIDE, SIDE, 1),
+        loss=bk.CrossEntropy(label_smoothing=0.1),
+        optimizer=bk.AdamW(
+            bk.schedules.OneCycle(0.004), weight_decay=0.15, decay_biases=False, ema_decay=0.995
+        ),
+        precision=precision,
+        seed=seed,
+        name=NAME_PREFIX + json.dumps(names),
+    )
+
+
+def predict_from_views(net: bk.Network, faces: Array) -> Array:
+    """Average the probabilities over five shifts of each face, and their mirror images."""
+    padded = np.pad(faces, ((0, 0), (2, 2), (2, 2)), mode="edge")
+    corners = [(2, 2), (0, 0), (0, 4), (4, 0), (4, 4)]
+    views = [padded[:, top : top + SIDE, left : left + SIDE] for top, left in corners]
+    answers = [net.predict(view[:, :, ::step]) for view in views for step in (1, -1)]
+    return np.asarray(np.mean(answers, axis=0))
 
 
 def as_bytes(pixels: Array) -> Array:
@@ -183,7 +237,9 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("data", type=Path)
     parser.add_argument("pictures", type=Path, nargs="*", help="faces whose emotion to name")
-    parser.add_argument("--epochs", type=int, default=EPOCHS)
+    parser.add_argument("--best", action="store_true", help="a larger network, trained for longer")
+    parser.add_argument("--save", type=Path, help=f"write the model to this {MODEL_SUFFIX} file")
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--precision", choices=["float32", "bfloat16", "float64"], default="float32"
@@ -195,48 +251,75 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
         help="to compare recipes: score on a sixth of the training pictures, not on the test ones",
     )
     options = parser.parse_intermixed_args(argv)
-    if options.plot and not options.plot.parent.is_dir():
-        parser.error(f"--plot: there is no folder {options.plot.parent}")
+    for option, path in [("--plot", options.plot), ("--save", options.save)]:
+        if path and not path.parent.is_dir():
+            parser.error(f"{option}: there is no folder {path.parent}")
+    if options.save and options.save.suffix != MODEL_SUFFIX:
+        parser.error(f"--save: the file's name must end in {MODEL_SUFFIX}")
+    trains = options.save or options.plot or options.validate or options.epochs
+    if options.data.suffix == MODEL_SUFFIX and (trains or not options.pictures):
+        parser.error("a saved model takes pictures to name, and no options of training")
     if options.plot and options.validate:
         parser.error("--plot draws the test pictures' results, which --validate leaves unseen")
     return options
+
+
+def hold_out(faces: Faces) -> Faces:
+    """Put a sixth of the training pictures in the place of the test ones."""
+    order = np.random.default_rng(0).permutation(len(faces.x_train))
+    held, kept = np.split(order, [max(len(order) // 6, 1)])
+    x, y = faces.x_train, faces.y_train
+    return Faces(x[kept], y[kept], x[held], y[held], faces.class_names)
+
+
+def train(faces: Faces, options: argparse.Namespace) -> bk.Network:
+    """Train, save and score a network."""
+    if options.plot:  # now, so that a missing matplotlib shows before the training
+        from brisknet import plot
+    build, epochs, batch_size = build_network, EPOCHS, BATCH_SIZE
+    if options.best:
+        build, batch_size = build_best_network, BEST_BATCH_SIZE
+        epochs = min(max(BEST_PICTURES_SEEN // len(faces.x_train), 1), BEST_MOST_EPOCHS)
+    epochs = epochs if options.epochs is None else options.epochs
+    faces, names = hold_out(faces) if options.validate else faces, faces.class_names
+    print(f"{len(faces.x_train):,} training pictures of {', '.join(names)}")
+
+    net = build(names, options.seed, options.precision)
+    start = time.perf_counter()
+    net.fit(faces.x_train, faces.y_train, epochs, batch_size)
+    print(f"Trained for {epochs} epochs in {time.perf_counter() - start:.0f} s")
+    if options.save:
+        net.save(options.save, optimizer_state=False)
+
+    answers = predict_from_views(net, faces.x_test) if options.best else net.predict(faces.x_test)
+    predicted, part = answers.argmax(axis=1), "Validation" if options.validate else "Test"
+    print(f"{part} accuracy: {np.mean(predicted == faces.y_test):.2%} of {len(predicted):,}")
+    print_confusion(faces.y_test, predicted, names)
+    if options.plot:
+        ax = plot.confusion_matrix(faces.y_test, predicted, class_names=names, normalize=True)
+        ax.figure.savefig(options.plot)  # type: ignore[union-attr]
+    return net
+
+
+def read_model(path: Path) -> bk.Network:
+    net = bk.load(path)
+    if not (isinstance(net, bk.Network) and (net.name or "").startswith(NAME_PREFIX)):
+        raise ValueError(f"{path} was not saved by this example. Train a model with --save.")
+    return net
 
 
 def main(argv: list[str] | None = None) -> None:
     options = parse_arguments(argv)
     try:  # all of it now, so that a bad path shows before the training
         pictures = [read_picture(path) for path in options.pictures]
-        faces = read_faces(options.data)
-    except ValueError as error:
+        source = (read_model if options.data.suffix == MODEL_SUFFIX else read_faces)(options.data)
+    except (OSError, ValueError) as error:
         sys.exit(str(error))
-    if options.plot:
-        from brisknet import plot
-    names = faces.class_names
-    print(f"{len(faces.x_train):,} training pictures of {', '.join(names)}")
-
-    net = build_network(len(names), options.seed, options.precision)
-    start = time.perf_counter()
-    history = net.fit(
-        faces.x_train,
-        faces.y_train,
-        options.epochs,
-        BATCH_SIZE,
-        validation_fraction=1 / 6 if options.validate else None,
-    )
-    print(f"Trained for {options.epochs} epochs in {time.perf_counter() - start:.0f} s")
-
-    if options.validate:
-        print(f"Validation accuracy: {history['val_accuracy'][-1]:.2%}")
-    else:
-        predicted = net.predict_classes(faces.x_test)
-        print(f"Test accuracy: {np.mean(predicted == faces.y_test):.2%} of {len(predicted):,}")
-        print_confusion(faces.y_test, predicted, names)
+    net = train(source, options) if isinstance(source, Faces) else source
+    names = json.loads(str(net.name).removeprefix(NAME_PREFIX))
     for path, picture in zip(options.pictures, pictures, strict=True):
-        probabilities = net.predict(picture[None])[0]
+        probabilities = predict_from_views(net, picture[None])[0]
         print(f"{path}: {names[probabilities.argmax()]} ({probabilities.max():.0%})")
-    if options.plot:
-        ax = plot.confusion_matrix(faces.y_test, predicted, class_names=names, normalize=True)
-        ax.figure.savefig(options.plot)  # type: ignore[union-attr]
 
 
 if __name__ == "__main__":

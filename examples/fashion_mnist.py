@@ -1,6 +1,6 @@
 """Train a convolutional network on Fashion-MNIST, Zalando Research's pictures of clothes.
 
-    python examples/fashion_mnist.py [FOLDER]
+    python examples/fashion_mnist.py [FOLDER] [--best]
 
 FOLDER holds the data set's four .gz files. The default is where Debian's package
 dataset-fashion-mnist puts them.
@@ -51,6 +51,38 @@ def build_network(seed: int = 0, precision: str = "float32") -> bk.Network:
     )
 
 
+def build_best_network(seed: int = 0, precision: str = "float32") -> bk.Network:
+    def block(filters: int, pool: bool = False) -> list[bk.Layer]:
+        pooling = [bk.MaxPool2D(2)] if pool else []
+        return [bk.Conv2D(filters, 3, padding="same"), *pooling, bk.BatchNorm(activation="relu")]
+
+    return bk.Network(
+        [
+            bk.Rescale(1 / 255),
+            bk.RandomFlip(),
+            bk.RandomShift(1),  # the clothes are centred, and fill the picture
+            bk.RandomErase(0.5, max_area=0.25),
+            *block(32),
+            *block(64, pool=True),
+            *block(64),
+            *block(64),
+            *block(128, pool=True),
+            *block(128),
+            *block(128, pool=True),
+            bk.Flatten(),
+            bk.Dropout(0.2),
+            bk.Dense(10, "softmax"),
+        ],
+        input_shape=(28, 28, 1),
+        loss=bk.CrossEntropy(label_smoothing=0.1),
+        optimizer=bk.AdamW(
+            bk.schedules.OneCycle(0.005), weight_decay=0.1, decay_biases=False, ema_decay=0.995
+        ),
+        precision=precision,
+        seed=seed,
+    )
+
+
 def read_idx(path: Path) -> NDArray[Any]:
     """An IDX file is two zeros, a type, the number of axes, their lengths and then the values."""
     content = gzip.decompress(path.read_bytes())
@@ -63,7 +95,8 @@ def main(argv: list[str] | None = None) -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, nargs="?", default=DEBIAN_FOLDER)
-    parser.add_argument("--epochs", type=int, default=7)
+    parser.add_argument("--best", action="store_true", help="a larger network, trained for longer")
+    parser.add_argument("--epochs", type=int)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--precision", choices=["float32", "bfloat16", "float64"], default="float32"
@@ -83,16 +116,21 @@ def main(argv: list[str] | None = None) -> None:
     except OSError as error:
         parser.error(f"{error}. Install dataset-fashion-mnist, or name the folder of its files.")
 
-    net = build_network(options.seed, options.precision)
+    build, epochs, batch_size = (
+        (build_best_network, 28, 128) if options.best else (build_network, 7, 64)
+    )
+    epochs = epochs if options.epochs is None else options.epochs
+    net = build(options.seed, options.precision)
     start = time.perf_counter()
     held_out = 1 / 6 if options.validate else None
-    history = net.fit(x_train, y_train, options.epochs, batch_size=64, validation_fraction=held_out)
-    print(f"Trained for {options.epochs} epochs in {time.perf_counter() - start:.0f} s")
+    history = net.fit(x_train, y_train, epochs, batch_size, validation_fraction=held_out)
+    print(f"Trained for {epochs} epochs in {time.perf_counter() - start:.0f} s")
 
     if options.validate:
         print(f"Validation accuracy: {history['val_accuracy'][-1]:.2%}")
         return
-    is_right = net.predict_classes(x_test) == y_test
+    views = [x_test, x_test[:, :, ::-1]] if options.best else [x_test]  # and the mirror images
+    is_right = np.mean([net.predict(view) for view in views], axis=0).argmax(axis=1) == y_test
     print(f"Test accuracy: {is_right.mean():.2%} of {len(y_test):,}")
     for label in np.unique(y_test):
         print(f"  {CLASS_NAMES[label]:12}{is_right[y_test == label].mean():7.1%}")

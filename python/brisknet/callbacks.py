@@ -204,8 +204,11 @@ class EarlyStopping(Monitor):
         if not is_unfinished or run.history.stop_reason == "early_stopping":
             run._bookmark.monitors.pop(self._key, None)
             run._bookmark.weights.pop(self._key, None)
-        elif weights is not None:
-            run._bookmark.weights.setdefault("last", run.network.get_weights())
+        elif weights is not None and "last" not in run._bookmark.weights:
+            last = run.network._model.engine.snapshot()
+            run._bookmark.weights["last"] = list(last.weights)
+            if last.unaveraged:
+                run._bookmark.weights["last unaveraged"] = list(last.unaveraged)
         if weights is not None:
             run.network.set_weights(weights)
 

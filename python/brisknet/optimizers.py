@@ -23,11 +23,17 @@ class GradientDescent(Optimizer):
         learning_rate: A number, a schedule, or a function of the step.
         clip_value: Clips each entry of the gradient to this size.
         clip_norm: Then scales the whole gradient down to at most this Euclidean norm.
+        ema_decay: Makes the network's weights an exponential moving average of the p that the
+            steps move: w += max(1 - ema_decay, 4 / (t + 3)) * (p - w), for running statistics too.
+            So it remembers about 1 / (1 - ema_decay) steps, or a fifth of those taken if that is
+            fewer. Only the steps and the training loss see p, which is part of the optimizer's
+            state. `set_weights` sets both.
     """
 
     learning_rate: Rate = 0.01
     clip_norm: float | None = field(default=None, kw_only=True)
     clip_value: float | None = field(default=None, kw_only=True)
+    ema_decay: float | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not callable(self.learning_rate) or isinstance(self.learning_rate, type):
@@ -35,13 +41,16 @@ class GradientDescent(Optimizer):
         for name in ("clip_norm", "clip_value"):
             if getattr(self, name) is not None:
                 self._check(name, _checks.real, above=0)
+        if self.ema_decay is not None:
+            self._check("ema_decay", _checks.real, at_least=0, below=1)
 
     def _rule(self) -> dict[str, Any]:
         """Return this optimizer's own arguments of the engine's `set_optimizer`."""
         raise NotImplementedError
 
     def _options(self) -> dict[str, Any]:
-        return self._rule() | {"clip_norm": self.clip_norm or 0, "clip_value": self.clip_value or 0}
+        limits = {"clip_norm": self.clip_norm or 0, "clip_value": self.clip_value or 0}
+        return self._rule() | limits | {"ema_decay": self.ema_decay}
 
 
 class SGD(GradientDescent):

@@ -16,7 +16,14 @@ from parity.twins import twin_of
 
 # A value this near a kink, relative to its layer's values, could be rounded to the other side.
 CLEARANCE = 1e-5
-KINKED_ACTIVATIONS = {"relu", "leaky_relu", "selu"}
+KINKED_ACTIVATIONS = {
+    "relu": [0],
+    "leaky_relu": [0],
+    "selu": [0],
+    "relu6": [0, 6],
+    "hard_sigmoid": [-3, 3],
+    "hard_swish": [-3, 3],
+}
 KINKED_LOSSES = {"mae", "quantile"}
 
 
@@ -255,8 +262,8 @@ class Problem(Sample):
             a = [as_batch(part(X, name)) for name in twin.inputs] + result.a
             for (index, inputs), z in zip(twin.calls, result.z, strict=True):
                 layer, x = self.architecture.layers[index], a[inputs[0]]
-                if layer.activation_name in KINKED_ACTIVATIONS:
-                    _keep_clear(z, z)
+                for kink in KINKED_ACTIVATIONS.get(layer.activation_name, []):
+                    _keep_clear(z - kink, z)
                 if layer.operation in KINKS:
                     _keep_clear(_distances(KINKS[layer.operation], twin.layers[index], x, z), x)
             for output, own in zip(self.architecture.outputs, twin.outputs.values(), strict=True):

@@ -24,6 +24,8 @@ torch, F = _Lazy("torch"), _Lazy("torch.nn.functional")
 ACTIVATIONS = {
     "linear": lambda z: z,
     "exp": lambda z: z.exp(),
+    "hard_sigmoid": lambda z: F.relu6(z + 3) / 6,  # `hardsigmoid` has a float32 slope of 1 / 6
+    "hard_swish": lambda z: F.hardswish(z),
     "softmax": lambda z: F.softmax(z, -1),
     "softplus": lambda z: F.softplus(z, threshold=50),  # the default of 20 is too rough for float64
 }

@@ -4,10 +4,10 @@ from hypothesis import HealthCheck, given, reject, settings
 from hypothesis import strategies as st
 
 import brisknet as bk
-from parity.checks import AGAINST_REFERENCE, check_places, run
+from parity.checks import AGAINST_REFERENCE, check_places, check_prediction, check_step, run
 from parity.compare import EPSILON
 from parity.families.functions import ACTIVATIONS, LOSSES, last_activations
-from parity.problem import Case, NearKink
+from parity.problem import Case, NearKink, images
 
 # Layers fuse around ReLU and linear ones, so those come often. A stack of exp would overflow.
 activations = st.sampled_from([None, "relu"]) | st.sampled_from(sorted({*ACTIVATIONS} - {"exp"}))
@@ -24,6 +24,8 @@ any_shape = [
     st.builds(bk.Dropout, st.sampled_from([0.0, 0.25])),
     st.just(bk.Rescale(-0.75, 0.25)),
     st.just(bk.Standardize()),
+    st.just(bk.PReLU()),
+    st.just(bk.ChannelDropout(0.25)),
 ]
 dense = st.builds(bk.Dense, st.integers(1, 70), activations, trainable=trainable)
 convolution = st.builds(
@@ -33,13 +35,16 @@ convolution = st.builds(
     st.just(1) | pairs,
     st.just("same"),
     activations,
+    dilation=st.just(1) | pairs,
     trainable=trainable,
 )
 pool = st.one_of(
     st.builds(kind, pairs, st.none() | pairs, st.just("same"))
     for kind in (bk.MaxPool2D, bk.AvgPool2D)
 )
-motion = st.just(bk.RandomFlip(True, True)) | st.just(bk.RandomShift(1))
+motion = st.sampled_from(
+    [bk.RandomFlip(True, True), bk.RandomShift(1), bk.RandomAffine(30, 0.2, 1), bk.RandomErase()]
+)
 optimizers = st.sampled_from(
     [
         bk.SGD(0.002),
@@ -90,3 +95,24 @@ def test_random_network(case, isa):
             run([*AGAINST_REFERENCE, check_places], case, precision)
         except NearKink:
             reject()
+
+
+@st.composite
+def convolutions(draw):
+    groups, width = draw(st.sampled_from([1, 2, 3, 8, 18])), st.sampled_from([1, 1, 2, 9])
+    channels, window = groups * draw(width), (draw(pairs), draw(pairs), "same")
+    if draw(st.booleans()):
+        layer = bk.Conv2D(groups * draw(width), *window, groups=groups, dilation=draw(pairs))
+    else:
+        layer = bk.Conv2DTranspose(draw(width), *window)
+    shape = (draw(st.integers(1, 7)), draw(st.integers(1, 7)), 2)
+    return images(shape, bk.Conv2D(channels, 1), layer, rows=draw(st.integers(1, 5)), epochs=1)
+
+
+@settings(max_examples=40, suppress_health_check=list(HealthCheck))
+@given(case=convolutions())
+def test_any_convolution_matches_the_reference(case, isa):
+    try:
+        run([check_prediction, check_step], case, "float32")
+    except NearKink:
+        reject()

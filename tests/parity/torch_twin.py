@@ -102,6 +102,7 @@ class TorchTwin:
                     self.matrices.append(tensor)
                 if described.trainable:
                     groups.append(self._group(layer, described.name, tensor))
+        self.averages = [tensor.clone() for tensor in self._stepped()]
         self.optimizer = OPTIMIZERS[type(net.optimizer)](net.optimizer, groups)
 
     def _group(self, layer, name, tensor):
@@ -116,7 +117,7 @@ class TorchTwin:
         """Return each value's Z and A."""
         ports = self.architecture.graph.inputs
         z = [torch.tensor(part(X, p.name), dtype=torch.float64, requires_grad=True) for p in ports]
-        a, self._modes = list(z), []
+        a, self._modes, self._own_shares = list(z), [], [1.0] * len(z)
         for i, (index, inputs, _) in enumerate(self.architecture.operations):
             layer, x = self.architecture.layers[index], [a[value] for value in inputs]
             draws = reference.Mode(training, self.net.seed, self.steps, i)
@@ -124,6 +125,9 @@ class TorchTwin:
             self._modes.append(mode := Mode(training, draws, []))
             z.append(TORCH[layer.operation](layer, x, self.weights[index], mode).clone())
             z[-1].retain_grad()
+            self._own_shares.append(min(self._own_shares[value] for value in inputs))
+            if isinstance(layer, bk.Mixup):
+                self._own_shares[-1] = reference.Mixup(layer.alpha).own_share(draws)
             a.append(activate(getattr(layer, "activation", None), z[-1]))
         return z, a
 
@@ -136,9 +140,13 @@ class TorchTwin:
                 mean, deviation = self.weights[output.scale]
                 targets = (targets.reshape(len(targets), -1) - mean) / deviation
             loss = part(self.net.loss, output.name)
-            row_losses = _row_losses(loss, z[value], a[value], targets)
-            if (weight := part(sample_weight, output.name)) is not None:
-                row_losses = row_losses * torch.tensor(weight)
+            weight = part(sample_weight, output.name)
+            weight = torch.ones(len(targets)) if weight is None else torch.tensor(weight)
+            outputs, share = (z[value], a[value]), self._own_shares[value]
+            row_losses = _row_losses(loss, *outputs, targets) * weight
+            if share < 1:
+                partners = _row_losses(loss, *outputs, targets.flip(0)) * weight.flip(0)
+                row_losses = torch.lerp(partners, row_losses, share)
             total = total + self.net.loss_weights[output.name] * row_losses.mean()
         return total
 
@@ -184,6 +192,9 @@ class TorchTwin:
                 move_statistics()
         self.optimizer.step()
         self.steps += 1
+        if options.ema_decay is not None:
+            decay = min(options.ema_decay, 1 - 4 / (self.steps + 3))
+            torch.optim.swa_utils.get_ema_multi_avg_fn(decay)(self.averages, self._stepped(), None)
         return loss
 
     def fit(self, X, y, epochs, batch_size, shuffle, sample_weight):
@@ -194,5 +205,9 @@ class TorchTwin:
                 losses[epoch] += self.step(*take((X, y, sample_weight), rows)) * len(rows) / count
         return losses
 
+    def _stepped(self):
+        return [tensor.detach() for tensors in self.weights for tensor in tensors]
+
     def get_weights(self):
-        return [tensor.detach().numpy() for tensors in self.weights for tensor in tensors]
+        is_averaged = self.net.optimizer.ema_decay is not None
+        return [tensor.numpy() for tensor in (self.averages if is_averaged else self._stepped())]

@@ -76,6 +76,25 @@ def test_a_picture_reads_the_same_in_any_form(tmp_path, name, convert):
     np.testing.assert_allclose(faces.read_picture(tmp_path / name), GREY.astype(int), atol=3)
 
 
+def test_the_best_model_names_emotions_after_it_is_saved(tmp_path, capsys, monkeypatch):
+    write_folders(tmp_path, 10, names=("level, flat", "upright"))
+    model, picture = str(tmp_path / "model.safetensors"), str(tmp_path / "level, flat/0.png")
+    faces.main([str(tmp_path), picture, "--best", "--epochs", "30", "--save", model])
+    answer = capsys.readouterr().out.splitlines()[-1]
+    assert answer.startswith(f"{picture}: level, flat")
+    monkeypatch.delattr(bk.Network, "fit")
+    faces.main([model, picture])
+    assert capsys.readouterr().out.splitlines() == [answer]
+
+
+def test_another_model_is_refused(tmp_path):
+    bk.Network([bk.Dense(2)], 3).save(tmp_path / "other.safetensors")
+    Image.fromarray(GREY).save(tmp_path / "face.png")
+    for name, message in [("other", "not saved by this example"), ("absent", "absent")]:
+        with pytest.raises(SystemExit, match=message):
+            faces.main([str(tmp_path / f"{name}.safetensors"), str(tmp_path / "face.png")])
+
+
 def test_a_picture_is_turned_as_its_camera_says(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # the orientation: turn clockwise
@@ -143,7 +162,7 @@ def test_the_benchmark_gives_pytorch_the_same_network(monkeypatch):
     from benchmarks.torch_twin import torch_twin
 
     torch.set_flush_denormal(False)  # the benchmark's setting must not reach other tests
-    net, (x, y) = faces.build_network(2), stripes(8)
+    net, (x, y) = faces.build_network(["a", "b"]), stripes(8)
     net.fit(x, y, epochs=5)
     logits = torch_twin(net).eval()(torch.from_numpy(x[:, None]).float())
     np.testing.assert_allclose(logits.detach(), net.logits(x), atol=1e-4)
@@ -177,6 +196,11 @@ def test_the_options_reach_the_network(tmp_path, capsys, monkeypatch, example, w
 
 def test_clothes_are_learned(tmp_path, capsys):
     fashion.main([str(write_clothes(tmp_path)), "--epochs", "40"])
+    assert "Test accuracy: 100.00% of 16" in capsys.readouterr().out
+
+
+def test_the_best_recipe_for_clothes_learns(tmp_path, capsys):
+    fashion.main([str(write_clothes(tmp_path)), "--best", "--epochs", "20"])
     assert "Test accuracy: 100.00% of 16" in capsys.readouterr().out
 
 

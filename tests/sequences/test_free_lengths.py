@@ -14,6 +14,7 @@ STACKS = {
     "dense": [bk.Dense(20, "tanh"), bk.LayerNorm(), bk.Dense(2)],
     "convolution": [bk.Conv1D(5, 3, activation="tanh"), bk.Conv1D(4, 2, 2, "same")],
     "causal": [bk.Conv1D(18, 4, padding="causal"), bk.GlobalMaxPool1D(), bk.Dense(2)],
+    "dilated": [bk.Conv1D(5, 3, 2, "same", dilation=3), bk.PReLU()],
     "pools": [bk.Dense(4), bk.MaxPool1D(), bk.AvgPool1D(2, 1, "same"), bk.GlobalAvgPool1D()],
     "stacked": [bk.GRU(7, True, True), bk.LSTM(5, True), bk.RNN(3)],
     "transformer": [

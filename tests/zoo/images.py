@@ -31,6 +31,48 @@ NETWORKS = {
         optimizer=bk.SGD(0.1),
         seed=2**64 - 1,
     ),
+    "separable": partial(
+        bk.Network,
+        [
+            bk.RandomAffine(10, 0.1, 1.5),
+            bk.RandomErase(0.7, max_aspect=2),
+            bk.Mixup(0.4),
+            bk.Conv2D(6, 3, padding="same", activation="hard_swish", groups=2, dilation=(2, 1)),
+            bk.Conv2D(6, 3, 2, 1, groups=6, bias=False),
+            bk.BatchNorm(activation="relu6"),
+            bk.ChannelDropout(0.2),
+            bk.Conv2D(5, 1),
+            bk.PReLU(0.1),
+            bk.GlobalMaxPool2D(),
+            bk.Dense(4),
+            bk.PReLU(),
+            bk.Dense(3, "softmax"),
+        ],
+        input_shape=(8, 7, 2),
+    ),
+    "averaged": partial(
+        bk.Network,
+        [bk.Standardize(), bk.Conv2D(3, 2), bk.BatchNorm(activation="relu")],
+        input_shape=(4, 3, 2),
+        optimizer=bk.AdamW(0.01, ema_decay=0.5),
+    ),
+    "decoder": partial(
+        bk.Network,
+        [
+            bk.Reshape((2, 1, 3)),
+            bk.UpSampling2D((1, 2)),
+            bk.Conv2DTranspose(4, 3, 2, "same", "hard_sigmoid"),
+            bk.UpSampling2D((2, 1)),
+            bk.Conv2DTranspose(3, (1, 2), (2, 1), "same", bias=False),
+            bk.Conv2DTranspose(3, (2, 3), (1, 2), (1, 0), "softmax", output_padding=(0, 1)),
+        ],
+        input_shape=6,
+    ),
+    "causal signal": partial(
+        bk.Network,
+        [bk.Conv1D(4, 3, 1, "causal", "tanh", dilation=2), bk.Conv1D(2, 2, 2, "causal", groups=2)],
+        input_shape=(9, 3),
+    ),
     "signal": partial(
         bk.Network,
         [

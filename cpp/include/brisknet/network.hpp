@@ -37,6 +37,8 @@ struct StateOf {
   std::vector<Array> first_moments{};
   std::vector<Array> second_moments{};
   Counters counters{};
+  /// The weights that the steps move, if `weights` are their moving average. Otherwise empty.
+  std::vector<Array> unaveraged{};
 };
 using State = StateOf<Values>;
 using StateView = StateOf<ValuesView>;

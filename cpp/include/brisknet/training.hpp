@@ -52,6 +52,9 @@ struct Optimizer {
   double clip_value = 0;
   bool rate_in_momentum = false;     ///< SGD's buffer sums rate * gradient
   bool uncorrected_epsilon = false;  ///< Adam adds epsilon before its bias correction
+  /// With this, the network's weights are a moving average of those that the steps move. Step t
+  /// gives those the share max(1 - ema_decay, 4 / (t + 3)), so that the start is soon forgotten.
+  std::optional<double> ema_decay{};
 };
 
 struct Epoch {

@@ -19,7 +19,7 @@ namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
 void check_optimizer(const Optimizer& optimizer) {
-  for (const double keep : {optimizer.momentum, optimizer.decay}) {
+  for (const double keep : {optimizer.momentum, optimizer.decay, optimizer.ema_decay.value_or(0)}) {
     require(keep >= 0 && keep < 1, "momentum and decay must be at least 0 and below 1");
   }
   for (const double amount :

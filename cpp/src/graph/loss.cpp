@@ -40,6 +40,21 @@ const LossFunction& function_of(const Architecture& architecture, const Loss& lo
                               "', not '" + std::string(activation) + "'");
 }
 
+/// Whether a value depends on mixup, so that its targets must be blended too.
+bool follows_mixup(const Architecture& architecture, ValueId value) {
+  const Graph& graph = architecture.graph;
+  std::vector<bool> follows(graph.inputs.size());
+  Index mixups = 0;
+  for (const Call& call : graph.calls) {
+    const bool mixes = graph.layers[call.layer].operation == "mixup";
+    mixups += mixes ? 1 : 0;
+    follows.push_back(
+        mixes || std::ranges::any_of(call.inputs, [&](ValueId input) { return follows[input]; }));
+  }
+  require(mixups <= 1, "a network may mix its rows only once; join the values before one Mixup");
+  return follows[value];
+}
+
 double& slice_total(const Batch& batch, Index slice, Index loss) {
   return batch.losses[slice * batch.losses_per_slice + loss];
 }
@@ -47,11 +62,12 @@ double& slice_total(const Batch& batch, Index slice, Index loss) {
 class LossNode final : public Node {
  public:
   LossNode(const LossFunction& function, const Loss& loss, Index index, const Layout& layout,
-           bool has_backward)
+           bool has_backward, bool mixed)
       : Node(layout),
         function_(function),
         index_(index),
         has_backward_(has_backward),
+        mixed_(mixed),
         sums_steps_(!function.averages_outputs && !acts_on_last_axis(loss)),
         target_stride_(layout.ragged() ? layout.example_size() : padded(layout.shape.size())),
         // Few enough for their targets to stay in the first-level cache.
@@ -66,6 +82,8 @@ class LossNode final : public Node {
     }
     scratch_size =
         rows_at_once_ * target_stride_ + padded(rows_at_once_) + 2 * lanes * (layout.width() + 1);
+    require(!mixed || !layout.ragged(), "Mixup cannot blend targets of free lengths");
+    if (mixed) scratch_size += layout.example_size();
     work_per_row = 0;
   }
 
@@ -80,22 +98,38 @@ class LossNode final : public Node {
     work.for_each_slice([&](const SliceWork& slice) {
       double& total = slice_total(work.batch, slice.index, index_);
       if (!slice.accumulates()) total = 0;
-      for (Index first = 0; first < slice.rows; first += rows_at_once_) {
-        total += apply(slice.middle_rows(first, std::min(rows_at_once_, slice.rows - first)));
+      const bool blends = mixed_ && work.batch.own_share;
+      const Index step = blends ? 1 : rows_at_once_;
+      for (Index first = 0; first < slice.rows; first += step) {
+        const Work some = slice.middle_rows(first, std::min(step, slice.rows - first));
+        total += blends ? blend(some) : apply(some, some.selection(), 1, some.input_delta());
       }
     });
   }
 
  private:
-  [[nodiscard]] double apply(const Work& work) const {
+  /// One row's losses against its own target and its partner's, each by its share.
+  [[nodiscard]] double blend(const Work& row) const {
+    const double share = row.batch.own_share.value_or(1);
+    const Selection partner = row.batch.rows.middle(row.batch.partner(row.position), 1);
+    const Block delta = row.input_delta();
+    const Block second =
+        input().block(row.scratch.values + scratch_size - input().example_size(), 1);
+    const double loss =
+        apply(row, row.selection(), share, delta) + apply(row, partner, 1 - share, second);
+    if (delta.data != nullptr) add(delta, second, delta);
+    return loss;
+  }
+
+  /// The loss against the targets of `rows`, times `share`.
+  [[nodiscard]] double apply(const Work& work, Selection rows, double share, Block delta) const {
     const Target& target = work.batch.data->targets[index_];
-    const Selection rows = work.selection();
     const ConstBlock targets = read_targets(target.values, rows, work.scratch.values);
     Real* const weights = work.scratch.values + rows_at_once_ * target_stride_;
     const Index lines = work.lines(input(), 0).count;
 
     // Scaled in double, since weights far from 1 may well be beyond float32 until they are divided.
-    double factor = work.batch.objective->losses[index_].weight /
+    double factor = share * work.batch.objective->losses[index_].weight /
                     (work.batch.divisor * static_cast<double>(sums_steps_ ? 1 : lines));
     const bool weighs_rows = !target.weights.empty() && lines == 1;
     for (Index i = 0; weighs_rows && i < work.rows; ++i)
@@ -104,7 +138,7 @@ class LossNode final : public Node {
     return apply_loss(function_,
                       {work.input(), targets, target.class_indices, weighs_rows ? weights : nullptr,
                        parameters_.data(), factor},
-                      work.input_delta(), weights + padded(rows_at_once_));
+                      delta, weights + padded(rows_at_once_));
   }
 
   /// A row of targets for each line of the outputs.
@@ -124,6 +158,7 @@ class LossNode final : public Node {
   const LossFunction& function_;
   Index index_;
   bool has_backward_;
+  bool mixed_;
   bool sums_steps_;  // as it sums all its outputs, where the other losses average
   Index target_stride_;
   Index rows_at_once_;
@@ -133,7 +168,8 @@ class LossNode final : public Node {
 /// Hands the whole batch to the caller's function. Without a backward pass it adds nothing.
 class CustomLossNode final : public Node {
  public:
-  CustomLossNode(Index index, const Layout& layout) : Node(layout), index_(index) {
+  CustomLossNode(Index index, const Layout& layout, bool mixed)
+      : Node(layout), index_(index), mixed_(mixed) {
     work_per_row = 0;
   }
 
@@ -144,6 +180,8 @@ class CustomLossNode final : public Node {
   void forward(const Work& /*work*/) const override {}
 
   void backward(const Work& work) const override {
+    require(!mixed_ || !work.batch.own_share,
+            "Mixup cannot blend the targets of a custom loss; use a built-in loss, or no Mixup");
     const Loss& loss = work.batch.objective->losses[index_];
     const ConstBlock outputs = work.input();
     gradient_.reserve(outputs.rows * outputs.columns);
@@ -168,6 +206,7 @@ class CustomLossNode final : public Node {
 
  private:
   Index index_;
+  bool mixed_;
   mutable Buffer<Real> gradient_;  // only training uses them
   mutable Buffer<std::int64_t> rows_;
 };
@@ -203,10 +242,13 @@ Tap loss_tap(const Architecture& architecture, std::span<const Loss> losses, Ind
 NodePointer make_loss(const Architecture& architecture, std::span<const Loss> losses, Index index,
                       const Layout& given, bool has_backward) {
   const Loss& loss = losses[index];
-  if (is_custom(loss)) return std::make_unique<CustomLossNode>(index, given.with_one_line());
+  const ValueId value = value_of(architecture, losses, index);
+  const bool mixed = follows_mixup(architecture, value);
+  if (is_custom(loss)) return std::make_unique<CustomLossNode>(index, given.with_one_line(), mixed);
   return std::make_unique<LossNode>(
-      function_of(architecture, loss, value_of(architecture, losses, index)), loss, index,
-      acts_on_last_axis(loss) ? given.with_channel_columns() : given.with_one_line(), has_backward);
+      function_of(architecture, loss, value), loss, index,
+      acts_on_last_axis(loss) ? given.with_channel_columns() : given.with_one_line(), has_backward,
+      mixed);
 }
 
 void check_targets(const Architecture& architecture, const Objective& objective,

@@ -30,6 +30,8 @@ class Allocator {
     references_.emplace_back(id, &reference);
   }
 
+  [[nodiscard]] Index last_use(Id id) const { return lives_[id].last; }
+
   /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
   /// with rows of equal sizes may follow each other in a slot: then each row keeps to its own
   /// memory.
@@ -185,13 +187,20 @@ class Planner {
         input.terms.push_back({delta, false});
         continue;
       }
-      input.terms.push_back({arrays_.allocate(value.layout, time), true});
+      const bool in_place = i == 0 && node.needs.overwrites_input && is_spent(input, time);
+      input.terms.push_back({in_place ? input.values : arrays_.allocate(value.layout, time), true});
       arrays_.use(input.terms.back().array, time, binding.inputs[i].delta);
       if (i == 0 && node.needs.applies_input_derivative && input.backward_readers == 1) {
         arrays_.use(input.factors(), time, binding.input_derivative_values);
         binding.input_derivative = std::exchange(input.derivative, Derivative::identity);
       }
     }
+  }
+
+  /// Whether the backward pass reads a value at this time, and nothing does afterwards.
+  [[nodiscard]] bool is_spent(const Flow& flow, Index time) const {
+    return program_.purpose != Purpose::trace && flow.derivative != Derivative::relu &&
+           arrays_.last_use(flow.values) == time;
   }
 
   /// Decides how the output's delta comes from its terms, and returns its array.

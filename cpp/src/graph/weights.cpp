@@ -35,6 +35,8 @@ std::vector<const Activation*> activations_ahead(const Architecture& architectur
     const Activation* own = architecture.calls[index].activation;
     if (own->is_linear()) own = after_value[architecture.input_count() + index];
     after_layer[call.layer] = own;
+    if (graph.layers[call.layer].operation == "prelu")
+      own = &find_named(activations(), "leaky_relu", "activation");
     const bool has_weights =
         std::ranges::any_of(architecture.parameters_of(call.layer),
                             [](const Parameter& parameter) { return parameter.fan_out > 0; });
@@ -93,7 +95,8 @@ Buffer<Real> initial_weights(const Architecture& architecture, Key seed) {
       const Initializer& initializer =
           find_named(initializer_table, name == "auto" ? ahead[parameter.layer]->initializer : name,
                      "initializer");
-      const Index fan_in = parameter.count() / parameter.shape.back();
+      const Index fan_in =
+          parameter.fan_in > 0 ? parameter.fan_in : parameter.count() / parameter.shape.back();
       const double fan =
           std::lerp(static_cast<double>(fan_in), static_cast<double>(parameter.fan_out),
                     initializer.share_of_outputs);

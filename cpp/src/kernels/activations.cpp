@@ -14,6 +14,12 @@ BRISKNET_INLINE Tangent leaky_relu(Vec z, Vec leak) {
   return {z * slope, slope};
 }
 
+BRISKNET_INLINE Tangent relu6(Vec z) { return {min(max(z, 0), 6), only(z > 0, only(z < 6, 1))}; }
+
+BRISKNET_INLINE Tangent hard_sigmoid(Vec z) {
+  return {min(max(z + 3, 0), 6) * (1.0 / 6), only(abs(z) < 3, 1.0 / 6)};
+}
+
 BRISKNET_INLINE Tangent hyperbolic_tangent(Vec z) {
   const Vec a = tanh(z);
   return {a, fma(a, -a, 1)};
@@ -34,6 +40,7 @@ BRISKNET_INLINE Tangent self_gated(Vec z, Tangent f) {
 }
 BRISKNET_INLINE Tangent gelu(Vec z) { return self_gated(z, normal_distribution(z)); }
 BRISKNET_INLINE Tangent silu(Vec z) { return self_gated(z, logistic(z)); }
+BRISKNET_INLINE Tangent hard_swish(Vec z) { return self_gated(z, hard_sigmoid(z)); }
 
 BRISKNET_INLINE Tangent mish(Vec z) {
   // tanh(softplus(z)) = n / (n + 2) with n = e (e + 2) and e = exp(z). It rounds to 1 beyond 20.
@@ -87,6 +94,9 @@ constexpr Activation activation_table[] = {
     {"mish", "he_uniform", Derivative::slopes, element_wise<mish>},
     {"softplus", "he_uniform", Derivative::slopes, element_wise<softplus>},
     {"exp", "glorot_uniform", Derivative::slopes, element_wise<exponential>},
+    {"relu6", "he_uniform", Derivative::slopes, element_wise<relu6>},
+    {"hard_sigmoid", "glorot_uniform", Derivative::slopes, element_wise<hard_sigmoid>},
+    {"hard_swish", "he_uniform", Derivative::slopes, element_wise<hard_swish>},
 };
 
 }  // namespace

@@ -36,6 +36,12 @@ struct Window {
   Extent size{};
   Extent stride{};
   Padding padding{};
+  Extent dilation{};  ///< the distance between neighbouring cells
+
+  [[nodiscard]] Extent span() const {
+    return {(size.height - 1) * dilation.height + 1, (size.width - 1) * dilation.width + 1};
+  }
+  [[nodiscard]] bool is_dilated() const { return span() != size; }
 };
 
 /// The first of some images of one size, with channels last.

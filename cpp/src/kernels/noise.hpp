@@ -1,4 +1,4 @@
-// The kernels of dropout and augmentation. Each is its own adjoint, or nearly.
+// The kernels of dropout and augmentation. Each is linear, so its transpose is its backward pass.
 #pragma once
 
 #include "base/random.hpp"
@@ -17,10 +17,32 @@ struct Motion {
   Index y_start = 0;
   Index x_start = 0;
 
-  [[nodiscard]] Motion inverse() const {
-    return {y_step, x_step, -y_start * y_step, -x_start * x_step};
+  void apply(ConstImage from, Image to) const;
+  void apply_transposed(ConstImage from, Image to) const {
+    Motion{y_step, x_step, -y_start * y_step, -x_start * x_step}.apply(from, to);
   }
 };
-void move_pixels(ConstImage from, Motion motion, Image to);
+
+/// to = from, with zeros in a rectangle.
+struct Erasure {
+  Index top = 0;
+  Index left = 0;
+  Extent size{0, 0};
+
+  void apply(ConstImage from, Image to) const;
+  void apply_transposed(ConstImage from, Image to) const { apply(from, to); }
+};
+
+/// to(y, x) = from(cosine * y - sine * x + y_shift, sine * y + cosine * x + x_shift), where places
+/// count from the image's centre. Values between pixels are bilinear, and those outside are zero.
+struct Warp {
+  double cosine;
+  double sine;
+  double y_shift;
+  double x_shift;
+
+  void apply(ConstImage from, Image to) const;
+  void apply_transposed(ConstImage from, Image to) const;
+};
 
 }  // namespace brisknet::BRISKNET_VARIANT

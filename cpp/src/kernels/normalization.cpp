@@ -33,17 +33,34 @@ BRISKNET_INLINE Vec sum_down(Index first, Index rows, Term term) {
   return (totals[0] + totals[1]) + (totals[2] + totals[3]);
 }
 
-template <typename Normalized>
-BRISKNET_INLINE void gain_gradients(ConstBlock delta, GainGradients to, Normalized normalized) {
-  for_each_column_run(delta, [=](Index first, Index rows, Index c) {
-    const auto add = [=](Real* sums, Vec value) {
-      store(sums + c, to.accumulate || first > 0 ? load(sums + c) + value : value);
-    };
-    const auto incoming = [=](Index r) { return load(delta.row(r) + c); };
-    add(to.gain, sum_down(first, rows, [=](Index r) { return incoming(r) * normalized(r, c); }));
-    add(to.bias, sum_down(first, rows, incoming));
-  });
+/// Adds the sums over the run of rows that starts at `first`.
+BRISKNET_INLINE void add_gain_gradients(GainGradients to, Index first, Index c, Vec gain,
+                                        Vec bias) {
+  const bool adds = to.accumulate || first > 0;
+  store(to.gain + c, adds ? load(to.gain + c) + gain : gain);
+  store(to.bias + c, adds ? load(to.bias + c) + bias : bias);
 }
+
+/// One vector of columns of a ColumnMap.
+struct VectorMap {
+  BRISKNET_INLINE VectorMap(const ColumnMap& map, Index c)
+      : mean(load(map.mean + c)),
+        scale(load(map.scale + c)),
+        bias(load(map.bias + c)),
+        low(map.clamp.low),
+        high(map.clamp.high) {}
+
+  [[nodiscard]] BRISKNET_INLINE Vec unclamped(Vec centred) const {
+    return fma(centred, scale, bias);
+  }
+  /// What the clamp lets through of a delta.
+  [[nodiscard]] BRISKNET_INLINE Vec passed(Vec centred, Vec delta) const {
+    const Vec z = unclamped(centred);
+    return only(z > low, only(z < high, delta));
+  }
+
+  Vec mean, scale, bias, low, high;
+};
 
 BRISKNET_INLINE Vec row_normalized(ConstBlock input, ConstBlock statistics, Index r, Index c) {
   return (load(input.row(r) + c) - statistics.row(r)[0]) * statistics.row(r)[1];
@@ -90,26 +107,44 @@ void accumulate_moments(ConstBlock block, Moments moments, Index count) {
   });
 }
 
-void affine(ConstBlock from, const Real* shift, const Real* scale, const Real* bias, Block to) {
-  for_each_vector(from, [=](Index r, Index c) {
-    const Vec centred = load(from.row(r) + c) - load(shift + c);
-    store(to.row(r) + c, fma(centred, load(scale + c), load(bias + c)));
+void batch_norm_forward(ConstBlock input, ColumnMap map, ConstBlock residual, Block to) {
+  for_each_column_run(input, [=](Index first, Index rows, Index c) {
+    const VectorMap own(map, c);
+    for (Index r = first; r < first + rows; ++r) {
+      Vec z = own.unclamped(load(input.row(r) + c) - own.mean);
+      if (residual.data != nullptr) z += load(residual.row(r) + c);
+      store(to.row(r) + c, min(max(z, own.low), own.high));
+    }
   });
 }
 
-void batch_norm_gradients(ConstBlock input, ConstBlock delta, const Real* mean,
+void batch_norm_gradients(ConstBlock input, ConstBlock delta, ColumnMap map,
                           const Real* inverse_deviation, GainGradients to) {
-  gain_gradients(delta, to, [=](Index r, Index c) {
-    return (load(input.row(r) + c) - load(mean + c)) * load(inverse_deviation + c);
+  for_each_column_run(input, [=](Index first, Index rows, Index c) {
+    const VectorMap own(map, c);
+    Vec gain = 0;
+    Vec bias = 0;
+    for (Index r = first; r < first + rows; ++r) {
+      const Vec centred = load(input.row(r) + c) - own.mean;
+      const Vec incoming = own.passed(centred, load(delta.row(r) + c));
+      gain += incoming * centred;
+      bias += incoming;
+    }
+    add_gain_gradients(to, first, c, gain * load(inverse_deviation + c), bias);
   });
 }
 
-void batch_norm_backward(ConstBlock input, ConstBlock delta, const Real* mean, const Real* offset,
-                         const Real* tilt, const Real* scale, Block to) {
-  for_each_vector(input, [=](Index r, Index c) {
-    const Vec shared =
-        fma(load(input.row(r) + c) - load(mean + c), load(tilt + c), load(offset + c));
-    store(to.row(r) + c, (load(delta.row(r) + c) - shared) * load(scale + c));
+void batch_norm_backward(ConstBlock input, ConstBlock delta, ColumnMap map, const Real* offset,
+                         const Real* tilt, Block to) {
+  for_each_column_run(input, [=](Index first, Index rows, Index c) {
+    const VectorMap own(map, c);
+    const Vec own_tilt = load(tilt + c);
+    const Vec own_offset = load(offset + c);
+    for (Index r = first; r < first + rows; ++r) {
+      const Vec centred = load(input.row(r) + c) - own.mean;
+      const Vec incoming = own.passed(centred, load(delta.row(r) + c));
+      store(to.row(r) + c, (incoming - fma(centred, own_tilt, own_offset)) * own.scale);
+    }
   });
 }
 
@@ -136,8 +171,13 @@ void layer_norm_forward(ConstBlock input, const Real* gain, const Real* bias, Re
 
 void layer_norm_gradients(ConstBlock input, ConstBlock delta, ConstBlock statistics,
                           GainGradients to) {
-  gain_gradients(delta, to,
-                 [=](Index r, Index c) { return row_normalized(input, statistics, r, c); });
+  for_each_column_run(delta, [=](Index first, Index rows, Index c) {
+    const auto incoming = [=](Index r) { return load(delta.row(r) + c); };
+    const auto term = [=](Index r) {
+      return incoming(r) * row_normalized(input, statistics, r, c);
+    };
+    add_gain_gradients(to, first, c, sum_down(first, rows, term), sum_down(first, rows, incoming));
+  });
 }
 
 void layer_norm_backward(ConstBlock input, ConstBlock delta, ConstBlock statistics,

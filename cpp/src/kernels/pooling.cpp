@@ -83,10 +83,6 @@ BRISKNET_INLINE void spread(ConstImage delta, Index count, const Window& window,
       });
 }
 
-Real inverse_area(const Window& window) {
-  return 1 / static_cast<Real>(window.size.height * window.size.width);
-}
-
 }  // namespace
 
 void max_pool_forward(ConstImage from, Index count, const Window& window, Image to, Real* winners) {
@@ -114,20 +110,19 @@ void max_pool_backward(ConstImage delta, const Real* winners, Index count, const
   });
 }
 
-void average_pool_forward(ConstImage from, Index count, const Window& window, Image to) {
-  const Vec scale = inverse_area(window);
+void sum_over_windows(ConstImage from, Index count, const Window& window, Real factor, Image to) {
   for_each_window(from, to, count, window,
                   [=](Index at, const Cells& cells) BRISKNET_INLINE_LAMBDA {
                     Vec total = 0;
                     cells.each([&](Index cell, Index) { total += load(from.data + cell); });
-                    store(to.data + at, total * scale);
+                    store(to.data + at, total * factor);
                   });
 }
 
-void average_pool_backward(ConstImage delta, Index count, const Window& window, Image input_delta) {
-  const Vec scale = inverse_area(window);
-  spread(delta, count, window, input_delta, [=](Index at) {
-    return [value = load(delta.data + at) * scale](Index) { return value; };
+void spread_over_windows(ConstImage from, Index count, const Window& window, Real factor,
+                         Image to) {
+  spread(from, count, window, to, [=](Index at) {
+    return [value = load(from.data + at) * factor](Index) { return value; };
   });
 }
 

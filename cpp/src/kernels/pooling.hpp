@@ -11,7 +11,14 @@ void max_pool_forward(ConstImage from, Index count, const Window& window, Image 
 void max_pool_backward(ConstImage delta, const Real* winners, Index count, const Window& window,
                        Image input_delta);
 
-void average_pool_forward(ConstImage from, Index count, const Window& window, Image to);
-void average_pool_backward(ConstImage delta, Index count, const Window& window, Image input_delta);
+/// The factor that makes an average of a window's sum.
+inline Real inverse_area(const Window& window) {
+  return 1 / static_cast<Real>(window.size.height * window.size.width);
+}
+
+/// Each pixel of `to` is `factor` times the sum of its window in `from`.
+void sum_over_windows(ConstImage from, Index count, const Window& window, Real factor, Image to);
+/// The transpose: each pixel of `from`, times `factor`, goes to every cell of its window in `to`.
+void spread_over_windows(ConstImage from, Index count, const Window& window, Real factor, Image to);
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -1,6 +1,7 @@
 #include "kernels/convolution/convolution.hpp"
 
 #include <optional>
+#include <string>
 #include <utility>
 
 #include "kernels/convolution/pooled_gradient.hpp"
@@ -13,24 +14,27 @@
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
-/// With a max-pool absorbed, the full-size images exist only a group at a time, in scratch.
+/// With a max-pool absorbed, the full-size images exist only a few at a time, in scratch.
 class ConvolutionNode final : public LinearNode {
  public:
   explicit ConvolutionNode(const Site& site)
-      : LinearNode(site,
-                   site.inputs[0].needs_delta ? site.given().with_pixel_lines() : site.given()),
-        shape_{input().shape, input().pixel_stride(), site.output,
-               window_of(site.arguments, "kernel_size"), site.inputs[0].needs_delta},
+      : LinearNode(site, input_layout(site)),
+        shape_{input().shape,
+               input().pixel_stride(),
+               site.output,
+               window_of(site.arguments, "kernel_size"),
+               site.inputs[0].needs_delta,
+               site.arguments.integer("groups")},
         convolved_{site.output, true} {
     output = convolved_;
     Buffer<Real>::check_fits(output.example_size());
-    kernel_ = winograd_convolution(shape_);
-    direct_ = !kernel_;
-    if (direct_) kernel_ = direct_convolution(shape_);
+    const ConvolutionMethod& method = choose_convolution(shape_);
+    kernel_ = method.make(shape_);
+    direct_ = &method == &direct_convolution;
     derived_ = reserve_constants(kernel_->derived_size());
     scratch_size = kernel_scratch_ = round_up(kernel_->scratch_size(), per_cache_line);
     work_per_row = std::min<Index>(output.example_size(), INT32_MAX) * shape_.taps();
-    needs.inputs = learns;
+    needs = {.inputs = learns, .overwrites_input = true};
   }
 
   bool absorb(NodePointer& next) override {
@@ -41,7 +45,7 @@ class ConvolutionNode final : public LinearNode {
     pool_ = pooling->window();
     output = next->output;
     saved = {output};
-    scratch_size += kernel_->group() * convolved_.example_size();
+    scratch_size += kernel_->most_images() * convolved_.example_size();
     if (learns && direct_ && PooledGradient::pays(shape_, *pool_, output.shape)) {
       pooled_gradient_.emplace(shape_, *pool_, output.shape);
       scratch_size = std::max(scratch_size, pooled_gradient_->scratch_size());
@@ -50,7 +54,7 @@ class ConvolutionNode final : public LinearNode {
   }
 
   [[nodiscard]] Tasks tasks() const override {
-    const Index strips = ceil_div(output.width(), per_cache_line);
+    const Index strips = shape_.groups > 1 ? 1 : ceil_div(output.width(), per_cache_line);
     const Task::Scope scope = predicts() && strips > 1 ? Task::columns_of_one_row : Task::rows;
     Tasks tasks{.forward = {task<&ConvolutionNode::forward>(this, work_per_row, scope, strips)},
                 .backward = {task<&ConvolutionNode::backward>(this, work_per_row)}};
@@ -64,14 +68,15 @@ class ConvolutionNode final : public LinearNode {
     const auto [filter, filter_count] = work.columns(output.width());
     const Filters own{matrix(work).middle_columns(filter, filter_count), bias(work) + filter,
                       work.constants() + derived_, filter};
-    for (Index first = 0; first < work.rows; first += kernel_->group()) {
-      const Work group = work.middle_rows(first, std::min(kernel_->group(), work.rows - first));
-      const Image out = output.image(group.output().data).middle_channels(filter, filter_count);
+    for (Index first = 0; first < work.rows; first += kernel_->most_images()) {
+      const Work some =
+          work.middle_rows(first, std::min(kernel_->most_images(), work.rows - first));
+      const Image out = output.image(some.output().data).middle_channels(filter, filter_count);
       const Image z = pool_ ? unpooled(work).middle_channels(filter, filter_count) : out;
-      kernel_->forward(input().image(group.input().data), group.rows, own, fused_relu, z,
+      kernel_->forward(input().image(some.input().data), some.rows, own, fused_relu, z,
                        work.scratch);
-      if (pool_) max_pool_forward(z, group.rows, *pool_, out, group.saved().data);
-      if (!fused_relu) activate(group);
+      if (pool_) max_pool_forward(z, some.rows, *pool_, out, some.saved().data);
+      if (!fused_relu) activate(some);
     }
   }
 
@@ -88,20 +93,27 @@ class ConvolutionNode final : public LinearNode {
                                   sum.accumulate, work.scratch.values);
         if (!shape_.needs_input_delta) return;
       }
-      for (Index first = 0; first < slice.rows; first += kernel_->group(), sum.first = false) {
-        const Work group = slice.middle_rows(first, std::min(kernel_->group(), slice.rows - first));
-        sum.last = first + group.rows == slice.rows;
+      for (Index first = 0; first < slice.rows;
+           first += kernel_->most_images(), sum.first = false) {
+        const Work some =
+            slice.middle_rows(first, std::min(kernel_->most_images(), slice.rows - first));
+        sum.last = first + some.rows == slice.rows;
         if (pool_)
-          max_pool_backward(delta_of(group), group.saved().data, group.rows, *pool_,
-                            unpooled(work));
-        kernel_->backward(input().image(group.input().data),
-                          pool_ ? unpooled(work) : delta_of(group), group.rows, filters(work), sum,
-                          input().image(group.input_delta().data), work.scratch);
+          max_pool_backward(delta_of(some), some.saved().data, some.rows, *pool_, unpooled(work));
+        kernel_->backward(input().image(some.input().data), pool_ ? unpooled(work) : delta_of(some),
+                          some.rows, filters(work), sum, input().image(some.input_delta().data),
+                          work.scratch);
       }
     });
   }
 
  private:
+  /// The graph's input is best read as it comes, since it has few channels.
+  static Layout input_layout(const Site& site) {
+    const bool as_given = !site.inputs[0].needs_delta && site.arguments.integer("groups") == 1;
+    return as_given ? site.given() : site.given().with_pixel_lines();
+  }
+
   void prepare(const Work& work) const {
     fold(work);  // only in prediction, where one thread prepares
     kernel_->derive(filters(work), work.constants() + derived_, work.part.index, work.part.count);
@@ -131,17 +143,25 @@ template <Index Axes>
 Inferred infer_convolution(Arguments& arguments, Shapes inputs) {
   const Index filters = arguments.integer("filters");
   const Shape output = slide_window(arguments, "kernel_size", inputs[0], Axes, filters);
+  const Index groups = arguments.integer("groups");
+  if (inputs[0].back() % groups != 0 || filters % groups != 0) {
+    throw ShapeError("its " + std::to_string(groups) +
+                     " groups must divide both its channels and the filters of its output " +
+                     describe(output) + ". Use a number of groups that does.");
+  }
+  const Index channels = inputs[0].back() / groups;
   Shape shape = arguments.integers("kernel_size", Axes);
   const Index cells = as_image(shape).size();
-  if (cells * inputs[0].back() > (Index{1} << 26)) {
+  if (cells * channels > (Index{1} << 26)) {
     throw ShapeError(
         "a filter may have at most 2^26 weights. Use a smaller window or fewer channels.");
   }
-  shape.insert(shape.end(), {inputs[0].back(), filters});
-  return {output,
-          linear_parameters(
-              {.name = "W", .shape = shape, .role = Parameter::weights, .fan_out = cells * filters},
-              arguments)};
+  shape.insert(shape.end(), {channels, filters});
+  return {output, linear_parameters({.name = "W",
+                                     .shape = shape,
+                                     .role = Parameter::weights,
+                                     .fan_out = cells * filters / groups},
+                                    arguments)};
 }
 
 Inferred infer_signal(Arguments& arguments, Shapes inputs) {
@@ -156,7 +176,8 @@ NodePointer make_convolution(const Site& site) {
 
 Schemas convolution_schemas() {
   const std::vector<Schema::Declared> attributes{
-      {"filters"}, {"kernel_size"}, {"stride", 1}, {"padding", "valid"}, {"bias", true}};
+      {"filters"},    {"kernel_size"}, {"stride", 1},  {"padding", "valid"},
+      {"bias", true}, {"groups", 1},   {"dilation", 1}};
   return {any_length({"conv_1d", attributes, infer_signal, make_convolution}),
           {"conv_2d", attributes, infer_convolution<2>, make<ConvolutionNode>}};
 }

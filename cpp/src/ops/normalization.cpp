@@ -2,6 +2,7 @@
 #include "kernels/normalization.hpp"
 
 #include <cmath>
+#include <optional>
 
 #include "ops/core/fusion.hpp"
 #include "ops/core/schema.hpp"
@@ -33,7 +34,7 @@ class NormalizationNode : public Node {
 
 /// Takes the mean and variance of each channel over the batch, or outside training from the
 /// running statistics.
-class BatchNormNode final : public NormalizationNode, public ChannelAffine {
+class BatchNormNode final : public NormalizationNode, public ChannelAffine, public Finishing {
  public:
   explicit BatchNormNode(const Site& site)
       : NormalizationNode(site),
@@ -44,11 +45,13 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
         strips_(
             std::max<Index>(1, pitch_ * site.slices / tuning::least_values_to_merge_per_strip)) {
     reserve_constants(coefficient_count * pitch_);
+    needs.overwrites_input = true;
   }
 
   [[nodiscard]] Tasks tasks() const override {
     using Self = BatchNormNode;
-    Tasks tasks = Node::tasks();
+    Tasks tasks{.forward = {task<&Self::forward>(this, work_per_row)},
+                .backward = {task<&Self::backward>(this, work_per_row)}};
     if (!uses_batch_) {
       tasks.prepare = {task<&Self::use_running_statistics>(this)};
       return tasks;
@@ -64,16 +67,33 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   }
 
   void forward(const Work& work) const override {
-    affine(work.input(), coefficients(work, mean), coefficients(work, scale), row(work, bias),
-           work.output());
+    // After a residual sum, the ReLU's derivative must reach both terms, so it is applied outside.
+    const bool rectifies = has_residual() && has_relu();
+    ColumnMap own = map(work);
+    if (rectifies) own.clamp.low = 0;
+    batch_norm_forward(work.input(), own, has_residual() ? work.input(1) : Block{}, work.output());
+    if (!rectifies) activate(work);
   }
 
   void backward(const Work& work) const override {
     if (learns && !uses_batch_) add_gradients(work);
     if (work.input_delta().data == nullptr) return;
-    batch_norm_backward(work.input(), work.delta(), coefficients(work, mean),
-                        coefficients(work, offset), coefficients(work, tilt),
-                        coefficients(work, scale), work.input_delta());
+    batch_norm_backward(work.input(), work.delta(), map(work), coefficients(work, offset),
+                        coefficients(work, tilt), work.input_delta());
+  }
+
+  bool take_activation(const Activation& function) override {
+    if (has_residual() || clamp_) return false;
+    if (function.name == "relu") clamp_ = Clamp{0};
+    if (function.name == "relu6") clamp_ = Clamp{0, 6};
+    return clamp_.has_value();
+  }
+
+  bool take_residual() override {
+    if (has_residual() || clamp_) return false;
+    inputs.push_back(output);
+    needs.passes_delta = 0b10;
+    return true;
   }
 
   void fold(const Real* weights, Block matrix, bool transposed, Real* biases) const override {
@@ -108,6 +128,11 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
 
   [[nodiscard]] Real* coefficients(const Work& work, Coefficient kind) const {
     return work.constants() + kind * pitch_;
+  }
+  [[nodiscard]] bool has_residual() const { return inputs.size() > 1; }
+  [[nodiscard]] ColumnMap map(const Work& work) const {
+    return {coefficients(work, mean), coefficients(work, scale), row(work, bias),
+            clamp_.value_or(Clamp{})};
   }
   [[nodiscard]] Moments moments(Index slice, Index channel = 0) const {
     double* const first = moments_.data() + 2 * pitch_ * slice + channel;
@@ -186,7 +211,7 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
 
   void add_gradients(const Work& work) const {
     work.for_each_slice([&](const SliceWork& slice) {
-      batch_norm_gradients(slice.input(), slice.delta(), coefficients(work, mean),
+      batch_norm_gradients(slice.input(), slice.delta(), map(work),
                            coefficients(work, inverse_deviation), gradients(slice));
     });
   }
@@ -213,8 +238,9 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine {
   double momentum_;
   bool uses_batch_;
   Index pitch_;
-  Buffer<double> moments_;  // of each slice, in training
-  Index strips_;            // of the merges
+  Buffer<double> moments_;      // of each slice, in training
+  Index strips_;                // of the merges
+  std::optional<Clamp> clamp_;  // an activation that it has taken over
 };
 
 /// Takes the mean and variance of each line.

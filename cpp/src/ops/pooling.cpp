@@ -44,30 +44,34 @@ class AveragePoolNode final : public PoolNode {
   AveragePoolNode(const Site& site, const Window& window) : PoolNode(site, window) {}
 
   void forward(const Work& work) const override {
-    average_pool_forward(input().image(work.input().data), work.rows, window_,
-                         output.image(work.output().data));
+    sum_over_windows(input().image(work.input().data), work.rows, window_, inverse_area(window_),
+                     output.image(work.output().data));
   }
 
   void backward(const Work& work) const override {
-    average_pool_backward(output.image(work.delta().data), work.rows, window_,
-                          input().image(work.input_delta().data));
+    spread_over_windows(output.image(work.delta().data), work.rows, window_, inverse_area(window_),
+                        input().image(work.input_delta().data));
   }
 };
+
+/// Places in a window are counted in a float.
+void require_countable(Index cells) {
+  if (cells > (1 << 24))
+    throw ShapeError("a window may have at most 2^24 cells. Pool in several steps.");
+}
 
 template <Index Axes>
 Inferred infer_pool(Arguments& arguments, Shapes inputs) {
   const Shape given_size = arguments.integers("size", Axes);
   arguments.values.emplace("stride", given_size);
   const Shape output = slide_window(arguments, "size", inputs[0], Axes, inputs[0].back());
-  const auto [size, stride, padding] = window_of(arguments, "size");
+  const auto [size, stride, padding, dilation] = window_of(arguments, "size");
   if (std::max(padding.top, padding.bottom) >= size.height ||
       std::max(padding.left, padding.right) >= size.width) {
     throw ShapeError("a window of " + describe(given_size) +
                      " could hold nothing but its padding. Pad by less than the window's size.");
   }
-  if (size.height * size.width > (1 << 24)) {  // places in a window are counted in a float
-    throw ShapeError("a window may have at most 2^24 cells. Pool in several steps.");
-  }
+  require_countable(size.height * size.width);
   return {output};
 }
 
@@ -77,9 +81,15 @@ Inferred infer_global_pool(Arguments& /*arguments*/, Shapes inputs) {
   return {{inputs[0].back()}};
 }
 
-NodePointer make_global_average(const Site& site) {
+Inferred infer_global_maximum(Arguments& arguments, Shapes inputs) {
+  require_countable(as_image(inputs[0]).pixels());
+  return infer_global_pool<2>(arguments, inputs);
+}
+
+template <typename Pool>
+NodePointer make_global(const Site& site) {
   const ImageShape& image = site.given().shape;
-  return std::make_unique<AveragePoolNode>(site, Window{{image.height, image.width}});
+  return std::make_unique<Pool>(site, Window{{image.height, image.width}});
 }
 
 Inferred infer_signal_pool(Arguments& arguments, Shapes inputs) {
@@ -102,7 +112,7 @@ NodePointer make_signal_pool(const Site& site) {
 template <typename Pool, Pooling Kind>
 NodePointer make_global_signal_pool(const Site& site) {
   if (site.given().ragged()) return make_global_step_pool(site, Kind);
-  return std::make_unique<Pool>(site, Window{{1, site.given().shape.width}});
+  return make_global<Pool>(site);
 }
 
 }  // namespace
@@ -124,7 +134,8 @@ Schemas pooling_schemas() {
                   {},
                   infer_signal_maximum,
                   make_global_signal_pool<MaxPoolNode, Pooling::maximum>}),
-      {"global_avg_pool_2d", {}, infer_global_pool<2>, make_global_average},
+      {"global_avg_pool_2d", {}, infer_global_pool<2>, make_global<AveragePoolNode>},
+      {"global_max_pool_2d", {}, infer_global_maximum, make_global<MaxPoolNode>},
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/tuning.hpp"
 #include "parallel/part.hpp"
+#include "simd/vec.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 
@@ -18,6 +19,7 @@ State TrainingState::read(bool with_moments) const {
   if (with_moments && counters.optimizer_steps > 0 && second_moments_.size() > 0) {
     state.first_moments = read_arrays(architecture_, first_moments());
     state.second_moments = read_arrays(architecture_, second_moments());
+    if (unaveraged_.size() > 0) state.unaveraged = read_arrays(architecture_, unaveraged_.data());
   }
   return state;
 }
@@ -58,6 +60,7 @@ void TrainingState::set_weights(std::span<const ValuesView> arrays) {
   write_arrays(architecture_, arrays, copy->data());
   const auto locked = lock();
   weights_.swap(copy);
+  if (unaveraged_.size() > 0) write_arrays(architecture_, arrays, unaveraged_.data());
   if (first_moments_.size() > 0) previous_ = std::move(copy);
 }
 
@@ -75,25 +78,61 @@ void TrainingState::set_state(const StateView& state) {
   Team alone(1);
   Weights copy = copy_weights(alone);
   write_arrays(architecture_, state.weights, copy->data());
+  Buffer<Real> unaveraged;
+  if (!state.unaveraged.empty()) {
+    check_arrays(architecture_, state.unaveraged);
+    unaveraged.reserve(architecture_.weights_size);
+    std::copy_n(copy->data(), architecture_.weights_size, unaveraged.data());
+    write_arrays(architecture_, state.unaveraged, unaveraged.data());
+  }
 
   const auto locked = lock();
   weights_.swap(copy);
   std::swap(first_moments_, first);
   std::swap(second_moments_, second);
+  std::swap(unaveraged_, unaveraged);
   counters = state.counters;
 }
 
-void TrainingState::begin_epoch(Team& team) {
+void TrainingState::begin_epoch(Team& team, bool averages) {
   Weights copy = copy_weights(team);
   const auto locked = lock();
   first_moments_.reserve(architecture_.weights_size);
   second_moments_.reserve(architecture_.weights_size);
+  if (averages) {
+    const bool begins = unaveraged_.size() == 0;
+    unaveraged_.reserve(architecture_.weights_size);
+    // A layer that has been frozen stays at its average.
+    for (const Parameter& parameter : architecture_.parameters) {
+      if (begins || !architecture_.graph.layers[parameter.layer].trainable)
+        std::copy_n(weights() + parameter.offset, parameter.size(),
+                    unaveraged_.data() + parameter.offset);
+    }
+  } else {
+    unaveraged_ = {};
+  }
   previous_ = std::exchange(weights_, std::move(copy));
   counters_before_epoch_ = counters;
 }
 
+void TrainingState::average(double share, const Executor& executor) {
+  const Index size = architecture_.weights_size;
+  const Index parts =
+      size < tuning::least_values_to_copy_in_parallel ? 1 : executor.strategy.threads;
+  executor.team.share(executor.strategy.threads, parts, [&](Part part, int /*thread*/) {
+    const auto [first, count] = part.of(size, per_cache_line);
+    Real* const averages = weights() + first;
+    const Real* const stepped = unaveraged_.data() + first;
+    for (Index i = 0; i < count; i += lanes) {
+      const Vec old = load(averages + i);
+      store(averages + i, fma(load(stepped + i) - old, share, old));
+    }
+  });
+}
+
 void TrainingState::undo_epoch() {
   weights_.swap(previous_);
+  unaveraged_ = {};
   std::fill_n(first_moments(), first_moments_.size(), Real{0});
   std::fill_n(second_moments(), second_moments_.size(), Real{0});
   counters = counters_before_epoch_;

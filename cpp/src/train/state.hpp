@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "graph/weights.hpp"
+#include "parallel/executor.hpp"
 #include "parallel/team.hpp"
 #include "platform/threads.hpp"
 
@@ -29,7 +30,10 @@ class TrainingState {
   void set_state(const StateView& state);
 
   /// Moves to a copy of the weights that an epoch may change, and makes room for the moments.
-  void begin_epoch(Team& team);
+  /// If the epoch `averages`, its steps move weights of their own, which start as the network's.
+  void begin_epoch(Team& team, bool averages);
+  /// Moves the weights by `share` of the way to the stepped ones. Needs the lock.
+  void average(double share, const Executor& executor);
   /// Must be held for each change between `begin_epoch` and `share_weights`.
   [[nodiscard]] std::unique_lock<std::mutex> lock() const {
     return std::unique_lock<std::mutex>(mutex_);
@@ -38,6 +42,10 @@ class TrainingState {
   void undo_epoch();
 
   [[nodiscard]] Real* weights() const { return weights_->data(); }
+  /// The weights that an epoch's steps read and change.
+  [[nodiscard]] Real* stepped_weights() const {
+    return unaveraged_.size() > 0 ? unaveraged_.data() : weights();
+  }
   [[nodiscard]] Real* first_moments() const { return first_moments_.data(); }
   [[nodiscard]] Real* second_moments() const { return second_moments_.data(); }
 
@@ -54,6 +62,7 @@ class TrainingState {
   // Allocated at first use, so a network that only predicts holds only its weights.
   Buffer<Real> first_moments_;
   Buffer<Real> second_moments_;
+  Buffer<Real> unaveraged_;  // empty unless the weights are an average
   Counters counters_before_epoch_;
   mutable Mutex mutex_;
 };

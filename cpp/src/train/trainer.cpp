@@ -92,9 +92,10 @@ Executor Trainer::executor(Team& team, Poller& poller, const Threading& threadin
   return {team, poller, strategy};
 }
 
-Batch Trainer::batch_of(const Dataset& data, const Objective& objective, Selection rows) const {
+Batch Trainer::batch_of(const Dataset& data, const Objective& objective, Selection rows,
+                        Real* weights) const {
   architecture_.lengths.write_starts(data.inputs, rows, starts_.data());
-  return {.weights = state_.weights(),
+  return {.weights = weights,
           .constants = constants_.data(),
           .inputs = data.inputs,
           .rows = rows,
@@ -124,7 +125,7 @@ Cost Trainer::train_epoch(const Dataset& data, const Objective& objective,
 
   Team team(useful_threads(threading));
   prepare(team, objective);
-  state_.begin_epoch(team);
+  state_.begin_epoch(team, optimizer.ema_decay.has_value());
   if (!resumes && counters.epoch_steps > 0) {
     const auto locked = state_.lock();
     ++counters.epochs;
@@ -141,7 +142,8 @@ Cost Trainer::train_epoch(const Dataset& data, const Objective& objective,
   for (Index step = first_step; step < steps && (step == first_step || clock < epoch.seconds);
        ++step) {
     const Index rows = std::min(batch_rows, order.count - step * batch_rows);
-    const Batch batch = batch_of(data, objective, order.middle(step * batch_rows, rows));
+    const Batch batch =
+        batch_of(data, objective, order.middle(step * batch_rows, rows), state_.stepped_weights());
     const Executor threads = executor(team, poller, threading);
     const Updater::Job job{batch, workspace_, threads, l2_of(batch)};
     const double rate = epoch.rates.empty() ? epoch.rate : epoch.rates[step - first_step];
@@ -171,7 +173,7 @@ double Trainer::commit(const Updater::Job& job, const UpdateRule& rule,
   for (const BoundTask& task : program_.commit)
     task.run(workspace_.work(*task.binding, job.batch, {0, job.batch.rows.count}, 0));
   if (std::isnan(squares) || (job.l2 != 0 && std::isinf(squares)) ||
-      (!program_.commit.empty() && !statistics_are_finite(architecture_, state_.weights()))) {
+      (!program_.commit.empty() && !statistics_are_finite(architecture_, job.batch.weights))) {
     state_.undo_epoch();
     throw Divergence(
         "training diverged, and the weights from before this epoch were restored; lower the "
@@ -181,6 +183,10 @@ double Trainer::commit(const Updater::Job& job, const UpdateRule& rule,
   Counters& counters = state_.counters;
   ++counters.steps;
   ++counters.optimizer_steps;
+  if (const std::optional<double>& decay = settings.optimizer->ema_decay) {
+    const double early = 4 / (static_cast<double>(counters.optimizer_steps) + 3);
+    state_.average(std::max(1 - *decay, early), job.executor);
+  }
   counters.epoch_steps = ends_epoch ? 0 : counters.epoch_steps + 1;
   counters.epochs += ends_epoch ? 1 : 0;
   return squares;
@@ -192,7 +198,7 @@ Gradients Trainer::gradients(const Dataset& data, const Objective& objective,
   prepare(team, objective);
   Poller poller(threading.poll);
   const Executor threads = executor(team, poller, threading);
-  const Batch batch = batch_of(data, objective, rows_of(data));
+  const Batch batch = batch_of(data, objective, rows_of(data), state_.weights());
 
   poller.read();
   threading.parts_used = backpropagation_.run(batch, threads);

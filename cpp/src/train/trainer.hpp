@@ -25,8 +25,8 @@ class Trainer {
   [[nodiscard]] int useful_threads(const Threading& threading) const;
   void prepare(const Team& team, const Objective& objective);
   [[nodiscard]] Executor executor(Team& team, Poller& poller, const Threading& threading) const;
-  [[nodiscard]] Batch batch_of(const Dataset& data, const Objective& objective,
-                               Selection rows) const;
+  [[nodiscard]] Batch batch_of(const Dataset& data, const Objective& objective, Selection rows,
+                               Real* weights) const;
   /// Applies a step's gradients, or undoes the epoch and throws Divergence. Returns the sum of the
   /// penalised squares of the weights that learn.
   double commit(const Updater::Job& job, const UpdateRule& rule, const UpdateSettings& settings,

@@ -102,6 +102,7 @@ class Optimizer:
         clip_value: float = 0.0,
         rate_in_momentum: bool = False,
         uncorrected_epsilon: bool = False,
+        ema_decay: float | None = None,
     ) -> None: ...
 
 class View:
@@ -144,11 +145,17 @@ class Network:
     def parameter(self, index: int) -> _Array: ...
     def state(
         self, with_moments: bool
-    ) -> tuple[list[_Array], list[_Array], list[_Array], _Counters]:
-        """Return the weights, the two moments and the counters of the last whole step."""
+    ) -> tuple[list[_Array], list[_Array], list[_Array], _Counters, list[_Array]]:
+        """Return the weights, the two moments, the counters and any unaveraged weights."""
 
     def set_state(
-        self, weights: _Weights, first: _Weights, second: _Weights, counters: _Counters, /
+        self,
+        weights: _Weights,
+        first: _Weights,
+        second: _Weights,
+        counters: _Counters,
+        unaveraged: _Weights,
+        /,
     ) -> None: ...
     def set_weights(self, weights: _Weights, /) -> None: ...
     def reserve(self, function: Callable[[], _T], /) -> _T: ...

@@ -32,12 +32,14 @@ class Snapshot(NamedTuple):
     """All that training changes, as it stood between two steps.
 
     The arrays are as `get_weights` lists them. A list of moments is empty if they are all zero.
+    `unaveraged` holds the weights that the steps move, if `weights` are their moving average.
     """
 
     weights: Sequence[Array]
     first_moment: Sequence[Array] = ()
     second_moment: Sequence[Array] = ()
     counters: Counters = Counters()
+    unaveraged: Sequence[Array] = ()
 
     def without_optimizer_state(self) -> "Snapshot":
         return Snapshot(self.weights, counters=self.counters._replace(optimizer_steps=0))
@@ -129,12 +131,13 @@ class Engine:
             raise RuntimeError(f"{operation}: {error}") from None
 
     def snapshot(self, *, with_moments: bool = True) -> Snapshot:
-        weights, first, second, counters = self.native.state(with_moments)
-        return Snapshot(weights, first, second, Counters(*counters))
+        weights, first, second, counters, unaveraged = self.native.state(with_moments)
+        return Snapshot(weights, first, second, Counters(*counters), unaveraged)
 
     def restore(self, snapshot: Snapshot) -> None:
         weights, first, second = (tuple(map(_for_engine, arrays)) for arrays in snapshot[:3])
-        self.native.set_state(weights, first, second, snapshot.counters)
+        unaveraged = tuple(map(_for_engine, snapshot.unaveraged))
+        self.native.set_state(weights, first, second, snapshot.counters, unaveraged)
 
     def reset_optimizer(self) -> None:
         self.restore(self.snapshot(with_moments=False).without_optimizer_state())

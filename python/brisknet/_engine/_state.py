@@ -102,6 +102,7 @@ class Bookmark(NamedTuple):
     # the engine's "epochs" when it last looked.
     monitors: dict[str, tuple[float, float, int, int]]
     # Under the same keys their best weights, and under "last" the weights that those replaced.
+    # If these were a moving average, "last unaveraged" holds the weights that the steps moved.
     weights: dict[str, list[Array]]
 
     def copy(self) -> "Bookmark":

@@ -58,8 +58,10 @@ def place_bookmark(model: Model, bookmark: Bookmark) -> None:
     # EarlyStopping ended the interrupted fit on its best weights. Training goes on from the last
     # ones, unless the user has set others since.
     if (last := bookmark.weights.get("last")) is not None:
-        present = model.engine.get_weights()
-        if any(all(map(np.array_equal, kept, present)) for kept in bookmark.weights.values()):
-            model.engine.put_weights(last)
+        present, unaveraged = model.engine.snapshot(), bookmark.weights.pop("last unaveraged", ())
+        candidates = bookmark.weights.values()
+        if any(all(map(np.array_equal, kept, present.weights)) for kept in candidates):
+            stepped = unaveraged if present.unaveraged else ()  # a new optimizer starts afresh
+            model.engine.restore(present._replace(weights=last, unaveraged=stepped))
         del bookmark.weights["last"]
     model.bookmark = bookmark

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from brisknet._base import _checks
 from brisknet.layers._base import ActivationLike, Layer
 from brisknet.layers._graph import check_shape
-from brisknet.layers._weighted import ProductLayer
+from brisknet.layers._weighted import ProductLayer, TrainableLayer
 
-__all__ = ["Activation", "Dense", "Dropout", "Flatten", "Reshape"]
+__all__ = ["Activation", "Dense", "Dropout", "Flatten", "PReLU", "Reshape"]
 
 
 class Dense(ProductLayer):
@@ -46,6 +46,26 @@ class Activation(Layer):
     operation = "activation"
 
     activation: ActivationLike
+
+
+class PReLU(TrainableLayer):
+    """A leaky ReLU that learns a slope for each channel: Z = max(x, 0) + slope * min(x, 0).
+
+    Any shape (..., channels) stays as it is. Its one array is the slopes, (channels,), which `l2`
+    leaves alone.
+
+    Args:
+        slope: The starting value of every slope.
+        weights, trainable, name and the factors: As for `Dense`.
+    """
+
+    operation = "prelu"
+
+    slope: float = 0.25
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("slope", _checks.real)
 
 
 class Dropout(Layer):

@@ -1,9 +1,10 @@
 """Layers for images, (height, width, channels), and for signals, (length, channels)."""
 
+from dataclasses import field
 from typing import ClassVar
 
 from brisknet._base import _checks
-from brisknet.layers._base import ActivationLike, Layer
+from brisknet.layers._base import ATTRIBUTE, ActivationLike, Layer
 from brisknet.layers._weighted import ProductLayer
 from brisknet.layers._window import Padding1D, Padding2D, Pair, padding_1d, padding_2d, pair
 
@@ -12,13 +13,14 @@ __all__ = [
     "AvgPool2D",
     "Conv1D",
     "Conv2D",
+    "Conv2DTranspose",
     "GlobalAvgPool1D",
     "GlobalAvgPool2D",
     "GlobalMaxPool1D",
+    "GlobalMaxPool2D",
     "MaxPool1D",
     "MaxPool2D",
-    "RandomFlip",
-    "RandomShift",
+    "UpSampling2D",
 ]
 
 
@@ -42,25 +44,32 @@ class Convolution(SpatialLayer, ProductLayer):
     stride: int | Pair = 1
     padding: Padding2D = "valid"
     activation: ActivationLike = None
+    groups: int = field(default=1, kw_only=True, metadata=ATTRIBUTE)
+    dilation: int | Pair = field(default=1, kw_only=True, metadata=ATTRIBUTE)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._check("filters", _checks.integer)
-        self._check_window("kernel_size", "stride")
+        self._check("groups", _checks.integer)
+        self._check_window("kernel_size", "stride", "dilation")
 
 
 class Conv2D(Convolution):
-    """A convolution: Z[y, x, f] = sum(A_prev[y*s + i, x*s + j, c] * W[i, j, c, f]) + b[f].
+    """A convolution: Z[y, x, f] = sum(A_prev[y*s + i*d, x*s + j*d, c] * W[i, j, c, f]) + b[f].
 
-    It maps (height, width, channels) to (new height, new width, filters), where a new extent is
-    (padded extent - kernel) // stride + 1. W is (kernel height, kernel width, channels, filters).
+    It maps (height, width, channels) to (new height, new width, filters). With the stride s and
+    the dilation d, a new extent is (padded extent - (kernel - 1) * d - 1) // s + 1.
+    W is (kernel height, kernel width, channels / groups, filters).
 
     Args:
         filters: The number of output channels.
         kernel_size, stride: An integer, or (vertical, horizontal).
         padding: "valid" for none; "same" for ceil(extent / stride) outputs, with the odd cell at
             the end; or the zeros to add: n, (vertical, horizontal), ((top, bottom), (left, right)).
-        activation, and all keywords: As for `Dense`.
+        groups: Divides the channels and the filters into so many runs, and each run of filters
+            reads only its own run of channels. As many groups as channels make it depthwise.
+        dilation: The distance between the window's cells: an integer, or (vertical, horizontal).
+        activation, and all other keywords: As for `Dense`.
     """
 
     operation = "conv_2d"
@@ -69,7 +78,9 @@ class Conv2D(Convolution):
 class Conv1D(Convolution):
     """`Conv2D` for signals: it maps (length, channels) to (new length, filters).
 
-    W is (kernel_size, channels, filters). `padding` is "valid", "same", n or (before, after).
+    W is (kernel_size, channels / groups, filters). `padding` is "valid", "same", n,
+    (before, after) or "causal", which puts (kernel_size - 1) * dilation zeros before the signal, so
+    that no output depends on a later step.
     """
 
     operation = "conv_1d"
@@ -78,6 +89,58 @@ class Conv1D(Convolution):
     kernel_size: int
     stride: int = 1
     padding: Padding1D = "valid"
+    dilation: int = field(default=1, kw_only=True, metadata=ATTRIBUTE)
+
+
+class Conv2DTranspose(SpatialLayer, ProductLayer):
+    """The transpose of a `Conv2D`, which enlarges images: each pixel spreads over a window.
+
+    Z[y*s + i, x*s + j, f] sums A_prev[y, x, c] * W[i, j, f, c], and b[f] is added, where s is the
+    stride. It maps (height, width, channels) to (new height, new width, filters), and a new extent
+    is (extent - 1) * s + kernel - padding + output_padding.
+    W is (kernel height, kernel width, filters, channels), as for the `Conv2D` that maps back.
+
+    Args:
+        filters: The number of output channels.
+        kernel_size, stride: An integer, or (vertical, horizontal).
+        padding: What to crop from the output, in the forms that `Conv2D` takes. "same" gives
+            extent * stride outputs.
+        output_padding: So many more rows and columns at the end, fewer than the stride.
+        activation, and all other keywords: As for `Dense`.
+    """
+
+    operation = "conv_2d_transpose"
+
+    filters: int
+    kernel_size: int | Pair
+    stride: int | Pair = 1
+    padding: Padding2D = "valid"
+    activation: ActivationLike = None
+    output_padding: int | Pair = field(default=0, kw_only=True, metadata=ATTRIBUTE)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("filters", _checks.integer)
+        self._check("output_padding", pair, 0)
+        self._check_window("kernel_size", "stride")
+
+
+class UpSampling2D(SpatialLayer):
+    """Repeats each pixel: Z[y, x, c] = A_prev[y // size, x // size, c].
+
+    It maps (height, width, channels) to (height * size, width * size, channels).
+
+    Args:
+        size: An integer, or (vertical, horizontal).
+    """
+
+    operation = "up_sampling_2d"
+
+    size: int | Pair = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check("size", pair)
 
 
 class Pooling(SpatialLayer):
@@ -129,13 +192,25 @@ class AvgPool1D(Pooling):
 
 
 class GlobalPooling(SpatialLayer):
-    """The base of `GlobalAvgPool1D` and `GlobalAvgPool2D`."""
+    """The base of the layers that pool all positions."""
+
+    takes_maximum: ClassVar[bool] = False
 
 
 class GlobalAvgPool2D(GlobalPooling):
     """Averages each channel over the image: (height, width, channels) to (channels,)."""
 
     operation = "global_avg_pool_2d"
+
+
+class GlobalMaxPool2D(GlobalPooling):
+    """Keeps each channel's largest value: Z[c] = max(A_prev[y, x, c]). A tie goes to the first.
+
+    It maps (height, width, channels) to (channels,).
+    """
+
+    operation = "global_max_pool_2d"
+    takes_maximum = True
 
 
 class GlobalAvgPool1D(GlobalPooling):
@@ -150,45 +225,4 @@ class GlobalMaxPool1D(GlobalPooling):
 
     operation = "global_max_pool_1d"
     spatial_axes = 1
-
-
-class RandomFlip(SpatialLayer):
-    """In training, mirrors each image with probability 1/2 in each chosen direction."""
-
-    operation = "random_flip"
-    moves_values = True
-
-    horizontal: bool = True
-    vertical: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check("horizontal", _checks.flag)
-        self._check("vertical", _checks.flag)
-
-    @property
-    def is_random(self) -> bool:
-        return self.horizontal or self.vertical
-
-
-class RandomShift(Layer):
-    """In training, moves each image by a whole number of pixels and shifts zeros in.
-
-    A signal of (length, channels) is moved in time.
-
-    Args:
-        pixels: The largest shift either way: an integer, or for images (vertical, horizontal).
-    """
-
-    operation = "random_shift"
-    moves_values = True
-
-    pixels: int | Pair
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._check("pixels", pair, 0)
-
-    @property
-    def is_random(self) -> bool:
-        return self.pixels != (0, 0)
+    takes_maximum = True

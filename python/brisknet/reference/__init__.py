@@ -22,6 +22,7 @@ the parity tests hold the two together. The library itself never calls this pack
 """
 
 from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigmoid, softmax, tanh
+from .augmentation import ChannelDropout, Mixup, RandomAffine, RandomErase, RandomFlip, RandomShift
 from .bfloat16 import Bfloat16, in_bfloat16, to_bfloat16
 from .combining import Add, ChannelSlice, Concatenate, Join, Multiply, Subtract
 from .images import (
@@ -30,8 +31,8 @@ from .images import (
     GlobalAveragePool,
     GlobalMaxPool,
     MaxPool,
-    RandomFlip,
-    RandomShift,
+    TransposedConvolution,
+    UpSampling,
 )
 from .layers import (
     TWINS,
@@ -40,6 +41,7 @@ from .layers import (
     Flatten,
     Layer,
     Mode,
+    PReLU,
     Rescale,
     Reshape,
     Standardize,
@@ -71,6 +73,7 @@ __all__ = [
     "Blend",
     "Call",
     "CategoryEmbedding",
+    "ChannelDropout",
     "ChannelSlice",
     "Concatenate",
     "Convolution",
@@ -86,15 +89,19 @@ __all__ = [
     "LayerNorm",
     "Loss",
     "MaxPool",
+    "Mixup",
     "Mode",
     "Multiply",
     "Network",
     "Optimizer",
     "Output",
+    "PReLU",
     "PeriodicEmbedding",
     "PiecewiseEmbedding",
     "PositionEmbedding",
     "RMSprop",
+    "RandomAffine",
+    "RandomErase",
     "RandomFlip",
     "RandomShift",
     "Rescale",
@@ -105,6 +112,8 @@ __all__ = [
     "Subtract",
     "TargetScale",
     "Trace",
+    "TransposedConvolution",
+    "UpSampling",
     "binary_cross_entropy",
     "cross_entropy",
     "in_bfloat16",

@@ -1,6 +1,6 @@
 """Activations: each is a function A = g(Z) and its rule for turning dL/dA into dL/dZ.
 
-At a kink the slope is that of the negative side, as in PyTorch.
+At a kink the slope is PyTorch's: that of the negative side, or of the flat side of a clip.
 """
 
 import math
@@ -37,7 +37,7 @@ def _exponential_linear(alpha: float, scale: float) -> Activation:
 
 
 def _gated(gate: Callable[[Array], Array], gate_slope: Callable[[Array], Array]) -> Activation:
-    """z * gate(z), with a gate that opens smoothly from 0 to 1."""
+    """z * gate(z), with a gate that opens from 0 to 1."""
     return elementwise(lambda z: z * gate(z), lambda z: gate(z) + z * gate_slope(z))
 
 
@@ -49,6 +49,14 @@ def _softplus(z: Array) -> Array:
 def _sigmoid(z: Array) -> Array:
     """1 / (1 + e^-z), without overflow."""
     return np.exp(-_softplus(-z))
+
+
+def _hard_sigmoid(z: Array) -> Array:
+    return np.clip(z + 3, 0, 6) / 6
+
+
+def _hard_sigmoid_slope(z: Array) -> Array:
+    return np.where(np.abs(z) < 3, 1 / 6, 0.0)
 
 
 def _normal_distribution(z: Array) -> Array:
@@ -86,6 +94,9 @@ silu = _gated(_sigmoid, lambda z: _sigmoid(z) * _sigmoid(-z))
 mish = _gated(
     lambda z: np.tanh(_softplus(z)), lambda z: (1 - np.tanh(_softplus(z)) ** 2) * _sigmoid(z)
 )
+relu6 = elementwise(lambda z: np.clip(z, 0, 6), lambda z: np.where((z > 0) & (z < 6), 1.0, 0.0))
+hard_sigmoid = elementwise(_hard_sigmoid, _hard_sigmoid_slope)
+hard_swish = _gated(_hard_sigmoid, _hard_sigmoid_slope)
 
 ACTIVATIONS: dict[str, Activation] = {
     "linear": linear,
@@ -101,4 +112,7 @@ ACTIVATIONS: dict[str, Activation] = {
     "mish": mish,
     "softplus": softplus,
     "exp": exp,
+    "relu6": relu6,
+    "hard_sigmoid": hard_sigmoid,
+    "hard_swish": hard_swish,
 }

@@ -14,7 +14,6 @@ import numpy as np
 
 from .activations import Array
 from .layers import Layer, Mode, Product, all_but_last
-from .randomness import below, derive
 
 Padding: TypeAlias = Sequence[tuple[int, int]] | Literal["same", "causal"]
 
@@ -34,6 +33,11 @@ class Window:
     size: Sequence[int]
     stride: Sequence[int]
     padding: Padding
+    dilation: int | Sequence[int] = 1
+
+    @property
+    def span(self) -> Any:
+        return (np.array(self.size) - 1) * self.dilation + 1
 
     def gather(self, x: Array, fill: float = 0.0) -> Array:
         """Return what each cell covers, as (cells, rows, *output positions, channels)."""
@@ -52,27 +56,30 @@ class Window:
     def margins(self, x: Array) -> Sequence[tuple[int, int]]:
         """Return the cells to add before and after x on each axis. An odd one goes at the end."""
         if self.padding == "causal":
-            return [(n - 1, 0) for n in self.size]
+            return [(n - 1, 0) for n in self.span]
         if self.padding != "same":
             return self.padding
         extent = np.array(x.shape[1:-1])
         last_start = (extent - 1) // self.stride * self.stride
-        return [(n // 2, n - n // 2) for n in np.maximum(last_start + self.size - extent, 0)]
+        return [(n // 2, n - n // 2) for n in np.maximum(last_start + self.span - extent, 0)]
 
     def _cells(self, padded: Array) -> list[tuple[slice, ...]]:
-        starts = np.subtract(padded.shape[1:-1], self.size) + 1
-        return [
-            (slice(None), *map(slice, cell, cell + starts, self.stride))
-            for cell in np.ndindex(*self.size)
-        ]
+        starts = np.subtract(padded.shape[1:-1], self.span) + 1
+        cells = np.array(list(np.ndindex(*self.size))) * self.dilation
+        return [(slice(None), *map(slice, cell, cell + starts, self.stride)) for cell in cells]
 
 
 @dataclass
 class Convolution(Product, twin_of="conv_1d conv_2d"):
-    """One dense layer, applied to the window at every position. W is (*size, in, out)."""
+    """One dense layer, applied to the window at every position. W is (*size, in / groups, out).
+
+    With groups, each filter has weights for its own group's channels, and zeros for the others.
+    """
 
     stride: Sequence[int]
     padding: Padding
+    groups: int = 1
+    dilation: int | Sequence[int] = 1
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any]) -> Self:
@@ -87,12 +94,47 @@ class Convolution(Product, twin_of="conv_1d conv_2d"):
         axes = all_but_last(delta)
         d_x = window.scatter(np.stack([delta @ matrix.T for matrix in matrices]), x)
         d_W = np.stack([np.tensordot(cell, delta, axes=(axes, axes)) for cell in window.gather(x)])
+        d_W = (d_W * self._connected()).reshape(len(d_W), self.groups, -1, d_W.shape[-1]).sum(1)
         return d_x, self.with_bias_gradient(d_W.reshape(self.W.shape), delta)
 
     def _split(self) -> tuple[Window, Array]:
         """Return the window, and an (in, out) matrix for each of its cells."""
         *size, inputs, outputs = self.W.shape
-        return Window(size, self.stride, self.padding), self.W.reshape(-1, inputs, outputs)
+        matrices = np.tile(self.W.reshape(-1, inputs, outputs), (self.groups, 1))
+        return Window(size, self.stride, self.padding, self.dilation), matrices * self._connected()
+
+    def _connected(self) -> Array:
+        """Return (in, out), with 1 where a channel and a filter are of one group."""
+        *_, inputs, outputs = self.W.shape
+        return np.kron(np.eye(self.groups), np.ones((inputs, outputs // self.groups))).astype(float)
+
+
+@dataclass
+class TransposedConvolution(Product, twin_of="conv_2d_transpose"):
+    """The convolution from Z to x, with its two passes swapped. W is (*size, out, in)."""
+
+    stride: Sequence[int]
+    padding: Padding
+    output_padding: int | Sequence[int] = 0
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
+        return super().from_settings(per_axis(settings, "kernel_size"))
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        extent = np.multiply(x.shape[1:-1], self.stride)
+        if self.padding != "same":
+            extent += np.subtract(self.W.shape[:2], self.stride) + self.output_padding
+            extent -= np.sum(self.padding, axis=1)
+        z = np.zeros((len(x), *extent, self.W.shape[2]))
+        return self.add_bias(self._mirror().backward(z, x, mode)[0])
+
+    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
+        _, (d_W,) = self._mirror().backward(delta, x, mode)
+        return self._mirror().forward(delta, mode), self.with_bias_gradient(d_W, delta)
+
+    def _mirror(self) -> Convolution:
+        return Convolution(self.W, None, self.stride, self.padding)
 
 
 @dataclass
@@ -136,7 +178,7 @@ class GlobalAveragePool(Layer, twin_of="global_avg_pool_1d global_avg_pool_2d"):
         return np.repeat(delta / positions, positions, axis=0).reshape(x.shape), []
 
 
-class GlobalMaxPool(Layer, twin_of="global_max_pool_1d"):
+class GlobalMaxPool(Layer, twin_of="global_max_pool_1d global_max_pool_2d"):
     """Each channel's largest value, as (rows, channels). In a tie, the first gets the gradient."""
 
     def forward(self, x: Array, mode: Mode) -> Array:
@@ -150,59 +192,13 @@ class GlobalMaxPool(Layer, twin_of="global_max_pool_1d"):
 
 
 @dataclass
-class RandomFlip(Layer, twin_of="random_flip"):
-    """In training, mirror each image with probability 1/2 along each chosen axis."""
+class UpSampling(Layer, twin_of="up_sampling_2d"):
+    """Repeat each pixel `size` times, down and across."""
 
-    horizontal: bool = True
-    vertical: bool = False
-
-    def forward(self, x: Array, mode: Mode) -> Array:
-        if not mode.training:
-            return x
-        return np.stack(list(map(self._flip, x, mode.keys(len(x)))))
-
-    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        return self.forward(delta, mode), []
-
-    def _flip(self, image: Array, key: int) -> Array:
-        if self.horizontal and key & 1:
-            image = image[:, ::-1]
-        if self.vertical and key & 2:
-            image = image[::-1]
-        return image
-
-
-@dataclass
-class RandomShift(Layer, twin_of="random_shift"):
-    """In training, move each image by up to `height` and `width` pixels. Zeros fill the gap.
-
-    A signal moves in time, by up to `width` steps.
-    """
-
-    height: int
-    width: int
-
-    @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
-        height, width = settings["pixels"]
-        return super().from_settings({**settings, "height": height, "width": width})
+    size: Sequence[int]
 
     def forward(self, x: Array, mode: Mode) -> Array:
-        return self._shift(x, mode, direction=1)
+        return x.repeat(self.size[0], axis=1).repeat(self.size[1], axis=2)
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
-        return self._shift(delta, mode, direction=-1), []
-
-    def _shift(self, x: Array, mode: Mode, direction: int) -> Array:
-        if not mode.training:
-            return x
-        if x.ndim == 3:
-            return RandomShift(0, self.width)._shift(x[:, None], mode, direction)[:, 0]
-        padded = np.pad(x, [(0, 0), (self.height,) * 2, (self.width,) * 2, (0, 0)])
-        shifted = []
-        for image, key in zip(padded, mode.keys(len(x)), strict=True):
-            down = below(derive(key, 0), 2 * self.height + 1) - self.height
-            right = below(derive(key, 1), 2 * self.width + 1) - self.width
-            top, left = self.height - direction * down, self.width - direction * right
-            shifted.append(image[top : top + x.shape[1], left : left + x.shape[2]])
-        return np.stack(shifted)
+        return Window(self.size, self.size, [(0, 0), (0, 0)]).gather(delta).sum(axis=0), []

@@ -143,6 +143,24 @@ class Dense(Product, twin_of="dense"):
         return delta @ self.W.T, self.with_bias_gradient(d_W, delta)
 
 
+@dataclass
+class PReLU(Layer, twin_of="prelu"):
+    """Z = x where that is above zero, and slope * x elsewhere, with a slope for each channel."""
+
+    slope: Array
+
+    @property
+    def weights(self) -> list[Array]:
+        return [self.slope]
+
+    def forward(self, x: Array, mode: Mode) -> Array:
+        return np.where(x > 0, x, x * self.slope)
+
+    def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
+        d_slope = np.sum(delta * np.minimum(x, 0), axis=all_but_last(x))
+        return np.where(x > 0, delta, delta * self.slope), [d_slope]
+
+
 class Flatten(Layer, twin_of="flatten"):
     """Make each example one row of values."""
 

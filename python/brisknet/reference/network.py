@@ -26,6 +26,7 @@ from numpy.typing import ArrayLike
 
 from . import lengths
 from .activations import Activation, Array, linear
+from .augmentation import Mixup
 from .layers import Layer, Mode, TargetScale
 from .lengths import as_batch, cut_like, is_ragged, on_steps, steps_of
 from .losses import Custom, Loss, as_targets
@@ -126,10 +127,11 @@ class Network:
 
         loss, delta = 0.0, [on_steps(np.zeros_like, values) for values in z]
         for name, output in self.outputs.items():
-            v = output.value
-            cost, slope = self._loss(output, z[v], g[v], _part(y, name), _part(sample_weight, name))
-            loss += output.weight * cost
-            delta[v] += output.weight * slope
+            v, given = output.value, (_part(y, name), _part(sample_weight, name))
+            for share, targets in self._blend(v, given, training):
+                cost, slope = self._loss(output, z[v], g[v], *targets)
+                loss += share * output.weight * cost
+                delta[v] += share * output.weight * slope
 
         gradients = [[np.zeros_like(w) for w in layer.weights] for layer in self.layers]
         for i, call in reversed(list(enumerate(self.calls))):
@@ -153,13 +155,14 @@ class Network:
 
     def step(self, X: Data, y: Data, sample_weight: Data | None = None) -> float:
         """Take one step downhill, and return the loss from before it."""
-        trace = self.trace(X, y, sample_weight)
-        used = self._used_calls()
-        idle = set(range(len(self.layers))) - {call.layer for call in used}
-        self.optimizer.step(self.layers, trace.gradients, idle)
-        a = [as_batch(_part(X, name)) for name in self.inputs] + trace.a
-        for call in used:
-            self.layers[call.layer].observe(steps_of(a[call.inputs[0]]))
+        with self.optimizer.averaging(self.layers):
+            trace = self.trace(X, y, sample_weight)
+            used = self._used_calls()
+            idle = set(range(len(self.layers))) - {call.layer for call in used}
+            self.optimizer.step(self.layers, trace.gradients, idle)
+            a = [as_batch(_part(X, name)) for name in self.inputs] + trace.a
+            for call in used:
+                self.layers[call.layer].observe(steps_of(a[call.inputs[0]]))
         self.steps += 1
         return trace.loss
 
@@ -206,6 +209,18 @@ class Network:
                 needed.update(call.inputs)
                 used.append(call)
         return used[::-1]
+
+    def _blend(self, value: int, targets: Any, training: bool) -> list[tuple[float, Any]]:
+        """Return a value's targets with their shares. After `Mixup`, the partners' have one too."""
+        shares = [1.0] * len(self.inputs)
+        for i, call in enumerate(self.calls):
+            shares.append(min(shares[v] for v in call.inputs))
+            if isinstance(layer := self.layers[call.layer], Mixup):
+                shares[-1] = layer.own_share(Mode(training, self.seed, self.steps, i))
+        if shares[value] == 1:
+            return [(1.0, targets)]
+        partners = [None if each is None else np.asarray(each)[::-1] for each in targets]
+        return [(shares[value], targets), (1 - shares[value], partners)]
 
     def _loss(
         self, output: Output, z: Array, g: Activation, y: ArrayLike, sample_weight: ArrayLike | None

@@ -1,7 +1,8 @@
 """Optimizers: how gradients become changes to the weights. The formulas are PyTorch's."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 
 import numpy as np
@@ -32,6 +33,8 @@ class Optimizer:
     clip_norm: float | None = None
     weight_decay: float = 0.0
     decay_biases: bool = True
+    ema_decay: float | None = None
+    unaveraged: list[Array] = field(default_factory=list, init=False, repr=False)
     steps: int = field(default=0, init=False)
     states: dict[tuple[int, int], State] = field(
         default_factory=lambda: defaultdict(State), init=False, repr=False
@@ -56,6 +59,22 @@ class Optimizer:
             if self.decay_biases or layer.is_matrix(j):
                 weights *= 1 - rate * factor * layer.decay_factor * self.weight_decay
             weights -= self.descent(gradient, state, rate * factor)
+
+    @contextmanager
+    def averaging(self, layers: list[Layer]) -> Iterator[None]:
+        """With `ema_decay`, the layers hold a moving average, except for the time of a step."""
+        if self.ema_decay is None:
+            yield
+            return
+        arrays = [weights for layer in layers for weights in layer.weights]
+        averages = [weights.copy() for weights in arrays]
+        for weights, stepped in zip(arrays, self.unaveraged or averages, strict=True):
+            weights[...] = stepped
+        yield
+        self.unaveraged = [weights.copy() for weights in arrays]
+        share = max(1 - self.ema_decay, 4 / (self.steps + 3))  # the start is soon forgotten
+        for weights, average in zip(arrays, averages, strict=True):
+            weights[...] = average + share * (weights - average)
 
     def clip(self, gradients: list[Array]) -> list[Array]:
         """Limit each value, and then the length of all of them taken as one vector."""

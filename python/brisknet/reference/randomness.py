@@ -23,6 +23,11 @@ def below(bits: int, n: int) -> int:
     return bits * n >> 64
 
 
+def fraction(bits: int) -> float:
+    """Turn 64 random bits into a number between 0 and 1."""
+    return ((bits >> 12) + 0.5) / 2**52
+
+
 def shuffled(rows: int, seed: int, epoch: int) -> list[int]:
     """Return an epoch's order of the rows, by a Fisher-Yates shuffle."""
     key = derive(derive(seed, _SHUFFLE_STREAM), epoch)

@@ -1,5 +1,7 @@
 """Convolutions and pools, of images and of signals."""
 
+from functools import partial
+
 import numpy as np
 
 from brisknet import (
@@ -115,13 +117,14 @@ def _padded(layer, x, size_name, fill=0.0):
     """Return channels-first x with its padding, and the window's size and stride."""
     window = per_axis(settings(layer), size_name)
     size, stride = window["size"], window["stride"]
-    margins = Window(size, stride, window["padding"]).margins(x)
+    margins = Window(size, stride, window["padding"], window.get("dilation", 1)).margins(x)
     cells = [int(n) for pair in reversed(margins) for n in pair]
     return F.pad(x.movedim(-1, 1), cells, value=fill), size, stride
 
 
 def _convolution(layer, x, w, mode):
-    convolve = getattr(F, f"conv{layer.spatial_axes}d")
+    options = {"groups": layer.groups, "dilation": layer.dilation}
+    convolve = partial(getattr(F, f"conv{layer.spatial_axes}d"), **options)
     padded, _, stride = _padded(layer, x, "kernel_size")
     kernel = w[0].movedim((-1, -2), (0, 1)).contiguous()
     if layer.padding == "same" and set(stride) == {1}:  # PyTorch places this padding itself

@@ -3,10 +3,15 @@
 import numpy as np
 
 from brisknet import (
+    Activation,
+    ChannelDropout,
     Conv1D,
     Conv2D,
     Dense,
     Dropout,
+    Mixup,
+    RandomAffine,
+    RandomErase,
     RandomFlip,
     RandomShift,
 )
@@ -16,6 +21,12 @@ from parity.problem import (
 )
 from parity.pytorch import F, torch
 from parity.twins import layer_twin
+
+
+def _mixed_branch(x):
+    h = Dense(9, "tanh")(x)
+    return {"mixed": Dense(2)(Activation("tanh")(Mixup(0.4)(h))), "plain": Dense(3, "softmax")(h)}
+
 
 CASES = PATHS = {
     "dropout": Case(
@@ -33,6 +44,18 @@ CASES = PATHS = {
         RandomFlip(True, True),
     ),
     "shifted signals": images((9, 2), RandomShift(2), Conv1D(5, 2), RandomShift(11)),
+    "channel dropout": images((4, 5, 3), ChannelDropout(0.3), Conv2D(19, 2), ChannelDropout(0.5)),
+    "erasing": images((6, 7, 1), RandomErase(), Conv2D(3, 2), RandomErase(1, 0.3, 1, 9)),
+    "warps": images(
+        (6, 7, 1),
+        RandomAffine(20, 0.2, 1.5),
+        Conv2D(3, 2),
+        RandomAffine(180),
+        Conv2D(5, 2),
+        RandomAffine(scale=0.9, pixels=6),
+    ),
+    "mixup": images((4, 5, 2), Conv2D(3, 2), Mixup(1.0), rows=20, weighted=True),
+    "mixup for one output": Case(4, _mixed_branch, rows=40),
 }
 
 
@@ -51,4 +74,24 @@ def _motion(layer, x, w, mode):
     return F.pad(x.flatten(), (1, 0))[_noise(layer, x, mode, np.arange(x.numel()) + 1)]
 
 
-TORCH = {"dropout": _dropout, "random_flip": _motion, "random_shift": _motion}
+def _warp(layer, x, w, mode):
+    if not mode.training:
+        return x
+    y, across = torch.tensor(layer_twin(layer, {}).sources(x, mode.draws))
+    grid = torch.stack([(2 * across + 1) / x.shape[2], (2 * y + 1) / x.shape[1]], -1) - 1
+    return F.grid_sample(x.movedim(-1, 1), grid, align_corners=False).movedim(1, -1)
+
+
+def _mixup(layer, x, w, mode):
+    return torch.lerp(x.flip(0), x, layer_twin(layer, {}).own_share(mode.draws))
+
+
+TORCH = {
+    "channel_dropout": _dropout,
+    "mixup": _mixup,
+    "random_affine": _warp,
+    "random_erase": _motion,
+    "dropout": _dropout,
+    "random_flip": _motion,
+    "random_shift": _motion,
+}

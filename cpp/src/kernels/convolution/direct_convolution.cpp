@@ -1,7 +1,6 @@
 // Convolution as a product whose left operand is read straight from zero-padded images, through
 // one table of pixel offsets and one of tap offsets. The weight gradient swaps the two tables.
 #include <algorithm>
-#include <numeric>
 #include <optional>
 #include <vector>
 
@@ -28,18 +27,14 @@ std::vector<Index> pixel_offsets(const ConvolutionShape& shape, Index images,
   return offsets;
 }
 
-std::vector<Index> every_column(const ConvolutionShape& shape) {
-  std::vector<Index> columns(shape.output.width);
-  std::iota(columns.begin(), columns.end(), 0);
-  return columns;
-}
-
 std::vector<Index> tap_offsets(const ConvolutionShape& shape, Index window_width) {
   const Image input = shape.padded_input(nullptr);
+  const Extent dilation = shape.window.dilation;
   std::vector<Index> offsets;
   for (Index y = 0; y < shape.window.size.height; ++y) {
-    for (Index i = 0; i < window_width * input.channels; ++i) {
-      offsets.push_back(input.offset(0, y, 0) + i);
+    for (Index x = 0; x < window_width; ++x) {
+      const Index cell = input.offset(0, y * dilation.height, x * dilation.width);
+      for (Index c = 0; c < input.channels; ++c) offsets.push_back(cell + c);
     }
   }
   return offsets;
@@ -49,22 +44,24 @@ class Direct final : public ConvolutionKernel {
  public:
   explicit Direct(const ConvolutionShape& shape)
       : shape_(shape),
-        group_(std::clamp<Index>(192 / shape.output.pixels(), 1, 16)),
-        input_size_(padded(group_ * shape.padded_input(nullptr).image_stride)),
+        images_(std::clamp<Index>(192 / shape.output.pixels(), 1, 16)),
+        input_size_(padded(images_ * shape.padded_input(nullptr).image_stride)),
         packs_(shape),
-        by_pixel_(pixel_offsets(shape, group_, packs_.starts()),
+        by_pixel_(pixel_offsets(shape, images_, packs_.starts()),
                   tap_offsets(shape, packs_.window_width()), input_size_),
         by_tap_(tap_offsets(shape, shape.window.size.width),
-                pixel_offsets(shape, group_, every_column(shape)), input_size_) {
-    if (shape.needs_input_delta) input_gradient_.emplace(shape, group_);
+                window_corners(shape, shape.padded_input(nullptr), images_), input_size_) {
+    if (shape.needs_input_delta) input_gradient_.emplace(shape, images_);
   }
 
-  [[nodiscard]] Index group() const override { return group_; }
+  static bool supports(const ConvolutionShape& shape) { return shape.groups == 1; }
+
+  [[nodiscard]] Index most_images() const override { return images_; }
   [[nodiscard]] Index derived_size() const override {
     return packs_.derived_size() + (input_gradient_ ? input_gradient_->derived_size() : 0);
   }
   [[nodiscard]] Index scratch_size() const override {
-    const Index packed_size = packs_.pays() ? packs_of(group_) * lanes : 0;
+    const Index packed_size = packs_.pays() ? packs_of(images_) * lanes : 0;
     return std::max(input_size_ +
                         std::max(by_pixel_.scratch_size() + packed_size, by_tap_.scratch_size()) +
                         lanes,
@@ -96,9 +93,9 @@ class Direct final : public ConvolutionKernel {
                 const GradientSum& sum, Image input_delta, Scratch scratch) const override {
     if (sum.weights.data != nullptr) {
       product(read(by_tap_, input, count, scratch.values), {delta.pixels(count)}, sum.weights,
-              scratch.packing, {.accumulate = sum.accumulate || !sum.first});
+              scratch.packing, {.accumulate = sum.has_begun()});
     }
-    if (input_gradient_) {
+    if (input_delta.data != nullptr && input_gradient_) {
       input_gradient_->compute(delta, count, filters.derived + packs_.derived_size(), input_delta,
                                scratch);
     }
@@ -116,7 +113,7 @@ class Direct final : public ConvolutionKernel {
   }
 
   ConvolutionShape shape_;
-  Index group_;
+  Index images_;
   Index input_size_;
   PackedPixels packs_;
   Patches by_pixel_;
@@ -126,8 +123,6 @@ class Direct final : public ConvolutionKernel {
 
 }  // namespace
 
-std::unique_ptr<ConvolutionKernel> direct_convolution(const ConvolutionShape& shape) {
-  return std::make_unique<Direct>(shape);
-}
+const ConvolutionMethod direct_convolution{Direct::supports, make_kernel<Direct>};
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -13,7 +13,8 @@ PackedPixels::PackedPixels(const ConvolutionShape& shape) : shape_(shape) {
     const Index unpacking = pixels == 1 ? 0 : 3 * width;
     return ceil_div(width, pixels) * (taps / (multiplies_pairs ? 2 : 1) + 4) + unpacking;
   };
-  for (Index pixels = 2; pixels <= std::min(lanes / shape.output.channels, width); ++pixels) {
+  const Index most = shape.window.is_dilated() ? 1 : std::min(lanes / shape.output.channels, width);
+  for (Index pixels = 2; pixels <= most; ++pixels) {
     if (cost(pixels) < cost(count_)) count_ = pixels;
   }
   for (Index x = 0; x < width; x += count_) starts_.push_back(std::min(x, width - count_));

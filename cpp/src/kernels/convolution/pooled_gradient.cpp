@@ -59,7 +59,7 @@ bool PooledGradient::pays(const ConvolutionShape& shape, const Window& pool,
       4 + std::max<Index>(4, vectors * (shape.input.channels % lanes == 0 ? 1 : 2));
   const Index per_pixel =
       (shape.taps() / (multiplies_pairs ? 2 : 1) + 4) * ceil_div(pooled.channels, lanes);
-  return pool.padding == Padding{} &&
+  return pool.padding == Padding{} && !shape.window.is_dilated() &&
          pooled.size() * per_winner < shape.output.pixels() * per_pixel;
 }
 

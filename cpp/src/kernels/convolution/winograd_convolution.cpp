@@ -66,11 +66,23 @@ class Winograd final : public ConvolutionKernel {
       : shape_(shape),
         tiles_{ceil_div(shape.output.height, tile_side), ceil_div(shape.output.width, tile_side)},
         tiles_per_image_(tiles_.height * tiles_.width),
-        group_(std::clamp<Index>(chunk_target() / tiles_per_image_, 1, 16)),
-        chunk_(ceil_div(group_ * tiles_per_image_,
-                        ceil_div(group_ * tiles_per_image_, chunk_target() * 3 / 2))) {}
+        images_(std::clamp<Index>(chunk_target() / tiles_per_image_, 1, 16)),
+        chunk_(ceil_div(images_ * tiles_per_image_,
+                        ceil_div(images_ * tiles_per_image_, chunk_target() * 3 / 2))) {}
 
-  [[nodiscard]] Index group() const override { return group_; }
+  static bool supports(const ConvolutionShape& shape) {
+    const Window& window = shape.window;
+    // float64 is for checking against exact results, where ties and zeros must stay exact.
+    const bool applies = sizeof(Real) == 4 && shape.groups == 1 && window.size == Extent{3, 3} &&
+                         window.stride == Extent{1, 1} && !window.is_dilated();
+    const Index tiles =
+        ceil_div(shape.output.height, tile_side) * ceil_div(shape.output.width, tile_side);
+    // With few channels, or tiles that are mostly outside the image, the transforms cost too much.
+    return applies && std::min(shape.input.channels, shape.output.channels) >= 8 &&
+           2 * tiles * plane_count <= 9 * shape.output.pixels();
+  }
+
+  [[nodiscard]] Index most_images() const override { return images_; }
   [[nodiscard]] Index derived_size() const override {
     const Index transposed = Planes{nullptr, shape_.output.channels, shape_.input.channels}.size();
     return filter_planes<Real>(nullptr).size() + (shape_.needs_input_delta ? transposed : 0);
@@ -79,7 +91,7 @@ class Winograd final : public ConvolutionKernel {
     return filter_planes<Real>(nullptr).size() +
            Planes{nullptr, chunk_, shape_.input.channels}.size() +
            Planes{nullptr, chunk_, shape_.output.channels}.size() +
-           2 * group_ * padded_images(nullptr).image_stride + 2 * lanes;
+           2 * images_ * padded_images(nullptr).image_stride + 2 * lanes;
   }
 
   void derive(const Filters& filters, Real* derived, Index index, Index count) const override {
@@ -194,7 +206,7 @@ class Winograd final : public ConvolutionKernel {
     const Planes in{scratch + gradient.size(), chunk_, shape_.input.channels};
     const Planes out{in.data + in.size(), chunk_, shape_.output.channels};
     const Image input = padded_images(out.data + out.size());
-    return {gradient, in.data, out.data, input, input[group_]};
+    return {gradient, in.data, out.data, input, input[images_]};
   }
 
   void pad(ConstImage input, Index count, Image to) const {
@@ -256,22 +268,12 @@ class Winograd final : public ConvolutionKernel {
   ConvolutionShape shape_;
   Extent tiles_;
   Index tiles_per_image_;
-  Index group_;
+  Index images_;
   Index chunk_;  // tiles per product
 };
 
 }  // namespace
 
-std::unique_ptr<ConvolutionKernel> winograd_convolution(const ConvolutionShape& shape) {
-  // float64 is for checking against exact results, where ties and zeros must stay exact.
-  const bool applies =
-      sizeof(Real) == 4 && shape.window.size == Extent{3, 3} && shape.window.stride == Extent{1, 1};
-  const Index tiles =
-      ceil_div(shape.output.height, tile_side) * ceil_div(shape.output.width, tile_side);
-  // With few channels, or tiles that are mostly outside the image, the transforms cost too much.
-  const bool pays = std::min(shape.input.channels, shape.output.channels) >= 8 &&
-                    2 * tiles * plane_count <= 9 * shape.output.pixels();
-  return applies && pays ? std::make_unique<Winograd>(shape) : nullptr;
-}
+const ConvolutionMethod winograd_convolution{Winograd::supports, make_kernel<Winograd>};
 
 }  // namespace brisknet::BRISKNET_VARIANT

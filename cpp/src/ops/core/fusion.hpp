@@ -21,6 +21,16 @@ class ChannelAffine {
   virtual void fold(const Real* weights, Block matrix, bool transposed, Real* bias) const = 0;
 };
 
+/// A node that can do more to its result while that is in registers. Each method returns whether
+/// the node has taken the work over, in both passes.
+class Finishing {
+ public:
+  virtual ~Finishing() = default;
+  virtual bool take_activation(const Activation& activation) = 0;
+  /// The sum with another value of the output's layout, which becomes the node's second input.
+  virtual bool take_residual() = 0;
+};
+
 /// z = f(input) * matrix + bias, where f only rearranges. The bias is optional.
 class LinearNode : public Node {
  public:

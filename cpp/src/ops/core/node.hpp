@@ -101,6 +101,9 @@ class Node {
     std::uint8_t passes_delta = 0;
     /// `backward` multiplies its first input's delta by `Work::input_derivative`.
     bool applies_input_derivative = false;
+    /// `backward` is done with each value of its first input before it writes that value's delta.
+    /// So the delta may take the input's place, which is in the cache by then.
+    bool overwrites_input = false;
   };
 
   std::vector<Layout> inputs;

@@ -21,6 +21,7 @@ struct Parameter {
   Role role;
   Real initial = 0;         ///< the starting value, unless one is drawn
   Index fan_out = 0;        ///< above 0 for weights that the layer's initializer draws
+  Index fan_in = 0;         ///< the weights that meet one output, if not all those of a column
   double spread = 0;        ///< if above 0, values start uniform around zero with this deviation
   bool transposed = false;  ///< stored as columns x rows
   /// A row of values that float32 would be too coarse for. A second row holds what rounding lost.

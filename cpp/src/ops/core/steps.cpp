@@ -137,7 +137,8 @@ class StepPoolNode final : public Node {
       if (pooling_ == Pooling::maximum) {
         max_pool_forward(from, 1, window(from.width), signal(one.output()), one.saved().data);
       } else {
-        average_pool_forward(from, 1, window(from.width), signal(one.output()));
+        sum_over_windows(from, 1, window(from.width), inverse_area(window(from.width)),
+                         signal(one.output()));
       }
       if (state_size > 0) carry_on(one);
     }
@@ -150,7 +151,8 @@ class StepPoolNode final : public Node {
       if (pooling_ == Pooling::maximum) {
         max_pool_backward(signal(one.delta()), one.saved().data, 1, window(to.width), to);
       } else {
-        average_pool_backward(signal(one.delta()), 1, window(to.width), to);
+        spread_over_windows(signal(one.delta()), 1, window(to.width),
+                            inverse_area(window(to.width)), to);
       }
     }
   }

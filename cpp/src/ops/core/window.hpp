@@ -7,9 +7,10 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
-/// Checks the window whose size is the argument `size_name`, with "stride" and "padding", against
-/// an input of `axes` spatial axes. Leaves each of the three as a list of numbers, the padding as
-/// before and after for each axis. Returns the shape of the window's places, with these channels.
+/// Checks the window whose size is the argument `size_name`, with "stride", "padding" and any
+/// "dilation", against an input of `axes` spatial axes. Leaves each as a list of numbers, the
+/// padding as before and after for each axis. Returns the shape of the window's places, with these
+/// channels.
 Shape slide_window(Arguments& arguments, std::string_view size_name, const Shape& input, Index axes,
                    Index channels);
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -47,10 +48,13 @@ struct Batch {
   Index losses_per_slice = 0;
 
   mutable std::atomic<Fault> fault = Fault::none;
+  /// Once mixup has run: each row's own share in its blend with its partner.
+  mutable std::optional<double> own_share{};
 
   [[nodiscard]] const Index* starts_of(Index lengths) const {
     return starts + lengths * (rows.count + 1);
   }
+  [[nodiscard]] Index partner(Index position) const { return rows.count - 1 - position; }
   [[nodiscard]] Index slices() const { return ceil_div(rows.count, slice_rows); }
 };
 

@@ -33,7 +33,7 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
     check_count("layers", _count_calls(config.graph), MOST_LAYERS)
     architecture = config.architecture()
     tensors = architecture.tensors
-    if not all(np.isfinite(array).all() for array in snapshot.weights):
+    if not all(np.isfinite(array).all() for array in (*snapshot.weights, *snapshot.unaveraged)):
         raise ValueError("a weight is NaN or infinite. Set finite weights first.")
     # Plain SGD keeps no moment and RMSprop one, which spares up to two thirds of the file.
     moments = [store for store in _MOMENTS if any(map(np.any, getattr(snapshot, store)))]
@@ -41,6 +41,8 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
         for tensor, array in zip(tensors, getattr(snapshot, store), strict=True):
             if store == "weights" or tensor.is_parameter:
                 arrays[_name(prefix, store, tensor)] = array
+    for tensor, array in zip(tensors, snapshot.unaveraged, strict=False):
+        arrays[_name(prefix, "unaveraged", tensor)] = array
     losses = Objective.of(architecture, config.loss, config.loss_weights, config.l2).losses
     return {
         **{name: settings.encode(getattr(config, name)) for name in _ARGUMENTS},
@@ -49,6 +51,7 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
         **snapshot.counters._asdict(),
         "bookmark": state.bookmark and _encode_bookmark(state.bookmark, tensors, arrays, prefix),
         "moments": moments,
+        "is_averaged": bool(snapshot.unaveraged),
         "schedule_span": state.schedule_span,
         "scaling_fitted": state.scaling_fitted,
         "feature_names": state.feature_names,
@@ -64,8 +67,11 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
     architecture = config.architecture()
     tensors = architecture.tensors
     dtype = np.dtype(np.float64 if config.precision == "float64" else np.float32)
-    stores = {"weights": [_take(arrays, prefix, "weights", tensor, dtype) for tensor in tensors]}
-    _weights.check_arrays("weights", architecture, range(len(tensors)), stores["weights"], dtype)
+    stores = {}
+    is_averaged = _checks.flag("is_averaged", described.get("is_averaged", False))
+    for store in ["weights", "unaveraged"] if is_averaged else ["weights"]:
+        stores[store] = [_take(arrays, prefix, store, tensor, dtype) for tensor in tensors]
+        _weights.check_arrays(store, architecture, range(len(tensors)), stores[store], dtype)
     for store in described["moments"]:
         _checks.choice("a moment", store, _MOMENTS)
         stores[store] = [

@@ -32,6 +32,9 @@ _FLOAT32: dict[str, Callable[[Value], Value]] = {
     "mish": lambda z: z * apply("softplus", z).apply("Tanh"),
     "softplus": lambda z: z.apply("Softplus"),
     "exp": lambda z: z.apply("Exp"),
+    "relu6": lambda z: z.apply("Clip", 0.0, 6.0),
+    "hard_sigmoid": lambda z: z.apply("HardSigmoid", alpha=1 / 6),
+    "hard_swish": lambda z: z * apply("hard_sigmoid", z),
 }
 
 
@@ -68,6 +71,8 @@ _FLOAT64 = _FLOAT32 | {
     "selu": lambda z: _elu(z, _SELU_ALPHA) * _SELU_SCALE,
     "gelu": _gelu,
     "softplus": _softplus,
+    "relu6": lambda z: z.apply("Max", 0.0).apply("Min", 6.0),
+    "hard_sigmoid": lambda z: apply("relu6", z + 3.0) / 6.0,
 }
 
 

@@ -12,7 +12,6 @@ from brisknet._base._types import Array
 from brisknet._io._onnx import activations
 from brisknet._io._onnx.graph import INT64, Value
 from brisknet.layers._base import Signature
-from brisknet.layers._images import Convolution, GlobalPooling, Pooling
 from brisknet.layers._normalization import TargetScale
 from brisknet.layers._tables import NumberEmbedding
 
@@ -33,7 +32,15 @@ def _plus(x: Value, bias: tuple[Array, ...]) -> Value:
 
 @convert.register
 def _unchanged(
-    layer: layers.Activation | layers.Dropout | layers.RandomFlip | layers.RandomShift, x: Value
+    layer: layers.Activation
+    | layers.Dropout
+    | layers.ChannelDropout
+    | layers.Mixup
+    | layers.RandomAffine
+    | layers.RandomErase
+    | layers.RandomFlip
+    | layers.RandomShift,
+    x: Value,
 ) -> Value:
     return x
 
@@ -43,6 +50,14 @@ def _dense(layer: layers.Dense, x: Value, W: Array, *bias: Array) -> Value:
     if len(x.shape) == 1 and bias:
         return x.apply("Gemm", W, *bias)
     return _plus(x.channels_last().apply("MatMul", W), bias)
+
+
+@convert.register
+def _prelu(layer: layers.PReLU, x: Value, slope: Array) -> Value:
+    slope = slope.reshape(-1, *[1] * (len(x.shape) - 1)) if x.is_channels_first else slope
+    if x.is_float64:  # for which not every ONNX Runtime has PRelu
+        return activations.apply("relu", x) + x.apply("Min", 0.0) * slope
+    return x.apply("PRelu", slope)
 
 
 @convert.register
@@ -102,61 +117,6 @@ def _layer_norm(layer: layers.LayerNorm, x: Value, gain: Array, bias: Array) -> 
     centred = x - x.apply("ReduceMean", axes=[-1])
     variance = (centred * centred).apply("ReduceMean", axes=[-1])
     return centred / (variance + layer.epsilon).apply("Sqrt") * gain + bias
-
-
-def _window(layer: Convolution | Pooling, x: Value) -> dict[str, Any]:
-    settings = _signature(layer, x).attributes
-    size, padding = settings.get("size") or settings["kernel_size"], settings["padding"]
-    return {
-        "kernel_shape": size,
-        "strides": settings["stride"],
-        "pads": padding[::2] + padding[1::2],
-    }
-
-
-def _patches(layer: Convolution | Pooling, x: Value) -> Value:
-    """Return (rows, windows down, window height, windows across, window width, channels).
-
-    They stand in for Conv and AveragePool, which ONNX Runtime lacks in float64.
-    """
-    size, stride, pads = _window(layer, x).values()
-    if len(size) == 1:
-        size, stride, pads = [1, *size], [1, *stride], [0, pads[0], 0, pads[1]]
-    top, left, bottom, right = pads
-    height, width, channels = (1, *x.shape)[-3:]
-    x = x.reshape((height, width, channels)).apply("Pad", [0, top, left, 0, 0, bottom, right, 0])
-    for axis, extent in [(1, left + width + right), (0, top + height + bottom)]:
-        starts = np.arange(0, extent - size[axis] + 1, stride[axis])
-        x = x.apply("Gather", starts[:, None] + np.arange(size[axis]), axis=1 + axis)
-    return x
-
-
-@convert.register
-def _convolution(layer: Convolution, x: Value, W: Array, *bias: Array) -> Value:
-    if x.is_float64:
-        kernels = W.reshape(-1, layer.filters)
-        rows = _patches(layer, x).apply("Transpose", perm=[0, 1, 3, 2, 4, 5])
-        rows = rows.reshape((*_signature(layer, x).output[:-1], len(kernels)))
-        return _plus(rows.apply("MatMul", kernels), bias)
-    return x.channels_first().apply(
-        "Conv", np.moveaxis(W, (-1, -2), (0, 1)), *bias, **_window(layer, x)
-    )
-
-
-@convert.register
-def _pooling(layer: Pooling, x: Value) -> Value:
-    if layer.takes_maximum:
-        return x.channels_first().apply("MaxPool", **_window(layer, x))
-    if x.is_float64:
-        means = _patches(layer, x).apply("ReduceMean", axes=[2, 4], keepdims=0)
-        return means.reshape(_signature(layer, x).output)
-    return x.channels_first().apply("AveragePool", count_include_pad=1, **_window(layer, x))
-
-
-@convert.register
-def _global_pooling(layer: GlobalPooling, x: Value) -> Value:
-    axes = list(range(2, 2 + layer.spatial_axes))
-    return x.channels_first().apply("ReduceMean", axes=axes, keepdims=0)
 
 
 def _columns(x: Value, start: int, count: int) -> Value:

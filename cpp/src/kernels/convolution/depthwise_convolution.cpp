@@ -1,0 +1,176 @@
+// A depthwise convolution has one filter for each channel, so a vector of channels needs no matrix
+// product. The forward pass and both gradients are one loop, with other tables of offsets.
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "kernels/convolution/convolution.hpp"
+#include "kernels/convolution/phases.hpp"
+#include "kernels/product/product.hpp"
+#include "simd/bfloat16.hpp"
+
+namespace brisknet::BRISKNET_VARIANT {
+namespace {
+
+/// result[targets[i]] = the sum over k of left(i, k) * right.row(k), for each channel.
+struct ChannelProduct {
+  Indexed left;
+  ConstBlock right;
+  Real* result;
+  const Index* targets;
+  Epilogue epilogue{};
+};
+
+/// Enough sums to hide their latency, and as many as the gradient of a 3 x 3 window has.
+constexpr int most_channel_sums = 9;
+
+template <int Rows>
+void multiply_channel_tiles(const ChannelProduct& operands, Index first, Index tiles) {
+  const auto [left, right, result, targets, epilogue] = operands;
+  for (Index row = first; row < first + tiles * Rows; row += Rows) {
+    for (Index c = 0; c < right.columns; c += lanes) {
+      const Vec start = epilogue.bias == nullptr ? Vec(0) : load(epilogue.bias + c);
+      Vec sums[Rows];
+      const Real* rows[Rows];
+      BRISKNET_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        sums[r] = start;
+        rows[r] = left.row(row + r) + c;
+        conceal(rows[r]);
+      }
+      for (Index k = 0; k < right.rows; ++k) {
+        const Vec factor = operand(load(right.row(k) + c));
+        const Index offset = left.offset(k);
+        BRISKNET_UNROLL
+        for (int r = 0; r < Rows; ++r) sums[r] = fma(load(rows[r] + offset), factor, sums[r]);
+      }
+      BRISKNET_UNROLL
+      for (int r = 0; r < Rows; ++r) {
+        Real* const to = result + targets[row + r] + c;
+        const Vec total = epilogue.accumulate ? load(to) + sums[r] : sums[r];
+        store(to, epilogue.relu ? max(total, 0) : total);
+      }
+    }
+  }
+}
+
+void multiply_channels(const ChannelProduct& operands, Index rows) {
+  static constexpr auto tiles_of_height = []<int... Row>(std::integer_sequence<int, Row...>) {
+    return std::array{&multiply_channel_tiles<Row + 1>...};
+  }(std::make_integer_sequence<int, most_channel_sums>{});
+  // Tiles differ by at most one row, as those of `product` do.
+  const Index tiles = ceil_div(rows, most_channel_sums);
+  const Index short_rows = rows / tiles;
+  const Index tall_tiles = rows - tiles * short_rows;
+  if (tall_tiles > 0) tiles_of_height[short_rows](operands, 0, tall_tiles);
+  tiles_of_height[short_rows - 1](operands, tall_tiles * (short_rows + 1), tiles - tall_tiles);
+}
+
+std::vector<Index> multiples_of(Index step, Index count) {
+  std::vector<Index> multiples(count);
+  for (Index i = 0; i < count; ++i) multiples[i] = i * step;
+  return multiples;
+}
+
+class Depthwise final : public ConvolutionKernel {
+ public:
+  explicit Depthwise(const ConvolutionShape& shape)
+      : shape_(shape),
+        pitch_(padded(shape.input.channels)),
+        input_(with_pitch(shape.padded_input(nullptr), pitch_)),
+        delta_(shape, PaddedDelta::reach_of(shape.window), pitch_),
+        corners_(window_corners(shape, input_, 1)),
+        output_pixels_(multiples_of(pitch_, shape.output.pixels())),
+        weight_rows_(multiples_of(stride_for(pitch_), shape.taps())) {
+    const Window& window = shape.window;
+    for (Index y = 0; y < window.size.height; ++y) {
+      for (Index x = 0; x < window.size.width; ++x)
+        cells_.push_back(input_.offset(0, y * window.dilation.height, x * window.dilation.width));
+    }
+    if (shape.needs_input_delta) phases_ = phases_of(shape, delta_, 1);
+  }
+
+  static bool supports(const ConvolutionShape& shape) {
+    return shape.is_depthwise() && shape.has_vector_pixels();
+  }
+
+  [[nodiscard]] Index most_images() const override { return 1; }
+  [[nodiscard]] Index derived_size() const override {
+    return phases_.empty() ? 0 : shape_.taps() * pitch_;  // each cell is in one phase
+  }
+  [[nodiscard]] Index scratch_size() const override {
+    return std::max(input_.image_stride, delta_.layout.image_stride) + lanes;
+  }
+
+  /// Lists the window's cells phase by phase.
+  void derive(const Filters& filters, Real* derived, Index index, Index /*count*/) const override {
+    if (index > 0) return;  // too little to share
+    for (const PhaseTables& phase : phases_) {
+      for (const Index cell : phase.cells)
+        derived = std::copy_n(filters.weights.row(cell), pitch_, derived);
+    }
+  }
+
+  void forward(ConstImage input, Index /*count*/, const Filters& filters, bool relu, Image output,
+               Scratch scratch) const override {
+    pad(input, scratch.values);
+    multiply_channels({{scratch.values, corners_.data(), cells_.data()},
+                       filters.weights,
+                       output.data,
+                       output_pixels_.data(),
+                       {.bias = filters.bias, .relu = relu}},
+                      std::ssize(corners_));
+  }
+
+  void backward(ConstImage input, ConstImage delta, Index /*count*/, const Filters& filters,
+                const GradientSum& sum, Image input_delta, Scratch scratch) const override {
+    if (sum.weights.data != nullptr) {
+      pad(input, scratch.values);
+      multiply_channels({{scratch.values, cells_.data(), corners_.data()},
+                         delta.pixels(1),
+                         sum.weights.data,
+                         weight_rows_.data(),
+                         {.accumulate = sum.has_begun()}},
+                        std::ssize(cells_));
+    }
+    if (input_delta.data == nullptr) return;
+    delta_.fill(delta, 1, scratch.values);
+    ConstBlock weights{filters.derived, 0, delta.channels, pitch_};
+    for (const PhaseTables& phase : phases_) {
+      weights = weights.middle_rows(weights.rows, std::ssize(phase.cells));
+      multiply_channels({{scratch.values, phase.pixels.data(), phase.offsets.data()},
+                         weights,
+                         input_delta.data,
+                         phase.targets.data()},
+                        std::ssize(phase.pixels));
+    }
+  }
+
+ private:
+  static Image with_pitch(Image image, Index pitch) {
+    return Image::dense(image.data, {image.height, image.width}, image.channels, pitch);
+  }
+
+  void pad(ConstImage input, Real* to) const {
+    pad_images(input, 1, shape_.window.padding.top, shape_.window.padding.left, input_.at(to));
+  }
+
+  ConvolutionShape shape_;
+  Index pitch_;
+  Image input_;  // the layout of the padded input
+  PaddedDelta delta_;
+  // The offsets of...
+  std::vector<Index> corners_;  // each window in the padded input
+  std::vector<Index> cells_;    // each cell within a window
+  std::vector<Index> output_pixels_;
+  std::vector<Index> weight_rows_;
+  std::vector<PhaseTables> phases_;
+};
+
+}  // namespace
+
+const ConvolutionMethod depthwise_convolution{Depthwise::supports, make_kernel<Depthwise>};
+
+}  // namespace brisknet::BRISKNET_VARIANT
