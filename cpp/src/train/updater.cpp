@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 #include "base/summation.hpp"
 
@@ -43,6 +42,7 @@ void Updater::plan(Learner& learner, const Program& program) {
   const ParameterUse& use = learner.use;
   const Index width = padded(use.columns);
   Index block_rows = tuning::gradient_block_values / width;
+  const double products_before = product_work_;
   double terms = 0;  // in the sum of each value
   for (const auto [instruction, index] : learner.sources) {
     const ParameterUse::Summation summation = instruction->node->parameters[index].summation;
@@ -66,6 +66,10 @@ void Updater::plan(Learner& learner, const Program& program) {
 
   sum_places_.resize(sum_places_.size() + learner.shards);
   work_ += learner.work_per_row * static_cast<double>(use.rows);
+  if (product_work_ > products_before) {
+    learner.work_before = matrix_work_;
+    matrix_work_ += learner.work_per_row * static_cast<double>(use.rows);
+  }
   const Index largest_block = std::min(learner.block_shards * learner.shard_rows, use.rows);
   block_size_ =
       std::max(block_size_, round_up(largest_block * stride_for(use.columns), per_cache_line));
@@ -100,15 +104,31 @@ inline ConstBlock Updater::gradient(const Job& job, const Learner& learner, Rang
   return total;
 }
 
-// Each part has the same share of every matrix, as it has of a dense layer's divided depth. Small
-// arrays go round the parts, or the last would get them all.
-Range Updater::shards_of(const Learner& learner, Part part) {
+Range Updater::shards_of(const Learner& learner, Part part) const {
+  if (part.count == 1) return {0, learner.shards};
+  // A product reads the deltas of every thread's rows, so few parts should have a share in each.
+  if (learner.work_before && !by_columns_) {
+    const auto start = [&, before = *learner.work_before](Index index) {
+      if (index == part.count) return learner.shards;
+      const double work =
+          matrix_work_ * static_cast<double>(index) / static_cast<double>(part.count);
+      const double share =
+          (work - before) / (learner.work_per_row * static_cast<double>(learner.use.rows));
+      return static_cast<Index>(
+          std::round(std::clamp(share, 0.0, 1.0) * static_cast<double>(learner.shards)));
+    };
+    return {start(part.index), start(part.index + 1) - start(part.index)};
+  }
+  // Otherwise a part has the same share of every matrix, as it has of a dense layer's divided
+  // depth. Small arrays go round the parts, or the last would get them all.
   if (learner.shards < part.count) part.index = (part.index + learner.first_shard) % part.count;
   return part.of(learner.shards, 1);
 }
 
-void Updater::place_sums(Index parts) {
-  if (std::exchange(placed_parts_, parts) == parts) return;
+void Updater::divide(Index parts, bool by_columns) {
+  if (parts == parts_ && by_columns == by_columns_) return;
+  parts_ = parts;
+  by_columns_ = by_columns;
   for (Index index = 0, place = 0; index < parts; ++index, place += sums_gap) {
     for (const Learner& learner : learners_) {
       const auto [first, count] = shards_of(learner, {index, parts});
@@ -121,7 +141,7 @@ template <typename Use>
 double Updater::for_each_shard(const Job& job, const Real* stored, bool polls, Use use) {
   const Executor executor = job.executor.for_work(work_, tuning::least_work_per_thread);
   const Index parts = std::min(executor.parts(), std::ssize(sum_places_));
-  place_sums(parts);
+  divide(parts, executor.strategy.by_columns);
   const auto run_part = [&](Part part, int thread) {
     for (const Learner& learner : learners_) {
       const Index step = learner.shard_rows;

@@ -2,6 +2,7 @@
 // used while it is still in the cache, and never stored unless it has to be.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "graph/workspace.hpp"
@@ -60,13 +61,15 @@ class Updater {
     Index block_shards = 0;  // how many shards' gradients are best computed together
     Index first_shard = 0;   // among those of all learners
     double work_per_row = 0;
+    /// If its gradient is a product over the batch: its rows' place in `matrix_work_`.
+    std::optional<double> work_before{};
   };
 
   void plan(Learner& learner, const Program& program);
   /// The shards of a learner that fall to one part of the update.
-  [[nodiscard]] static Range shards_of(const Learner& learner, Part part);
-  /// Gives each part's sums cache lines of their own.
-  void place_sums(Index parts);
+  [[nodiscard]] Range shards_of(const Learner& learner, Part part) const;
+  /// Sets how the update is divided, and gives each part's sums cache lines of their own.
+  void divide(Index parts, bool by_columns);
   [[nodiscard]] bool stores_gradients(const Optimizer& optimizer) const;
   /// Calls `use(learner, first row, gradient)` for each shard, and returns the sum of the results.
   /// `stored` holds the gradients, or is null if they are still to be computed.
@@ -80,10 +83,12 @@ class Updater {
   std::vector<const Parameter*> fixed_;
   std::vector<double> sums_;
   std::vector<Index> sum_places_;  // of each shard
-  Index placed_parts_ = 0;
+  Index parts_ = 0;
+  bool by_columns_ = false;
   Buffer<Real> gradients_;
   double work_ = 0;
   double product_work_ = 0;  // the part of `work_` that grows with the batch
+  double matrix_work_ = 0;   // all the work of the learners that have such products
   Index block_size_ = 0;
 };
 
