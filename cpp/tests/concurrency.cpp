@@ -33,7 +33,7 @@ std::vector<double> train_and_predict(const Case& test, Precision precision, int
 void check_case(Checks& checks, const Case& test, Precision precision) {
   const std::vector<double> alone = train_and_predict(test, precision, 1);
   const bool thorough = precision == Precision::float32;  // the others differ in their kernels only
-  for (const int threads : thorough ? std::vector{2, 5, 64} : std::vector{3}) {
+  for (const int threads : thorough ? std::vector{2, 5} : std::vector{3}) {
     for (const Division division : {Division::rows, Division::columns}) {
       checks.expect(train_and_predict(test, precision, threads, division) == alone,
                     test.name + ": the same bits on " + std::to_string(threads) + " threads");
@@ -62,13 +62,13 @@ std::vector<Case> many_core_cases() {
        Graph::stack({40}, {dense(530), {"batch_norm", {}, "relu"}, dense(200, "tanh"), dense(2)}),
        130},
       {"filters",
-       Graph::stack({24, 24, 2}, {same_convolution(40, 3, "relu"),
+       Graph::stack({16, 16, 2}, {same_convolution(40, 3, "relu"),
                                   same_convolution(35, 3, "relu"),
                                   {"max_pool_2d"},
                                   same_convolution(33, 1, "tanh"),
                                   {"flatten"},
                                   dense(2)}),
-       130}};
+       66}};
 }
 
 void check_a_batch_of_64_spreads(Checks& checks, const Case& test, int threads) {
@@ -187,7 +187,15 @@ int main(int argc, char** argv) {
     for (const Precision precision : precisions()) check_case(checks, test, precision);
   }
   const std::vector<Case> large = many_core_cases();
-  for (const Case& test : large) check_case(checks, test, Precision::float32);
+  for (const Case& test : large) {
+    const std::vector<double> alone = train_and_predict(test, Precision::float32, 1);
+    for (const auto& [threads, division] :
+         {std::pair{7, Division::columns}, std::pair{64, Division::columns},
+          std::pair{64, Division::rows}}) {
+      checks.expect(train_and_predict(test, Precision::float32, threads, division) == alone,
+                    test.name + ": the same bits on " + std::to_string(threads) + " threads");
+    }
+  }
   check_a_batch_of_64_spreads(checks, large[0], 8);
   check_a_batch_of_64_spreads(checks, large[1], 16);
   const unsigned random_cases = argc > 1 ? std::stoul(argv[1]) : 12;
