@@ -1,5 +1,4 @@
 #include <array>
-#include <bit>
 #include <numeric>
 #include <vector>
 
@@ -18,7 +17,7 @@ class SparseDenseNode final : public DenseNode {
     parameters[0].summation = small ? ParameterUse::at_once : ParameterUse::by_blocks;
     constexpr Index assumed_entries = 64;  // the true number is not known yet
     work_per_row = std::min(work_per_row, 4 * assumed_entries * output.stride());
-    bucket_bits_ = std::bit_width(static_cast<std::size_t>((input().width() - 1) / bucket_count));
+    while ((bucket_count << bucket_bits_) < input().width()) ++bucket_bits_;
   }
 
   [[nodiscard]] Tasks tasks() const override {
@@ -145,7 +144,7 @@ class SparseDenseNode final : public DenseNode {
   };
 
   Index source_;
-  Index bucket_bits_;  // a bucket has 2 to this power of columns
+  Index bucket_bits_ = 0;  // a bucket has 2 to this power of columns
   // Their sizes follow the data, so they cannot be planned. Only training uses them.
   mutable std::array<Bucket, bucket_count> buckets_;
 };
