@@ -117,7 +117,7 @@ def main(argv: list[str] | None = None) -> None:
         parser.error(f"{error}. Install dataset-fashion-mnist, or name the folder of its files.")
 
     build, epochs, batch_size = (
-        (build_best_network, 28, 128) if options.best else (build_network, 7, 64)
+        (build_best_network, 30, 128) if options.best else (build_network, 7, 64)
     )
     epochs = epochs if options.epochs is None else options.epochs
     net = build(options.seed, options.precision)

@@ -70,11 +70,11 @@ class _InBrisknet:
 class _InTorch:
     """One forward pass, which takes the tensors in the order of brisknet's `get_weights`."""
 
-    def __init__(self, tensors: Sequence[Any], training: bool) -> None:
+    def __init__(self, tensors: Sequence[Any], training: bool, momentum: float) -> None:
         import torch
 
         self.torch, self.functional = torch, torch.nn.functional
-        self.tensors, self.training = iter(tensors), training
+        self.tensors, self.training, self.momentum = iter(tensors), training, momentum
 
     def _take(self, count: int) -> list[Any]:
         return [next(self.tensors) for _ in range(count)]
@@ -84,7 +84,7 @@ class _InTorch:
     ) -> Any:
         W, gain, bias, mean, variance = self._take(5)
         z = self.functional.conv2d(x, W, None, stride, size // 2, groups=groups)
-        z = self.functional.batch_norm(z, mean, variance, gain, bias, self.training)
+        z = self.functional.batch_norm(z, mean, variance, gain, bias, self.training, self.momentum)
         return z.relu_() if relu else z
 
     def add(self, x: Any, shortcut: Any) -> Any:
@@ -141,8 +141,11 @@ class ImageKind(Kind):
         pairs = zip(tensors, described, strict=True)
         parameters = [tensor.requires_grad_() for tensor, own in pairs if own.is_parameter]
 
+        # As in brisknet, the first batch replaces the starting statistics.
+        momenta = itertools.chain([1.0], itertools.repeat(0.1))
+
         def forward(x: torch.Tensor, training: bool) -> Any:
-            steps = _InTorch(tensors, training)
+            steps = _InTorch(tensors, training, next(momenta) if training else 0.0)
             return steps.head(self.body(steps, x.permute(0, 3, 1, 2)), self.units)
 
         return forward, parameters

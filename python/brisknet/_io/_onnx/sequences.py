@@ -45,11 +45,6 @@ def _position_embedding(layer: layers.PositionEmbedding, x: Value, W: Array) -> 
 
 
 @convert.register
-def _global_max_pool(layer: layers.GlobalMaxPool1D, x: Value) -> Value:
-    return x.channels_last().apply("ReduceMax", axes=[1], keepdims=0)
-
-
-@convert.register
 def _attention(layer: layers.SelfAttention, x: Value, *arrays: Array) -> Value:
     (W_in, *b_in), (W_out, *b_out) = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
     x, channels = x.channels_last(), len(W_in)
