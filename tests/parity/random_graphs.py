@@ -69,8 +69,9 @@ class Builder:
         )
 
     def apply(self, layer, x):
+        value = layer(x)
         self.reusable.append((layer, x.shape))
-        return layer(x)
+        return value
 
     def partners(self, fits):
         """Values that fit, with those that nothing reads yet three times as likely."""
@@ -104,6 +105,20 @@ class Builder:
         name = self.choose(["MaxPool", "MaxPool", "AvgPool", "GlobalAvgPool"])
         window = () if "Global" in name else (self.choose([2, 3]), self.choose([1, 2]), "same")
         return getattr(bk, f"{name}{len(x.shape) - 1}D")(*window)(x)
+
+    def recur(self, x):
+        kind, trainable = self.choose([bk.RNN, bk.GRU, bk.LSTM]), self.chance(0.8)
+        layer = kind(self.choose(CHANNELS), self.chance(0.7), self.chance(0.4), trainable=trainable)
+        return self.apply(layer, x)
+
+    def attend(self, x):
+        options = {"bias": self.chance(0.8), "trainable": self.chance(0.8)}
+        attention = bk.SelfAttention(self.choose([1, 2, 3]), self.chance(0.5), **options)
+        layer = self.choose([attention, attention, bk.PositionEmbedding(x.shape[0] + 1)])
+        # Large values would saturate the softmax, which magnifies their rounding.
+        value = self.apply(layer, bk.Activation("tanh")(x) if layer is attention else x)
+        self.read(x)
+        return value
 
     def reshape(self, x):
         size, shape = math.prod(x.shape), []
@@ -155,8 +170,9 @@ class Builder:
         goal = len(self.values) + count
         while len(self.values) < goal:
             x = self.choose(self.unread if self.chance(0.7) else self.values)
+            on_steps = [self.recur, self.attend] * 3 * (len(x.shape) == 2)
             with suppress(ValueError):
-                value = self.choose(steps + [self.nest] * nests)(x)
+                value = self.choose(steps + on_steps + [self.nest] * nests)(x)
                 if math.prod(value.shape) <= MOST_VALUES:
                     for source in value._source.inputs:
                         self.read(source)
