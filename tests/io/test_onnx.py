@@ -130,6 +130,8 @@ ON_STEPS = [
     bk.Conv1D(2, 4, 3, "same", "tanh"),
     bk.Conv1D(2, 2, 3, "same", bias=False),
     bk.Conv1D(4, 3, padding="causal"),
+    bk.Conv1D(2, 3, padding="causal", dilation=2),
+    bk.Conv1D(2, 2, 2, "same", dilation=3),
     bk.SelfAttention(1),
     bk.Residual([bk.Dense(4), bk.SelfAttention(2, True, bias=False)], [bk.Dense(4)]),
     bk.PositionEmbedding(20),

@@ -240,6 +240,7 @@ def test_bad_targets_and_values_are_named():
     ("layers", "shape", "message"),
     [
         ([bk.Flatten()], (None, 3), "needs a fixed length"),
+        ([bk.Conv1D(2, 1, groups=2)], (None, 4), "groups need a fixed length"),
         ([bk.Dense(2)], (None,), "only an Embedding"),
         ([bk.GRU(2), bk.GRU(2)], (5, 3), "return_sequences=True"),
         ([bk.SelfAttention(2)], (5, 3), "2 heads do not divide the 3 channels"),

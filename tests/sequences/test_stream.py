@@ -11,6 +11,7 @@ STACKS = {
         bk.Residual([bk.Conv1D(5, 2, padding="causal")]),
         bk.Conv1D(2, 1),
     ],
+    "dilated": [bk.Conv1D(4, 3, padding="causal", dilation=step) for step in (1, 2, 5)],
     "running maximum": [bk.Dense(2), bk.GlobalMaxPool1D()],
     "running mean": [bk.GRU(2, True), bk.GlobalAvgPool1D()],
 }

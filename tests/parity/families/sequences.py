@@ -116,6 +116,15 @@ CASES = PATHS = {
         ],
         lengths=range(3, 20),
     ),
+    "free dilated convolutions": free(
+        [
+            Conv1D(17, 2, activation="tanh", dilation=2),
+            Conv1D(5, 3, padding="causal", dilation=4),
+            Conv1D(3, 2, padding="same", dilation=3),
+            Conv1D(2, 3, 2, "same", dilation=2),
+        ],
+        lengths=range(3, 20),
+    ),
     "free pools": free(
         [Dense(17), bk.MaxPool1D(3, 2, "same"), bk.AvgPool1D(2, 1, 1), GlobalMaxPool1D()]
     ),
@@ -127,6 +136,8 @@ CASES = PATHS = {
             BatchNorm(activation="tanh"),
             Dropout(0.3),
             bk.Scale(),
+            bk.PReLU(),
+            bk.ChannelDropout(0.2),
             bk.Blend("tanh"),
             bk.Rescale(0.5, 1),
             Dense(2),
