@@ -114,7 +114,8 @@ def test_a_check_that_cannot_run_is_refused(net, options, message):
 
 
 @pytest.mark.parametrize(
-    ("activation", "loss"), [(None, "mse"), (None, "mae"), ("exp", "poisson"), ("softplus", "mse")]
+    ("activation", "loss"),
+    [(None, "mse"), (None, "mae"), ("exp", "poisson"), ("exp", "tweedie"), ("softplus", "mse")],
 )
 def test_the_input_gradient_is_in_the_users_units(activation, loss):
     X = np.random.default_rng(0).uniform(10, 30, (20, 1))
@@ -126,6 +127,7 @@ def test_the_input_gradient_is_in_the_users_units(activation, loss):
         "mse": lambda outputs: (outputs - y) ** 2,
         "mae": lambda outputs: np.abs(outputs - y),
         "poisson": lambda outputs: outputs - y * np.log(outputs),
+        "tweedie": lambda outputs: 2 * outputs**0.5 + 2 * y / outputs**0.5,
     }
     above, below = (formulas[loss](net.predict(X + step)) for step in (1e-5, -1e-5))
     np.testing.assert_allclose(net.trace(X, y).input_gradient, (above - below) / 2e-5 / 20, 1e-5)

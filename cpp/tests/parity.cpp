@@ -179,8 +179,10 @@ int main() {
   for (const std::string& name : activation_names()) {
     check_gradients(checks, {name, Graph::stack({6}, {dense(11, name), dense(2, name)}), 9});
   }
-  const std::map<std::string, std::string> last_activations{
-      {"poisson", "exp"}, {"cross_entropy", "softmax"}, {"binary_cross_entropy", "sigmoid"}};
+  const std::map<std::string, std::string> last_activations{{"poisson", "exp"},
+                                                            {"tweedie", "exp"},
+                                                            {"cross_entropy", "softmax"},
+                                                            {"binary_cross_entropy", "sigmoid"}};
   for (const std::string& name : loss_names()) {
     const std::string last = last_activations.contains(name) ? last_activations.at(name) : "linear";
     check_gradients(checks,

@@ -55,7 +55,7 @@ from brisknet.layers import (
     concatenate,
 )
 from brisknet.loading import from_torch, load
-from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile
+from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile, Tweedie
 from brisknet.network import Network
 from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
 
@@ -124,6 +124,7 @@ __all__ = [
     "Standardize",
     "Stream",
     "Trace",
+    "Tweedie",
     "UpSampling2D",
     "Value",
     "build_info",

@@ -13,7 +13,7 @@ import numpy as np
 from brisknet._base import _checks
 from brisknet._base._types import Array
 
-__all__ = ["BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "LossLike", "Quantile"]
+__all__ = ["BinaryCrossEntropy", "CrossEntropy", "Huber", "Loss", "LossLike", "Quantile", "Tweedie"]
 
 
 class Loss(_checks.Settings):
@@ -66,6 +66,25 @@ class Quantile(Loss):
 
     def __post_init__(self) -> None:
         self._check("q", _quantiles)
+
+
+class Tweedie(Loss):
+    """Half the Tweedie deviance, for amounts that are often exactly zero, such as claims.
+
+    With the output a of an "exp" layer and p = power:
+    y**(2 - p) / ((1 - p) * (2 - p)) - y * a**(1 - p) / (1 - p) + a**(2 - p) / (2 - p).
+    Averaged over rows and outputs.
+
+    Args:
+        power: The variance grows as the mean to this power, between 1 (Poisson) and 2 (gamma).
+    """
+
+    name = "tweedie"
+
+    power: float = 1.5
+
+    def __post_init__(self) -> None:
+        self._check("power", _checks.real, above=1, below=2)
 
 
 class CrossEntropy(Loss):

@@ -62,7 +62,12 @@ def row_weights(rows):
     return np.arange(3, 3 + rows) % 7 / 4
 
 
-TARGETS = {"cross_entropy": class_indices, "binary_cross_entropy": class_indices, "poisson": counts}
+TARGETS = {
+    "cross_entropy": class_indices,
+    "binary_cross_entropy": class_indices,
+    "poisson": counts,
+    "tweedie": counts,
+}
 
 
 def name_of(loss):

@@ -45,6 +45,8 @@ def test_activation(name, isa, precision):
 )
 def test_loss(name, last, isa, precision):
     z = two_columns(last)
+    if name == "tweedie":  # its exp(-z / 2) is beyond float32 further down
+        z = z[z[:, 0] > -162]
     y = np.broadcast_to([1.0, 0.0], z.shape)
     net = bk.Network([bk.Activation(last)], 2, name, precision=precision)
     twin = twin_of(net)

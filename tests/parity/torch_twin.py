@@ -29,6 +29,11 @@ def _poisson(z, a, y):
     return (likelihood + torch.xlogy(y, y) - y).mean(1)
 
 
+def _tweedie(z, a, y, power=1.5):
+    p, q = 1 - power, 2 - power
+    return (y**q / (p * q) - y * a**p / p + a**q / q).mean(1)
+
+
 def _binary_cross_entropy(z, a, y, label_smoothing=0.0):
     y = y * (1 - label_smoothing) + label_smoothing / 2
     return F.binary_cross_entropy_with_logits(z, y, reduction="none").sum(1)
@@ -41,6 +46,7 @@ LOSSES = {
     "huber": lambda z, a, y, **delta: F.huber_loss(a, y, reduction="none", **delta).mean(1),
     "quantile": _quantile,
     "poisson": _poisson,
+    "tweedie": _tweedie,
     "cross_entropy": lambda z, a, y, **options: F.cross_entropy(z, y, reduction="none", **options),
     "binary_cross_entropy": _binary_cross_entropy,
     # The Python losses of the cases, by their functions' names.

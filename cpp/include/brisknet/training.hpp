@@ -22,7 +22,7 @@ using CustomLoss = std::function<double(const Matrix& outputs, std::span<const s
 /// weight * sum(row's weight * row's loss) / rows
 struct Loss {
   std::string name = "mse";
-  /// Huber's delta, the quantile or the label smoothing: one value, or one per output.
+  /// Huber's delta, the quantile, Tweedie's power or the label smoothing: one, or one per output.
   std::vector<double> parameters{};
   double weight = 1;
   /// The value that it reads. By default the n-th loss reads the n-th output.

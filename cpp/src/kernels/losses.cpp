@@ -53,6 +53,16 @@ BRISKNET_INLINE Tangent poisson_after_softplus(Vec z, Vec y, Vec /*unused*/) {
           mean.slope - y * log_slope};
 }
 
+/// Half the deviance, for a power between 1 and 2.
+BRISKNET_INLINE Tangent tweedie_after_exp(Vec z, Vec y, Vec power) {
+  const Vec a = 2 - power;
+  const Vec b = power - 1;
+  const Vec rising = exp(a * z);
+  const Vec falling = only(y > 0, y * exp(-b * z));
+  const Vec least = only(y > 0, exp(a * log(max(y, tiniest))));
+  return {(b * rising + a * falling - least) / (a * b), rising - falling};
+}
+
 BRISKNET_INLINE Tangent binary_cross_entropy(Vec z, Vec y, Vec smoothing) {
   const Vec target = fma(0.5 - y, smoothing, y);
   // Mirrored so that a confident, right answer is not the difference of two large numbers.
@@ -106,6 +116,7 @@ constexpr LossFunction loss_table[] = {
     {"quantile", "", true, 0.5, per_output<quantile>},
     {"poisson", "exp", true, 0, per_output<poisson_after_exp>},
     {"poisson", "softplus", true, 0, per_output<poisson_after_softplus>},
+    {"tweedie", "exp", true, 1.5, per_output<tweedie_after_exp>},
     {"cross_entropy", "softmax", false, 0, cross_entropy},
     {"binary_cross_entropy", "sigmoid", false, 0, per_output<binary_cross_entropy>},
 };

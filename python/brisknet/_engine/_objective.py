@@ -1,6 +1,7 @@
 """The losses of a network: which output layers and which targets go with each."""
 
 import copy
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
@@ -14,11 +15,20 @@ from brisknet._data._labels import classes_of, rows_sum_to_one
 from brisknet._data._sequences import Sequences, is_free
 from brisknet._engine._architecture import Architecture, Output
 from brisknet._engine._errors import DivergenceError
-from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Loss, LossLike, Quantile
+from brisknet.losses import (
+    BinaryCrossEntropy,
+    CrossEntropy,
+    Huber,
+    Loss,
+    LossLike,
+    Quantile,
+    Tweedie,
+)
 
 # A native loss without a parameter needs no entry here.
 _DEFAULTS = {
-    loss.name: loss for loss in (Huber(), Quantile(), CrossEntropy(), BinaryCrossEntropy())
+    loss.name: loss
+    for loss in (Huber(), Quantile(), Tweedie(), CrossEntropy(), BinaryCrossEntropy())
 }
 
 _CLASSIFIER_LOSSES = {"softmax": "cross_entropy", "sigmoid": "binary_cross_entropy"}
@@ -26,7 +36,9 @@ _OUTPUT_ACTIVATIONS = {
     "cross_entropy": ("softmax",),
     "binary_cross_entropy": ("sigmoid",),
     "poisson": ("exp", "softplus"),
+    "tweedie": ("exp",),
 }
+_POWERS = ("poisson", "tweedie")  # whose variance is a power of the mean
 _BOUNDED_ACTIVATIONS = ("softmax", "sigmoid", "tanh")
 
 # The loss of an imported model whose outputs may be logits: "mse", except that it refuses labels.
@@ -211,10 +223,10 @@ class OutputLoss:
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
             is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
             raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
-        if self.name == "poisson" and y.min() < 0:
+        if self.name in _POWERS and y.min() < 0:
             raise ValueError(
-                f"{what} holds {y.min():g}, but the Poisson loss takes no negative targets. "
-                "Use loss='mse' for those."
+                f"{what} holds {y.min():g}, but the {self.name.title()} loss takes no negative "
+                "targets. Use loss='mse' for those."
             )
         if not self.is_classifier:
             return
@@ -320,19 +332,23 @@ class Objective:
         losses = list(map(copy.copy, self.losses))
         for loss in [losses[index] for index in self.scales]:
             loss.value = loss.output.value
-            if loss.name == "poisson":  # the engine's starts from before the activation
-                loss.name, loss.function = "custom", _poisson
+            if loss.name in _POWERS:  # the engine's start from before the activation
+                powers = loss.parameters or (1.0,)
+                loss.name, loss.function = "custom", functools.partial(_deviance, *powers)
         return Objective(losses, self.l2)
 
 
-def _poisson(
-    means: Array, counts: Array, sample_weight: Array | None = None
+def _deviance(
+    power: float, means: Array, counts: Array, sample_weight: Array | None = None
 ) -> tuple[float, Array]:
     """The half deviance, up to a term that does not depend on the means."""
     weights = np.ones(len(means)) if sample_weight is None else sample_weight
     shares = weights.reshape(-1, *[1] * (means.ndim - 1)) / means.size
     means = np.maximum(means, np.finfo(means.dtype).tiny)
-    return float(np.sum(shares * (means - counts * np.log(means)))), shares * (1 - counts / means)
+    factors = means ** (1 - power)
+    falling = np.log(means) if power == 1 else factors / (1 - power)
+    values = factors * means / (2 - power) - counts * falling
+    return float(np.sum(shares * values)), shares * factors * (1 - counts / means)
 
 
 class PythonLoss:

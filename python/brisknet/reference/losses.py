@@ -68,6 +68,14 @@ def poisson(z: Array, y: Array, g: Activation) -> tuple[Array, Array]:
     return _mean_over_outputs(y_log_y - y * np.log(a) - y + a, 1 - y / a, z, g)
 
 
+def tweedie(z: Array, y: Array, g: Activation, power: float = 1.5) -> tuple[Array, Array]:
+    """Half the deviance of amounts y that have the mean a = exp(z) and the variance a**power."""
+    rising, falling = np.exp((2 - power) * z), y * np.exp((1 - power) * z)
+    value = rising / (2 - power) + falling / (power - 1)
+    least = y ** (2 - power) / ((2 - power) * (power - 1))
+    return _mean_over_outputs(value - least, rising - falling, z, linear)
+
+
 def cross_entropy(
     z: Array, y: Array, g: Activation, label_smoothing: float = 0.0
 ) -> tuple[Array, Array]:
@@ -117,6 +125,7 @@ LOSSES: dict[str, Callable[..., tuple[Array, Array]]] = {
     "huber": huber,
     "quantile": quantile,
     "poisson": poisson,
+    "tweedie": tweedie,
     "cross_entropy": cross_entropy,
     "binary_cross_entropy": binary_cross_entropy,
 }

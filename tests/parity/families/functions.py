@@ -83,6 +83,7 @@ def _losses():
 
 LOSS_OPTIONS = {
     "huber delta": mlp(loss=losses.Huber(0.4)),
+    "tweedie power": mlp(3, "exp", loss=losses.Tweedie(1.2)),
     "one quantile": mlp(loss=losses.Quantile(0.8)),
     "three quantiles": mlp(loss=losses.Quantile((0.1, 0.5, 0.7)), targets=one_column),
     "smoothed classes": mlp(5, "softmax", loss=losses.CrossEntropy(0.2), weighted=True),

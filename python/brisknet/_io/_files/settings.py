@@ -26,6 +26,7 @@ TYPES: dict[str, type[Settings]] = {
     "binary_cross_entropy": losses.BinaryCrossEntropy,
     "cross_entropy": losses.CrossEntropy,
     "huber": losses.Huber,
+    "tweedie": losses.Tweedie,
     "quantile": losses.Quantile,
     "adam": optimizers.Adam,
     "adamw": optimizers.AdamW,
