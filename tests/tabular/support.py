@@ -35,6 +35,22 @@ def houses(rows, seed=0):
     return X, (2 * X.area + 60 * (street % 2) + noise).rename("price")
 
 
+def shops(rows, seed=0):
+    """Return a table with many levels, a pair of columns that matters together, and text."""
+    rng, effects = np.random.default_rng(seed), np.random.default_rng(99).normal(size=(300, 20))
+    item, shop, day = (rng.integers(count, size=rows) for count in (300, 15, 14))
+    moods, things = rng.choice(["superb", "awful"], rows), rng.choice(["tea", "soap", "ink"], rows)
+    X = pd.DataFrame(
+        {
+            "item": [f"i{n}" for n in item],
+            "shop": [f"s{n}" for n in shop],
+            "day": [f"d{n}" for n in day],
+            "review": list(map("{} {}, order {}".format, moods, things, rng.permutation(rows))),
+        }
+    )
+    return X, effects[item, 19] + effects[shop, day] + 2 * (moods == "superb")
+
+
 def noisy(rows, seed=0):
     """Return six features, and a target of which they explain half."""
     rng = np.random.default_rng(seed)

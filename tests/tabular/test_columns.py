@@ -194,12 +194,12 @@ def test_the_user_has_the_last_word():
     with pytest.raises(ValueError, match=r"'zap'.*no such column"):
         glance(frame, {"zap": "category"})
     with pytest.raises(ValueError, match="must be one of 'number'"):
-        glance(frame, {"zip": "text"})
+        glance(frame, {"zip": "prose"})
 
 
 def test_many_levels_take_bounded_memory():
-    model = glance(one([f"level {row // 2}" for row in range(6 * MOST_LEVELS)]))
-    assert model._encoder.layout == (1, 0, (MOST_LEVELS,))
+    model = glance(one([f"level {row // 10}" for row in range(11 * MOST_LEVELS)]))
+    assert model._encoder.layout == (3, 0, (MOST_LEVELS,))  # a code, its mean target and its count
 
 
 @pytest.mark.parametrize("levels", ["aab", "aaabbc"])

@@ -197,7 +197,7 @@ def test_members_are_the_same_wherever_they_train(backend):
 def test_the_precision_reaches_the_members(precision):
     X, y = houses(500)
     model = TabularRegressor(precision=precision, **QUICK).fit(X, y)
-    assert {member.precision for member in model._members} == {precision}
+    assert {member.precision for member in model._ensembles[0].members} == {precision}
     assert model.oof_score_ > 0.85
 
 
@@ -211,7 +211,7 @@ def test_a_time_limit_shortens_the_training():
     X, y = houses(500)
     model = TabularRegressor(effort=1000, n_members=2, time_limit=0.5).fit(X, y)
     planned = _recipe.for_target(500, 1000, is_classifier=False).steps
-    assert all(0 < member.steps < planned / 10 for member in model._members)
+    assert all(0 < member.steps < planned / 10 for member in model._ensembles[0].members)
     assert np.isfinite(TabularRegressor(time_limit=1e-9).fit(X, y).predict_interval(X)).all()
 
 
@@ -275,6 +275,8 @@ def test_a_bad_target_is_named(kind, y, message):
     [
         {"effort": 0},
         {"n_members": 1},
+        {"loss": "huber"},
+        {"tweedie_power": 2},
         {"time_limit": -1},
         {"n_jobs": 0},
         {"cv": 1},
@@ -291,7 +293,8 @@ def test_titanic_works_untouched(data_dir):
     X = pd.read_csv(data_dir / "tables/titanic.csv.gz")
     model = TabularClassifier(effort=0.2, n_members=4).fit(X, X.pop("Survived"))
     assert model.oof_score_ > 0.79
-    assert model.column_kinds_["PassengerId"] == model.column_kinds_["Name"] == "ignore"
+    assert model.column_kinds_["PassengerId"] == "ignore"
+    assert model.column_kinds_["Name"] == "text"
 
 
 def test_telco_read_with_no_options_has_numbers(data_dir):
@@ -311,12 +314,12 @@ MORE_TABLES = {
     "diamonds": {},
     "electricity": {},
     "elevators": {},
-    "employee_salaries": {"date_first_hired": "date"},
+    "employee_salaries": {"date_first_hired": "date", "employee_position_title": "text"},
     "german_credit": {"savings_balance": "category"},
     "give_me_credit": {},
     "hr_job_change": {"experience": "number", "city": "category", "company_size": "category"},
-    "sms_spam": {},
-    "used_cars": {"mileage": "number", "engine": "number", "max_power": "number"},
+    "sms_spam": {"text": "text"},
+    "used_cars": {"torque": "text", "mileage": "number", "engine": "number", "max_power": "number"},
     "videogame_sales": {},
 }
 

@@ -183,7 +183,6 @@ def test_words_and_limits_among_numbers_keep_their_meaning(frame):
     [
         ["V57", "E888", *(f"{400 + row}" for row in range(57)), "250.01"],
         [f"{row}{'ACF'[row % 3]}" for row in range(ROWS)],
-        [f"{row} {'ABCDEFG'[row % 7]}ton Road" for row in range(ROWS)],
         [f"{'EI'[row % 2]}{row}.9" for row in range(ROWS)],
         [f"{200 + row}-{1000 + 97 * row}" for row in range(ROWS)],
         [f"{row % 7}-{row % 6}" for row in range(ROWS)],
@@ -194,6 +193,11 @@ def test_words_and_limits_among_numbers_keep_their_meaning(frame):
 )
 def test_codes_are_categories(words):
     assert glance({"it": words * 3}).column_kinds_ == {"it": "category"}
+
+
+def test_addresses_are_text():
+    words = [f"{row} {'ABCDEFG'[row % 7]}ton Road" for row in range(ROWS)]
+    assert glance({"it": words * 3}).column_kinds_ == {"it": "text"}
 
 
 @each_library

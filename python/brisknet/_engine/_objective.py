@@ -333,8 +333,8 @@ class Objective:
         for loss in [losses[index] for index in self.scales]:
             loss.value = loss.output.value
             if loss.name in _POWERS:  # the engine's start from before the activation
-                powers = loss.parameters or (1.0,)
-                loss.name, loss.function = "custom", functools.partial(_deviance, *powers)
+                (power,) = loss.parameters or (1.0,)
+                loss.name, loss.function = "custom", functools.partial(_deviance, power)
         return Objective(losses, self.l2)
 
 

@@ -14,12 +14,15 @@ except ImportError as error:
 from brisknet.plot._diagram import network
 from brisknet.plot._images import feature_maps, filters
 from brisknet.plot._results import confusion_matrix, decision_boundary, learning_curves
+from brisknet.plot._tables import explanation, importances
 
 __all__ = [
     "confusion_matrix",
     "decision_boundary",
+    "explanation",
     "feature_maps",
     "filters",
+    "importances",
     "learning_curves",
     "network",
 ]

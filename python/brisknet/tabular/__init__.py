@@ -12,10 +12,11 @@ except ImportError as error:
     ) from error
 
 from brisknet.tabular._classifier import TabularClassifier
+from brisknet.tabular._explanation import Explanation
 from brisknet.tabular._regressor import TabularRegressor
 from brisknet.tabular._targets import read_numbers
 
-__all__ = ["TabularClassifier", "TabularRegressor", "read_numbers"]
+__all__ = ["Explanation", "TabularClassifier", "TabularRegressor", "read_numbers"]
 
 # Pickles then name the public module, and so outlive a move of the private ones.
 TabularClassifier.__module__ = TabularRegressor.__module__ = __name__

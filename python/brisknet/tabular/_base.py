@@ -1,7 +1,7 @@
 """What the tabular regressor and classifier share."""
 
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -14,17 +14,21 @@ from brisknet._base._types import Array, Data, PathLike
 from brisknet._engine._state import PRECISIONS
 from brisknet._engine._summary import Summary, format_table
 from brisknet.network import Network
-from brisknet.tabular import _sample, _saving, _targets, _validation
+from brisknet.tabular import _explanation, _sample, _saving, _targets, _validation
 from brisknet.tabular._encoding.encoder import Block, Encoder
-from brisknet.tabular._ensemble import Workshop
+from brisknet.tabular._encoding.records import RecordEncoder
+from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._explanation import Explanation, Reading
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.table import Table, require_same_order
 from brisknet.tabular._sample import Design, Labelled, Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
+from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
+    from brisknet._io._onnx import Value
 
 _MOST_MEMBERS = 100
 
@@ -32,13 +36,14 @@ _MOST_MEMBERS = 100
 class BaseTabular(BaseEstimator):  # type: ignore[misc]
     _file_kind: ClassVar[str]
     _notes: list[str]  # the lines of the report below the columns
+    _ensembles: list[Ensemble]  # one, or for a classifier one for each target
     n_outputs_: int
 
     def __init__(
         self,
         *,
         effort: float = 1.0,
-        n_members: int = 10,
+        n_members: int = 6,
         cv: Any = None,
         column_kinds: Mapping[Any, str] | None = None,
         time_limit: float | None = None,
@@ -104,10 +109,18 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
                 model._notes.append(
                     f"time_limit allowed {drawn.table.rows:,} of {table.rows:,} rows."
                 )
-            encoder = _sample.learn_encoder(drawn, self.column_kinds, doubts)
-            model._adopt_encoder(encoder)
+            # Where rows come in groups, any number that tells the groups apart acts as a code.
+            signals = model._signals if groups is None else None
+            encoder = _sample.learn_encoder(drawn, self.column_kinds, signals, doubts)
             design = model._design(X, data, groups, X_val, y_val)
-            model._train(workshop, _sample.prepare(drawn, table.rows, encoder, design, random))
+            sample = _sample.prepare(drawn, table.rows, encoder, design, model._signals, random)
+            model._adopt_encoder(sample.encoder)
+            model._train(workshop, sample)
+        rows, encoder = sample.rows.X[: sample.training_rows], sample.encoder
+        model._average_row = _explanation.average_row(rows, encoder)
+        model.feature_importances_ = _explanation.importances(
+            model._readings(), encoder, rows, random
+        )
         self.__dict__.pop("feature_names_in_", None)
         self.__dict__.update(vars(model))
         return self
@@ -172,6 +185,10 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         """As `_learn_targets`, for further rows."""
         raise NotImplementedError
 
+    def _signals(self, truth: Array, training_rows: int) -> Array:
+        """Return the targets as standardised numbers of (rows, signals), the weightiest first."""
+        raise NotImplementedError
+
     def _strata(self, truth: Array) -> Array:
         """Return a number for each row. A sample of the rows holds enough of each number."""
         return np.zeros(len(truth), np.intp)
@@ -180,7 +197,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def _adopt_encoder(self, encoder: Encoder) -> None:
-        self._encoder = encoder
+        self._encoder, self._records = encoder, RecordEncoder(encoder)
         self.column_kinds_ = {column.name: column.kind for column in encoder.columns}
         self.n_features_in_ = len(encoder.columns)
         if all(isinstance(name, str) for name in self.column_kinds_):
@@ -189,6 +206,46 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
     def _blocks(self, X: Data) -> Iterator[Block]:
         check_is_fitted(self)
         return self._encoder.blocks(Table(X), type(self).__name__)
+
+    def _matrices(self, X: Data) -> Iterable[Array]:
+        if "_records" in vars(self) and (matrix := self._records.encode(X)) is not None:
+            return [matrix]
+        return (block.X for block in self._blocks(X))
+
+    def _readings(self) -> list[Reading]:
+        raise NotImplementedError
+
+    def _explain(self, X: Data) -> list[Explanation]:
+        """Return an explanation for each ensemble, with an axis for its results."""
+        matrices, found = list(self._matrices(X)), []
+        for reading in self._readings():
+            parts = [
+                _explanation.explain(reading, self._encoder, matrix, self._average_row)
+                for matrix in matrices
+            ]
+            values = np.concatenate([own for own, _ in parts])
+            bases = np.tile(parts[0][1], (len(values), 1))
+            found.append(Explanation(values, bases, list(self.column_kinds_)))
+        return found
+
+    def export_onnx(self, path: PathLike) -> None:
+        """Write an ONNX model that holds the preprocessing too. A text column is refused.
+
+        It has an input of (rows,) for each column that is not ignored, under the column's name:
+        text for a category, with "" for a gap, and else float64, with NaN for a gap. Dates are the
+        seconds since 1970 on training's clock, and durations are seconds. A regressor's output is
+        "prediction". A classifier's are "label" and "probabilities", with "_0", "_1", ... after
+        them for several targets.
+        """
+        from brisknet.tabular import _export  # slow to import
+
+        check_is_fitted(self)
+        matrix = _export.encode(self._encoder)
+        self._add_outputs(matrix)
+        matrix.graph.write(path)
+
+    def _add_outputs(self, matrix: "Value") -> None:
+        raise NotImplementedError
 
     def report(self) -> str:
         """Return a table of how each column was read. `column_kinds` overrides it."""
@@ -200,7 +257,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
     # The model file
 
     def save(self, path: PathLike) -> None:
-        """Write a file that `brisknet.load` opens. It holds the categories' names, but no code.
+        """Write a file that `brisknet.load` opens. It holds levels and n-grams, but no code.
 
         The out-of-fold predictions are left out, since they tell of the training rows.
         """
@@ -211,10 +268,14 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         # A splitter is code, and a list of splits tells of the training rows.
         is_count = isinstance(self.cv, numbers.Integral)
         settings = self.get_params(deep=False) | {"cv": self.cv if is_count else None}
+        importances = getattr(self, "feature_importances_", None)
         description = {
             "settings": {name: _saving.describe_setting(value) for name, value in settings.items()},
-            **_saving.describe_encoder(self._encoder),
+            **_saving.describe_encoder(self._encoder, arrays),
+            "shares": [ensemble.shares.tolist() for ensemble in self._ensembles],
             "notes": self._notes,
+            "importances": None if importances is None else importances.tolist(),
+            "average_row": self._average_row.tolist(),
             "is_2d": self._is_2d,
             "oof_score": float(self.oof_score_),
         }
@@ -236,15 +297,38 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         described = contents.description
         settings = described["settings"].items()
         model = cls(**{name: _saving.restore_setting(value) for name, value in settings})
-        model._adopt_encoder(_saving.restore_encoder(described))
+        model._adopt_encoder(_saving.restore_encoder(described, contents.arrays))
         model._notes = restore(list[str], described["notes"], "notes")
         model._is_2d = restore(bool, described["is_2d"], "is_2d")
         model.oof_score_ = restore(float, described["oof_score"], "oof_score")
         model._restore(contents)
+        model._restore_explanations(described["average_row"], described["importances"])
         return model
 
-    def _require_fitting(self, members: list[Network], outputs: int) -> None:
-        """Refuse a file whose networks do not go with its columns and targets."""
-        shapes = {(member.input_shape, member.output_shapes[-1]) for member in members}
-        if shapes != {((self._encoder.layout.width,), (outputs,))}:
-            raise ValueError("the networks do not fit the columns and the targets.")
+    def _restore_explanations(self, average_row: Any, importances: Any) -> None:
+        """Format 1 has neither. There, every feature is taken to be 0 on average."""
+        width = self._encoder.layout.width
+        row = [0] * width if average_row is None else restore(list[float], average_row, "a row")
+        if importances is not None:
+            self.feature_importances_ = np.array(restore(list[float], importances, "importances"))
+        if len(row) != width or (
+            importances is not None and len(importances) != self.n_features_in_
+        ):
+            raise ValueError("the average row and the importances must fit the columns.")
+        self._average_row = _explanation.average_row(np.array([row]), self._encoder)
+
+    def _restore_ensembles(self, members: list[Network], shares: Any, outputs: list[int]) -> None:
+        """Deal a file's networks out to ensembles that have so many outputs each."""
+        if shares is None:  # as in format 1
+            size = len(members) // len(outputs)
+            shares = [[1 / max(size, 1)] * size] * len(outputs)
+        shares = restore(list[list[float]], shares, "shares")
+        if len(shares) != len(outputs) or sum(map(len, shares)) != len(members):
+            raise ValueError("each target needs its networks, and each network a share.")
+        self._ensembles, left = [], iter(members)
+        for own, count in zip(shares, outputs, strict=True):
+            networks = [next(left) for _ in own]
+            shapes = {(member.input_shape, member.output_shapes[-1]) for member in networks}
+            if shapes != {((self._encoder.layout.width,), (count,))}:
+                raise ValueError("the networks do not fit the columns and the targets.")
+            self._ensembles.append(Ensemble(networks, own))

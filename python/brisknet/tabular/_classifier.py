@@ -1,13 +1,13 @@
 """Classification of a table's rows."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, softmax
+from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
+from sklearn.metrics import roc_auc_score
 
 from brisknet._base._types import Array, Data
 from brisknet._data._examples import Targets
@@ -15,16 +15,21 @@ from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular
-from brisknet.tabular._ensemble import Workshop, mean_logits
+from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
 from brisknet.tabular._member import Task
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
+from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
-    from brisknet.network import Network
+    from brisknet._io._onnx import Value
+
+_SCORES = ("oof_log_loss", "oof_auc")
+_MOST_SIGNALS = 16  # the commonest classes, for which target statistics are kept
 
 
 def _sharpness(logits: Array, truth: Array, weights: Array) -> float:
@@ -40,14 +45,36 @@ def _sharpness(logits: Array, truth: Array, weights: Array) -> float:
 
 def _probabilities(logits: Array, sharpness: float, classes: Array) -> Array:
     # A lone class still trains two outputs.
-    return np.asarray(softmax(logits[:, : len(classes)].astype(np.float64) * sharpness, axis=1))
+    scaled = (logits if len(classes) > 1 else logits[..., :1]) * sharpness
+    scaled -= np.logaddexp.reduce(scaled, -1, keepdims=True)
+    return np.exp(scaled, scaled)
 
 
-def _mean_probabilities(
-    X: Array, members: list[Network], sharpness: float, classes: Array
-) -> Array:
-    each = (_probabilities(member.logits(X), sharpness, classes) for member in members)
-    return np.asarray(sum(each) / len(members))
+def _mean_probabilities(X: Array, ensemble: Ensemble, sharpness: float, classes: Array) -> Array:
+    return ensemble.average(_probabilities(ensemble.each(X), sharpness, classes))
+
+
+def _reading(ensemble: Ensemble, sharpness: float, classes: Array) -> Reading:
+    """Two classes have one logit, the second's log-odds. More have one each, and those sum to 0."""
+    count = len(classes)
+    contrasts = np.array([[-1.0, 1.0]]) if count == 2 else np.eye(count) - 1 / count
+
+    def logits(X: Array) -> Array:
+        probabilities = _mean_probabilities(X, ensemble, sharpness, classes)
+        return np.asarray(np.log(probabilities.clip(min=np.finfo(float).tiny)) @ contrasts.T)
+
+    directions = np.zeros((1, 2)) if count == 1 else contrasts
+    return Reading(ensemble, directions, lambda z: z * sharpness, logits)
+
+
+def _log_loss_and_auc(probabilities: Array, truth: Array, weights: Array) -> tuple[float, float]:
+    chosen = probabilities[np.arange(len(truth)), truth].clip(min=np.finfo(float).eps)
+    present = np.unique(truth)
+    areas = [
+        roc_auc_score(truth == code, probabilities[:, code], sample_weight=weights)
+        for code in (present if len(present) > 1 else [])
+    ]
+    return -np.average(np.log(chosen), weights=weights), np.mean(areas) if areas else np.nan
 
 
 def _codes(target: Target, classes: Array) -> Array:
@@ -97,6 +124,10 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         oof_proba_, oof_prediction_: For each training row, what the member that held it out says.
             Where none did, they are NaN and None.
         oof_score_: The weighted accuracy of `oof_prediction_`.
+        oof_log_loss_, oof_auc_: The weighted log-loss and ROC AUC of `oof_proba_`. The AUC is the
+            mean over the classes, each against the rest, and NaN for a lone class. Both are
+            averaged over the targets.
+        feature_importances_: For each column of X, its share of the logits' variation.
         column_kinds_: How each column was read.
     """
 
@@ -106,7 +137,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         self,
         *,
         effort: float = 1.0,
-        n_members: int = 10,
+        n_members: int = 6,
         cv: Any = None,
         column_kinds: Mapping[Any, str] | None = None,
         class_weight: str | Mapping[Any, float] | Sequence[Any] | None = None,
@@ -179,8 +210,18 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         self._classes, self.n_outputs_ = classes, len(classes)
         self.classes_ = self._per_target(classes)
 
-    def _per_target(self, values: list[Array]) -> Any:
+    def _per_target(self, values: list[Any]) -> Any:
         return values if len(values) > 1 else values[0]
+
+    def _signals(self, truth: Array, training_rows: int) -> Array:
+        signals = []
+        for codes in truth.T:
+            shares = np.bincount(codes[:training_rows]) / training_rows
+            count = 1 if len(shares) <= 2 else _MOST_SIGNALS
+            commonest = np.argsort(-shares, kind="stable")[:count]
+            spread = max(np.sqrt(shares[commonest[0]] * (1 - shares[commonest[0]])), 0.1)
+            signals.append(((codes[:, None] == commonest) - shares[commonest]) / spread)
+        return np.hstack(signals)
 
     def _strata(self, truth: Array) -> Array:
         return truth[:, 0]
@@ -188,22 +229,23 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     def _train(self, workshop: Workshop, sample: Sample) -> None:
         rows = sample.rows
         recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=True)
-        self._ensembles: list[list[Network]] = []
+        self._ensembles = []
         self._sharpness: list[float] = []
-        probabilities, hits = [], []
+        probabilities, hits, scores = [], [], []
         for classes, codes in zip(self._classes, rows.y.T, strict=True):
             task = Task(recipe, self._encoder.layout, max(len(classes), 2), "cross_entropy")
             fitted = workshop.train(task, rows._replace(y=codes), 1 / self.n_outputs_)
             held = fitted.held_out
             logits, weights = fitted.out_of_fold[held], rows.weights_of(held)
-            self._ensembles.append(fitted.members)
-            self._sharpness.append(_sharpness(fitted.final[held], codes[held], weights))
+            self._ensembles.append(fitted.ensemble)
+            self._sharpness.append(_sharpness(logits, codes[held], weights))
             hits.append(logits[:, : len(classes)].argmax(axis=1) == codes[held])
-            logits = sample.in_place(
-                fitted.out_of_fold, functools.partial(mean_logits, fitted.members)
-            )
+            own = _probabilities(logits, self._sharpness[-1], classes)
+            scores.append(_log_loss_and_auc(own, codes[held], weights))
+            logits = sample.in_place(fitted.out_of_fold, fitted.ensemble.mean)
             probabilities.append(_probabilities(logits, self._sharpness[-1], classes))
         self.oof_score_ = float(np.average(np.all(hits, axis=0), weights=weights))
+        self.oof_log_loss_, self.oof_auc_ = np.mean(scores, axis=0).tolist()
         self.oof_proba_ = self._per_target(probabilities)
         self.oof_prediction_ = self._likeliest(probabilities)
         if (unknown := np.isnan(probabilities[0][:, 0])).any():
@@ -215,21 +257,22 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         return [_mean_probabilities(X, *part) for part in parts]
 
     def _likeliest(self, probabilities: list[Array]) -> Array:
+        if len(probabilities) == 1:
+            return np.asarray(self._classes[0][probabilities[0].argmax(1)])
         pairs = zip(self._classes, probabilities, strict=True)
         labels = [classes[p.argmax(axis=1)] for classes, p in pairs]
         if len({column.dtype.kind for column in labels}) > 1:
             labels = [column.astype(object) for column in labels]
-        return np.column_stack(labels) if len(labels) > 1 else labels[0]
+        return np.column_stack(labels)
 
     def predict(self, X: Data) -> Array:
         """Return each row's likeliest label, as (rows,) or (rows, targets)."""
-        return np.concatenate(
-            [self._likeliest(self._predict_encoded(b.X)) for b in self._blocks(X)]
-        )
+        blocks = [self._likeliest(self._predict_encoded(own)) for own in self._matrices(X)]
+        return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
     def predict_proba(self, X: Data) -> Any:
         """Return (rows, classes) in the order of `classes_`; a list for several targets."""
-        blocks = [self._predict_encoded(block.X) for block in self._blocks(X)]
+        blocks = list(map(self._predict_encoded, self._matrices(X)))
         return self._per_target([np.concatenate(parts) for parts in zip(*blocks, strict=True)])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -240,10 +283,37 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         hits = predicted == list(map(_codes, targets, self._classes))
         return float(np.average(hits.all(axis=0), weights=weights))
 
+    def _readings(self) -> list[Reading]:
+        return list(map(_reading, self._ensembles, self._sharpness, self._classes))
+
+    def explain(self, X: Data) -> Any:
+        """Return each column's contribution to the logits; a list for several targets.
+
+        For two classes, `values` is (rows, columns), and `base_values + values.sum(axis=1)` is the
+        log-odds of `classes_[1]`. For more it is (rows, columns, classes), and the softmax of that
+        sum equals `predict_proba(X)`.
+        """
+        found: list[Explanation] = self._explain(X)
+        return self._per_target(
+            [own if own.values.shape[2] > 1 else without_last_axis(own) for own in found]
+        )
+
+    def _add_outputs(self, matrix: "Value") -> None:
+        from brisknet.tabular import _export
+
+        for at, part in enumerate(
+            zip(self._ensembles, self._sharpness, self._classes, strict=True)
+        ):
+            _export.add_classes(matrix, *part, f"_{at}" if self.n_outputs_ > 1 else "")
+
     def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
-        networks = [member for members in self._ensembles for member in members]
+        networks = [member for ensemble in self._ensembles for member in ensemble.members]
         classes = list(map(_describe_labels, self._classes))
-        return networks, {"classes": classes, "sharpness": self._sharpness}, {}
+        described: dict[str, Any] = {"classes": classes, "sharpness": self._sharpness}
+        for name in _SCORES:
+            score = getattr(self, f"{name}_")
+            described[name] = None if np.isnan(score) else score
+        return networks, described, {}
 
     def _restore(self, contents: "Contents[Network]") -> None:
         networks, described, _ = contents
@@ -251,9 +321,10 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             raise ValueError("a classifier needs a target.")
         self._adopt_classes(list(map(_restore_labels, described["classes"])))
         self._sharpness = restore(list[float], described["sharpness"], "sharpness")
-        size, rest = divmod(len(networks), self.n_outputs_)
-        if rest or not size or len(self._sharpness) != self.n_outputs_ or min(self._sharpness) <= 0:
-            raise ValueError("each target needs as many networks, and a positive sharpness.")
-        self._ensembles = [list(networks[i : i + size]) for i in range(0, len(networks), size)]
-        for members, classes in zip(self._ensembles, self._classes, strict=True):
-            self._require_fitting(members, max(len(classes), 2))
+        if len(self._sharpness) != self.n_outputs_ or min(self._sharpness) <= 0:
+            raise ValueError("each target needs a positive sharpness.")
+        outputs = [max(len(classes), 2) for classes in self._classes]
+        self._restore_ensembles(list(networks), described["shares"], outputs)
+        for name in _SCORES:
+            score = restore(float | None, described[name], name)
+            setattr(self, f"{name}_", np.nan if score is None else score)

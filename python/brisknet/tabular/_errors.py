@@ -12,11 +12,11 @@ from scipy.special import expit
 
 from brisknet._base._types import Array
 from brisknet.losses import Quantile
-from brisknet.network import Network
 from brisknet.tabular._encoding.encoder import Layout
-from brisknet.tabular._ensemble import Fitted, Rows, Workshop, mean_logits
-from brisknet.tabular._member import Task
+from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._member import Task, View
 from brisknet.tabular._recipe import Recipe
+from brisknet.tabular._workshop import Fitted, Rows, Workshop
 
 SHARE_OF_TIME = 0.1
 _LEARNED = (0.1, 0.5, 0.9)
@@ -46,12 +46,13 @@ def _quantiles(scores: Array, weights: Array, distinct: float) -> Array:
     return np.asarray(np.interp(_LEVELS, places, scores[order]))
 
 
-def _disagreement(ensemble: Fitted, rows: Rows, chosen: Array) -> Array:
+def _disagreement(fitted: Fitted, rows: Rows, chosen: Array) -> Array:
     """Return, for each `chosen` row, the variance among the members that trained on it."""
-    X, count = rows.X[chosen], len(ensemble.members) - 1
-    total, squares = np.zeros((2, len(X), rows.y.shape[1]))
-    for index, member in enumerate(ensemble.members):
-        gap = member.logits(X) - ensemble.out_of_fold[chosen]
+    each = fitted.ensemble.each(rows.X[chosen])
+    count = each.shape[1] - 1
+    total, squares = np.zeros((2, len(each), rows.y.shape[1]))
+    for index in range(count + 1):
+        gap = each[:, index] - fitted.out_of_fold[chosen]
         gap[np.isin(chosen, rows.validation.split_of(index).held_out)] = 0
         total += gap
         squares += gap**2
@@ -59,15 +60,15 @@ def _disagreement(ensemble: Fitted, rows: Rows, chosen: Array) -> Array:
 
 
 def _ensemble_factor(
-    ensemble: Fitted, rows: Rows, weights: Array, scores: Array, widths: Array
+    fitted: Fitted, rows: Rows, weights: Array, scores: Array, widths: Array
 ) -> Array:
     """Return the size of the ensemble's errors, relative to the single members' `scores`.
 
     The mean sheds the members' variance, which on new rows is at least their disagreement.
     """
-    members = len(ensemble.members)
+    members = len(fitted.ensemble.members)
     chosen = np.linspace(0, len(scores) - 1, min(len(scores), _MOST_COMPARED), dtype=np.intp)
-    variances = _disagreement(ensemble, rows, chosen) / widths[chosen] ** 2
+    variances = _disagreement(fitted, rows, chosen) / widths[chosen] ** 2
     squares = np.average(scores**2, 0, weights).clip(min=1e-12)
     share = (1 - 1 / members) * np.average(variances, 0, weights[chosen]) / squares
     share -= _DOUBT * members / len(scores)
@@ -75,7 +76,7 @@ def _ensemble_factor(
 
 
 class ErrorModel(NamedTuple):
-    members: list[Network]
+    ensemble: Ensemble
     typical: Array  # each target's mean absolute error, which is the members' unit
     scores: Array  # (targets, levels): quantiles of the error, in widths from the centre
 
@@ -87,34 +88,37 @@ class ErrorModel(NamedTuple):
         layout: Layout,
         rows: Rows,
         copies: Array,
-        ensemble: Fitted,
+        main: Fitted,
     ) -> "ErrorModel":
         """Learn from the held-out rows. A row and its `copies` count as one."""
-        held = ensemble.held_out
-        predicted, weights = ensemble.out_of_fold[held], rows.weights_of(held) / copies[held]
+        held = main.held_out
+        predicted, weights = main.out_of_fold[held], rows.weights_of(held) / copies[held]
         errors = rows.y[held] - predicted
         typical = np.average(np.abs(errors), 0, weights).clip(min=1e-12)
         errors /= typical
         targets = errors.shape[1]
         loss = Quantile(np.repeat(_LEARNED, targets).tolist())
         wider = layout._replace(width=layout.width + targets)
+        validation = rows.validation.among_held_out(rows.y, rows.random)
         own_rows = Rows(
             _inputs(rows.X[held], layout, predicted),
             np.tile(errors, len(_LEARNED)),
             weights / weights.mean() if np.ptp(weights) else None,
-            rows.validation.among_held_out(rows.y, rows.random),
+            validation,
+            list(map(View, validation.splits)),
             rows.random,
         )
         task = Task(recipe, wider, len(_LEARNED) * targets, loss)
         fitted = workshop.train(task, own_rows, SHARE_OF_TIME)
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
-        if (rows.validation.holders() == 1).all():  # else the errors are no single members'
+        is_one_recipe = len(main.ensemble.members) == rows.validation.members
+        if is_one_recipe and (rows.validation.holders() == 1).all():  # single members' errors
             widths = typical * (below + above) / 2
-            scores *= _ensemble_factor(ensemble, rows, weights, scores, widths)
+            scores *= _ensemble_factor(main, rows, weights, scores, widths)
         distinct = float(np.sum(1 / copies[held]))
         quantiles = [_quantiles(own, weights, distinct) for own in scores.T]
-        return cls(fitted.members, typical, np.array(quantiles))
+        return cls(fitted.ensemble, typical, np.array(quantiles))
 
     def check(self, layout: Layout, targets: int) -> None:
         """Refuse arrays from a file that `learn` cannot have made."""
@@ -123,13 +127,15 @@ class ErrorModel(NamedTuple):
         is_finite = np.isfinite(self.typical).all() and np.isfinite(self.scores).all()
         if not is_finite or self.typical.min() <= 0 or np.diff(self.scores).min() < -1e-9:
             raise ValueError("the errors' sizes must be positive, and their quantiles must rise.")
-        shapes = {(member.input_shape, member.output_shapes[-1]) for member in self.members}
+        shapes = {
+            (member.input_shape, member.output_shapes[-1]) for member in self.ensemble.members
+        }
         if shapes != {((layout.width + targets,), (len(_LEARNED) * targets,))}:
             raise ValueError("the errors' networks do not fit the targets.")
 
     def quantiles(self, X: Array, layout: Layout, predicted: Array, levels: Array) -> Array:
         """Return the error's quantiles, as (rows, levels, targets)."""
-        logits = mean_logits(self.members, _inputs(X, layout, predicted))
+        logits = self.ensemble.mean(_inputs(X, layout, predicted))
         centre, below, above = (part[:, None] for part in _centre_and_widths(logits))
         scores = np.column_stack([np.interp(levels, _LEVELS, own) for own in self.scores])
         return np.asarray(self.typical * (centre + scores * np.where(scores < 0, below, above)))

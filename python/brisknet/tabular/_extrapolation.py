@@ -22,7 +22,7 @@ def uncertainty(
 ) -> Array:
     """Return a standard deviation as (rows, targets), which is 0 within the training range."""
     variance = np.zeros((len(block.X), targets))
-    for column, cells in zip(encoder.used, block.cells, strict=True):
+    for at, (column, cells) in enumerate(zip(encoder.used, block.cells, strict=True)):
         if not isinstance(column, Measure) or len(knots := column.quantities[0].knots) < 2:
             continue
         values, low, high = column.values(cells), knots[0], knots[-1]
@@ -33,7 +33,7 @@ def uncertainty(
             excess = ((values[rows] - edges) / (high - low)).clip(-_FARTHEST, _FARTHEST)
         inward = -excess.clip(-1, 1) * (high - low)
         X = block.X[rows]
-        path = [predict(encoder.with_values(X, column, edges + step * inward)) for step in _STEPS]
+        path = [predict(encoder.with_values(X, at, edges + step * inward)) for step in _STEPS]
         # The farther out, the more a trend may also have steepened.
         change = np.ptp(path, axis=0) * (1 + np.abs(excess))[:, None]
         variance[rows] += change**2

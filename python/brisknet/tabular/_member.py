@@ -1,24 +1,18 @@
-"""The training of one member of an ensemble, which may happen on another machine."""
+"""One round of training for one member of an ensemble, which may happen on another machine."""
 
-import math
+import copy
 import time
 from typing import NamedTuple
 
 import numpy as np
 
-from brisknet._base._best import Best
 from brisknet._base._types import Array
 from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
 from brisknet.network import Network
 from brisknet.tabular._encoding.encoder import Layout
-from brisknet.tabular._recipe import FALL, Plan, Recipe
+from brisknet.tabular._recipe import Plan, Recipe, last_activation
 from brisknet.tabular._validation import Split
-
-_CHECKS = 30  # of the validation loss, in one run
-_MOST_FLATTERED = 250  # held-out rows; more of them gain nothing from a choice among the checks
-
-Part = tuple[Array, Array, Array | None]
 
 
 class Task(NamedTuple):
@@ -30,88 +24,54 @@ class Task(NamedTuple):
     loss: LossLike
 
 
-class Check(NamedTuple):
-    """The averaged weights' result on the held-out rows, after some share of the run."""
+class View(NamedTuple):
+    """The matrix as the members of one split see it.
 
-    progress: float
-    loss: float
-    logits: Array | None  # kept only for few rows
+    Attributes:
+        statistics: (rows, statistics), in place of the matrix's own.
+        is_shown: For each of the matrix's columns, whether screening has kept it.
+    """
+
+    split: Split
+    statistics: Array | None = None
+    is_shown: Array | None = None
+
+    def inputs(self, X: Array, layout: Layout, rows: Array) -> Array:
+        inputs: Array = X[rows]
+        if self.statistics is not None:
+            end = layout.width - len(layout.levels)
+            inputs[:, end - self.statistics.shape[1] : end] = self.statistics[rows]
+        return inputs
+
+
+class Job(NamedTuple):
+    """What is particular to one member. `start` is its network from the round before."""
+
+    member: int
+    view: View
+    seed: int
+    steps: float = 0
+    start: Network | None = None
 
 
 class Trained(NamedTuple):
     network: Network
-    logits: Array  # for the held-out rows
-    checks: list[Check]
+    outputs: Array  # for the held-out rows, as `Ensemble` gives them
 
 
-class Job(NamedTuple):
-    """What is particular to one member.
+class _Pace(Callback):
+    """Shortens the schedule to fit a time limit, since a rate that never falls ends badly."""
 
-    Attributes:
-        until: Without held-out rows, the share of the run after which the weights are kept.
-    """
-
-    member: int
-    split: Split
-    seed: int
-    until: float = 1.0
-
-
-class _WeightAverage(Callback):
-    """Follows a moving average of the weights, and ends with the best of those averages.
-
-    Under a time limit it also shortens the schedule, since a rate that never falls ends badly.
-    """
-
-    def __init__(
-        self, plan: Plan, validation: Part, recipe: Recipe, until: float, seconds: float | None
-    ) -> None:
-        self._plan, self._validation, self._recipe = plan, validation, recipe
-        self._until, self._records = until, len(validation[0]) <= _MOST_FLATTERED
-        self.checks: list[Check] = []
-        self._seconds, self._start = seconds, time.perf_counter()
-        self._average: list[Array] = []
-        self._best, self._checked = Best(), 0
+    def __init__(self, plan: Plan, seconds: float) -> None:
+        self._plan, self._seconds, self._start = plan, seconds, time.perf_counter()
 
     def on_epoch_end(self, run: Run) -> None:
         done = run.epoch + 1
-        if self._seconds is not None and not run.stopped:
-            possible = done * self._seconds / (time.perf_counter() - self._start)
-            self._plan = self._plan._replace(epochs=max(int(min(possible, run.epochs)), done))
-            run.network.learning_rate = self._plan.schedule()
-            if self._plan.epochs == done < run.epochs:
-                run.stop("time_limit")
-        left = self._plan.epochs - done
-        if run.stopped or left % max(self._plan.epochs // _CHECKS, 1) == 0:
-            elapsed = (done - self._checked) / self._plan.epochs
-            step = -math.expm1(-elapsed / self._recipe.memory)
-            # A falling rate smooths the weights itself, and an average would only lag behind.
-            self._check(run, max(step, 1 - left / self._plan.epochs / FALL))
-            self._checked = done
-
-    def _check(self, run: Run, step: float) -> None:
-        network, progress = run.network, (run.epoch + 1) / self._plan.epochs
-        present = network.get_weights()
-        pairs = zip(self._average or present, present, strict=True)
-        self._average = [old + step * (new - old) for old, new in pairs]
-        if not len(held_out := self._validation[0]):
-            self._best.weights = self._average
-            if progress >= self._until:
-                run.stop()
-            return
-        network.set_weights(self._average)
-        loss = network.evaluate(*self._validation)["loss"]
-        self.checks.append(
-            Check(progress, loss, network.logits(held_out) if self._records else None)
-        )
-        network.set_weights(present)
-        self._best.record(loss)
-        if loss <= self._best.cost * self._recipe.tolerance:
-            self._best.weights = self._average
-
-    def on_fit_end(self, run: Run) -> None:
-        if self._best.weights:
-            run.network.set_weights(self._best.weights)
+        possible = done * self._seconds / (time.perf_counter() - self._start)
+        epochs = max(int(min(possible, run.epochs)), done)
+        run.network.learning_rate = self._plan._replace(epochs=epochs).schedule()
+        if epochs == done < run.epochs:
+            run.stop("time_limit")
 
 
 def train(
@@ -125,27 +85,29 @@ def train(
     threads: int,
     callbacks: list[Callback],
 ) -> Trained:
-    def part(rows: Array) -> Part:
-        return X[rows], y[rows], None if weights is None else weights[rows]
-
-    (inputs, targets, row_weights), validation = map(part, job.split)
-    plan = task.recipe.plan(len(inputs))
-    average = _WeightAverage(plan, validation, task.recipe, job.until, seconds)
-    network = task.recipe.network(
-        job.member, task.layout, task.outputs, task.loss, precision, job.seed
-    )
+    recipe, layout, outputs, loss = task
+    rows, held_out = job.view.split
+    if job.start is None:
+        is_shown = job.view.is_shown
+        network = recipe.network(job.member, layout, outputs, loss, is_shown, precision, job.seed)
+    else:
+        network = copy.deepcopy(job.start)  # which may yet prove the better one
+    plan = recipe.plan(len(rows), job.steps)
+    network.optimizer = recipe.optimizer(job.member, job.steps)
     network.learning_rate = plan.schedule()
     network._model.engine.limit_threads(threads)
     network.fit(
-        inputs,
-        targets,
+        job.view.inputs(X, layout, rows),
+        y[rows],
         plan.epochs,
         plan.batch_size,
-        sample_weight=row_weights,
+        sample_weight=None if weights is None else weights[rows],
         progress=False,
-        callbacks=[*callbacks, average],
+        callbacks=callbacks if seconds is None else [*callbacks, _Pace(plan, seconds)],
         time_limit=seconds,
     )
-    logits = network.logits(validation[0]) if len(validation[0]) else np.empty((0, task.outputs))
+    found = np.empty((0, outputs))
+    if len(held_out):
+        found = network.logits(job.view.inputs(X, layout, held_out)).astype(np.float64)
     network.optimizer = "sgd"  # frees the moments, the schedule and the training buffers
-    return Trained(network, logits, average.checks)
+    return Trained(network, np.exp(found) if last_activation(loss) == "exp" else found)

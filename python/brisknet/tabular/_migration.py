@@ -24,7 +24,8 @@ def migrate(contents: Contents[Network]) -> Contents[Network]:
     described, arrays = dict(contents.description), dict(contents.arrays)
     encoder = described.pop("encoder")
     described["columns"] = list(map(_column, encoder["columns"]))
-    described |= {"has_names": encoder["has_names"], "notes": []}
+    described |= {"has_names": encoder["has_names"], "notes": [], "statistics": []}
+    described |= {"shares": None, "importances": None, "average_row": None}
     if "classes" not in described:
         pairs = zip(arrays.pop("mean").tolist(), arrays.pop("deviation").tolist(), strict=True)
         scales = [{"mean": mean, "deviation": deviation, **_LINEAR} for mean, deviation in pairs]
@@ -36,6 +37,8 @@ def migrate(contents: Contents[Network]) -> Contents[Network]:
             "members": len(contents.networks) // 2,
             "widens": False,
         }
+    else:
+        described |= {"oof_log_loss": None, "oof_auc": None}
     return Contents(contents.networks, described, arrays)
 
 
@@ -47,7 +50,7 @@ def _column(old: dict[str, Any]) -> dict[str, Any]:
     if kind == "ignore":
         return new
     if kind == "category":
-        return new | {key: old[key] for key in ("levels", "shares", "is_numbered")}
+        return new | {key: old[key] for key in ("levels", "shares", "is_numbered")} | {"rare": []}
     # "ymd" stood for years of four digits, which need no order.
     dates = _DATES | {"order": old["date_order"].replace("ymd", "")}
     return new | {

@@ -1,6 +1,6 @@
 """Regression on a table's rows, with quantiles of the outcome."""
 
-import functools
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +11,14 @@ from sklearn.metrics import r2_score
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
+from brisknet.losses import Tweedie
 from brisknet.network import Network
 from brisknet.tabular import _extrapolation, _recipe, _targets
 from brisknet.tabular._base import BaseTabular
 from brisknet.tabular._encoding.encoder import Block
-from brisknet.tabular._ensemble import Workshop, mean_logits
+from brisknet.tabular._ensemble import Ensemble
 from brisknet.tabular._errors import SHARE_OF_TIME, ErrorModel
+from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
 from brisknet.tabular._member import Task
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.numbers import NumberNotation
@@ -24,10 +26,19 @@ from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._target_scale import TargetScale, find_wild
 from brisknet.tabular._targets import Target
+from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
-    from brisknet.network import Network
+    from brisknet._io._onnx import Value
+
+_WILDEST_SIGNAL = 6  # deviations, lest one row decide a level's statistics
+_LOSSES = {
+    "squared_error": "mse",
+    "absolute_error": "mae",
+    "poisson": "poisson",
+    "tweedie": "tweedie",
+}
 
 
 def _r2(truth: Array, predicted: Array, weights: Array) -> float:
@@ -38,19 +49,23 @@ def _r2(truth: Array, predicted: Array, weights: Array) -> float:
 class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
     """An ensemble of networks that predicts numbers from a table, with intervals.
 
-    Each member holds out one fold of the rows, on which its best epoch is chosen. A skewed target
-    is learned on a log scale, and one that is never negative gets no negative prediction.
+    Each member holds out one fold of the rows, and training goes on while the loss on those falls.
+    A target that is never negative gets no negative prediction.
 
     Args:
-        effort: Trades time for accuracy. A fit takes roughly this many times as long as at 1.
+        loss: "squared_error" predicts the mean, and "absolute_error" the median; both learn a
+            skewed target on a log scale. "poisson" predicts the mean of counts, and "tweedie" of
+            amounts that are often zero; neither takes a negative target.
+        tweedie_power: Between 1 and 2: the power of the mean with which the variance grows.
+        effort: Trades time for accuracy. From 4 on, effort / 2 recipes are tried and blended.
         n_members: The number of members, and so of folds.
         cv: A scikit-learn splitter, a list of (train, test) row numbers, or a number of folds.
             Each split gets at least one member. By default the folds are random, but a row's
             copies, or its group, share its fold.
         column_kinds: Overrides how columns are read: {name: kind}, where a kind is "number",
-            "boolean", "date", "duration", "category" or "ignore". In place of a kind, "1,234.5",
-            "1.234,5", "day/month/year", "month/day/year", "year/month/day" or "day/month" also
-            gives the notation. An array's columns are named 0, 1, ...
+            "boolean", "date", "duration", "category", "text" or "ignore". In place of a kind,
+            "1,234.5", "1.234,5", "day/month/year", "month/day/year", "year/month/day" or
+            "day/month" also gives the notation. An array's columns are named 0, 1, ...
         time_limit: Seconds within which to finish, by training less, and on a sample if need be.
         precision: "float32", "bfloat16" or "float64", as for `Network`.
         n_jobs: How many members train at once. None takes every core, or the joblib backend's.
@@ -61,10 +76,54 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         oof_prediction_: For each training row, the prediction of the member that held it out,
             or NaN if none did.
         oof_score_: The weighted R² of `oof_prediction_`.
+        feature_importances_: For each column of X, its share of the predictions' variation.
         column_kinds_: How each column was read.
     """
 
     _file_kind = "tabular_regressor"
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        tweedie_power: float = 1.5,
+        effort: float = 1.0,
+        n_members: int = 6,
+        cv: Any = None,
+        column_kinds: Mapping[Any, str] | None = None,
+        time_limit: float | None = None,
+        precision: str = "float32",
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        super().__init__(
+            effort=effort,
+            n_members=n_members,
+            cv=cv,
+            column_kinds=column_kinds,
+            time_limit=time_limit,
+            precision=precision,
+            n_jobs=n_jobs,
+            progress=progress,
+            random_state=random_state,
+        )
+        self.loss = loss
+        self.tweedie_power = tweedie_power
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self._is_exponential
+        return tags
+
+    @property
+    def _is_exponential(self) -> bool:
+        return self.loss in ("poisson", "tweedie")
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        _checks.choice("TabularRegressor: loss", self.loss, _LOSSES)
+        _checks.real("TabularRegressor: tweedie_power", self.tweedie_power, above=1, below=2)
 
     def _learn_targets(
         self, targets: list[Target], weights: Array, doubts: Doubts
@@ -77,11 +136,24 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         truth, used = self._encode_targets(targets)[0], np.flatnonzero(weights)
         weights = weights.copy()
         for name, values in zip(self._target_names, truth[used].T, strict=True):
-            if len(wild := used[find_wild(values)]):
+            self._require_in_range(name, values)
+            # A rare large claim is what these losses are for.
+            if not self._is_exponential and len(wild := used[find_wild(values)]):
                 weights[wild] = 0
                 listed = f"row{'s' * (len(wild) > 1)} {', '.join(map(str, wild[:10]))}"
                 self._notes.append(f"Left out, since {name} lies far beyond the rest: {listed}.")
         return truth, weights
+
+    def _require_in_range(self, name: str, values: Array) -> None:
+        if self._is_exponential and values.min() < 0:
+            raise ValueError(
+                f"{name} holds {values.min():g}, but loss={self.loss!r} takes no negative target. "
+                "Mend those rows, or use loss='squared_error'."
+            )
+
+    def _signals(self, truth: Array, training_rows: int) -> Array:
+        scaled = [TargetScale.learn(own[:training_rows]).apply(own) for own in truth.T]
+        return np.column_stack(scaled).clip(-_WILDEST_SIGNAL, _WILDEST_SIGNAL)
 
     def _encode_targets(self, targets: list[Target]) -> tuple[Array, Array]:
         truth = np.column_stack(list(map(_targets.as_numbers, targets, self._notations)))
@@ -89,21 +161,25 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
 
     def _train(self, workshop: Workshop, sample: Sample) -> None:
         truth, layout = sample.rows.y, self._encoder.layout
-        scales = list(map(TargetScale.learn, truth[: sample.training_rows].T))
+        self._require_in_range("y_val", truth)
+        learn = TargetScale.proportional if self._is_exponential else TargetScale.learn
+        scales = list(map(learn, truth[: sample.training_rows].T))
         rows = sample.rows._replace(
             y=np.column_stack(list(map(TargetScale.apply, scales, truth.T)))
         )
 
         recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=False)
-        task = Task(recipe, layout, self.n_outputs_, "mse")
+        loss = Tweedie(self.tweedie_power) if self.loss == "tweedie" else _LOSSES[self.loss]
+        task = Task(recipe, layout, self.n_outputs_, loss)
         fitted = workshop.train(task, rows, 1 - SHARE_OF_TIME)
         held = fitted.held_out
         predicted, weights = fitted.out_of_fold[held], rows.weights_of(held)
-        triples = zip(scales, predicted.T, rows.y[held].T, strict=True)
-        self._scales = [scale.corrected(guess, z, weights) for scale, guess, z in triples]
-        self._members, self._widens = fitted.members, True
+        if self.loss == "squared_error":  # a median needs no correction for the logarithm
+            triples = zip(scales, predicted.T, rows.y[held].T, strict=True)
+            scales = [scale.corrected(guess, z, weights) for scale, guess, z in triples]
+        self._scales, self._ensembles, self._widens = scales, [fitted.ensemble], True
         self.oof_score_ = _r2(truth[held], self._expected(predicted), weights)
-        logits = sample.in_place(fitted.out_of_fold, functools.partial(mean_logits, self._members))
+        logits = sample.in_place(fitted.out_of_fold, fitted.ensemble.mean)
         self.oof_prediction_ = self._shaped_as_y(self._expected(logits))
         for name, notation, scale in zip(self._target_names, self._notations, scales, strict=True):
             if phrases := notation.describe() + scale.describe():
@@ -113,17 +189,22 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         self._errors = ErrorModel.learn(workshop, recipe, layout, rows, sample.copies, fitted)
 
     def _expected(self, logits: Array) -> Array:
-        return np.column_stack(list(map(TargetScale.expected, self._scales, logits.T)))
+        expected = np.empty(logits.shape)
+        for target, scale in enumerate(self._scales):
+            expected[:, target] = scale.expected(logits[:, target])
+        return expected
 
     def _shaped_as_y(self, values: Array) -> Array:
         return values if self._is_2d else values[..., 0]
 
     def _predict_columns(self, X: Data) -> Array:
-        blocks = self._blocks(X)
-        return np.concatenate([self._expected(mean_logits(self._members, b.X)) for b in blocks])
+        return np.concatenate(list(map(self._predict_encoded, self._matrices(X))))
+
+    def _predict_encoded(self, X: Array) -> Array:
+        return self._expected(self._ensembles[0].mean(X))
 
     def predict(self, X: Data) -> Array:
-        """Return the expected target, as (rows,) or (rows, targets)."""
+        """Return the mean, or the median under "absolute_error", as (rows,) or (rows, targets)."""
         return self._shaped_as_y(self._predict_columns(X))
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
@@ -143,7 +224,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         return np.concatenate([self._quantiles(block, levels) for block in self._blocks(X)])
 
     def _quantiles(self, block: Block, levels: Array) -> Array:
-        predict = functools.partial(mean_logits, self._members)
+        predict = self._ensembles[0].mean
         predicted = predict(block.X)
         z = predicted[:, None] + self._errors.quantiles(
             block.X, self._encoder.layout, predicted, levels
@@ -160,15 +241,37 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         bounds = self.predict_quantiles(X, (tail, 1 - tail))
         return bounds[:, 0], bounds[:, 1]
 
+    def _readings(self) -> list[Reading]:
+        (ensemble,) = self._ensembles
+
+        def link(logits: Array) -> Array:
+            return self._expected(np.exp(logits) if ensemble.is_exponential else logits)
+
+        return [Reading(ensemble, np.eye(self.n_outputs_), link, self._predict_encoded)]
+
+    def explain(self, X: Data) -> Explanation:
+        """Return each column's contribution to each prediction, in the target's unit.
+
+        `values` is (rows, columns), or (rows, columns, targets), and `base_values +
+        values.sum(axis=1)` equals `predict(X)`.
+        """
+        (parts,) = self._explain(X)
+        return parts if self._is_2d else without_last_axis(parts)
+
+    def _add_outputs(self, matrix: "Value") -> None:
+        from brisknet.tabular import _export
+
+        _export.add_prediction(matrix, self._ensembles[0], self._scales, self._is_2d)
+
     def _describe(self) -> tuple[list[Network], dict[str, Any], dict[str, Array]]:
-        members, typical, scores = self._errors
+        members, (errors, typical, scores) = self._ensembles[0].members, self._errors
         described = {
             "scales": list(map(asdict, self._scales)),
             "notations": list(map(asdict, self._notations)),
-            "members": len(self._members),
+            "members": len(members),
             "widens": self._widens,
         }
-        return [*self._members, *members], described, {"typical": typical, "scores": scores}
+        return [*members, *errors.members], described, {"typical": typical, "scores": scores}
 
     def _restore(self, contents: "Contents[Network]") -> None:
         networks, described, arrays = contents
@@ -179,7 +282,6 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         if len(self._notations) != self.n_outputs_ or not (self._is_2d or self.n_outputs_ == 1):
             raise ValueError("the targets' scales, notations and shape do not agree.")
         count = restore(int, described["members"], "members")
-        self._members = list(networks[:count])
-        self._require_fitting(self._members, self.n_outputs_)
-        self._errors = ErrorModel(list(networks[count:]), arrays["typical"], arrays["scores"])
+        self._restore_ensembles(list(networks[:count]), described["shares"], [self.n_outputs_])
+        self._errors = ErrorModel(Ensemble(networks[count:]), arrays["typical"], arrays["scores"])
         self._errors.check(self._encoder.layout, self.n_outputs_)

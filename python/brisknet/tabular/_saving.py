@@ -1,38 +1,46 @@
 """An estimator's columns and settings as the JSON of a model file."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from brisknet._base._types import Array
 from brisknet.tabular._encoding.category import Category
 from brisknet.tabular._encoding.column import Column
 from brisknet.tabular._encoding.encoder import Encoder
 from brisknet.tabular._encoding.measure import Measure
+from brisknet.tabular._encoding.statistics import Statistic
+from brisknet.tabular._encoding.text import Text
 from brisknet.tabular._reading.inference import NOTATIONS
-from brisknet.tabular._schema import restore
+from brisknet.tabular._schema import describe, restore
+
+_CLASSES = {"category": Category, "text": Text, "ignore": Column}
 
 
-def describe_encoder(encoder: Encoder) -> dict[str, Any]:
-    columns = [{"kind": column.kind, **asdict(column)} for column in encoder.columns]
-    return {"columns": columns, "has_names": encoder.has_names}
+def describe_encoder(encoder: Encoder, arrays: dict[str, Array]) -> dict[str, Any]:
+    return {
+        "columns": [{"kind": own.kind, **describe(own, arrays)} for own in encoder.columns],
+        "statistics": describe(list(encoder.statistics), arrays),
+        "has_names": encoder.has_names,
+    }
 
 
-def restore_encoder(described: Mapping[str, Any]) -> Encoder:
-    columns = list(map(_restore_column, described["columns"]))
+def restore_encoder(described: Mapping[str, Any], arrays: Mapping[str, Array]) -> Encoder:
+    columns = [_restore_column(column, arrays) for column in described["columns"]]
     if not 0 < len({column.name for column in columns}) == len(columns):
         raise ValueError("a table needs columns with distinct names.")
-    return Encoder(columns, restore(bool, described["has_names"], "has_names"))
+    statistics = restore(list[Statistic], described["statistics"], "a statistic", arrays)
+    return Encoder(columns, restore(bool, described["has_names"], "has_names"), statistics)
 
 
-def _restore_column(described: Mapping[str, Any]) -> Column:
+def _restore_column(described: Mapping[str, Any], arrays: Mapping[str, Array]) -> Column:
     fields = dict(described)
     kind = fields.pop("kind")
     if kind in NOTATIONS:
         fields["notation"] = restore(NOTATIONS[kind], fields["notation"], "a notation")
-    wanted = Measure if kind in NOTATIONS else {"category": Category, "ignore": Column}[kind]
-    column: Column = restore(wanted, fields, "a column")
+    wanted = Measure if kind in NOTATIONS else _CLASSES[kind]
+    column: Column = restore(wanted, fields, "a column", arrays)
     return column
 
 

@@ -14,7 +14,7 @@ _WIDE_RATIO = (
 )
 _MOST_ZEROS = 0.2  # a logarithm cannot spread out a larger share of equal values
 _SHIFTS = (0, 0.01, 0.03, 0.1, 0.3, 1)  # in medians
-_LARGEST_EXPONENT = 700  # e to this is still finite
+LARGEST_EXPONENT = 700  # e to this is still finite
 _ROWS_A_BAND, _MOST_BANDS = 250, 10
 _WILD_GAP = 5  # in ranges of the other values
 _MOST_WILD = 2  # rows at either end, or a thousandth of all; more make a pattern to be learned
@@ -92,10 +92,16 @@ class TargetScale:
         mean, deviation = unit * np.mean(learned / unit), unit * np.std(learned / unit)
         return cls(float(mean), float(deviation), shift, bool(values.min() >= 0))
 
+    @classmethod
+    def proportional(cls, values: Array) -> "TargetScale":
+        """Return the scale for networks that end in an exponential: z = y / the mean of y."""
+        unit = _largest(values)
+        return cls(0.0, unit * float(np.mean(values / unit)), None, True)
+
     def apply(self, values: Array) -> Array:
         if self.shift is not None:
             # Validation rows may lie below anything that training saw, and so have no logarithm.
-            lowest = np.exp(max(self.mean - 10 * self.deviation, -_LARGEST_EXPONENT))
+            lowest = np.exp(max(self.mean - 10 * self.deviation, -LARGEST_EXPONENT))
             values = np.log(np.maximum(values + self.shift, lowest))
         return snap((values - self.mean) / (self.deviation or 1))
 
@@ -103,7 +109,7 @@ class TargetScale:
         """Return the y that belongs to z. This keeps the order, so it suits quantiles."""
         values = z * self.deviation + self.mean
         if self.shift is not None:
-            values = np.exp(np.minimum(values, _LARGEST_EXPONENT)) - self.shift
+            values = np.exp(np.minimum(values, LARGEST_EXPONENT)) - self.shift
         return np.maximum(values, 0) if self.is_never_negative else values
 
     def expected(self, z: Array) -> Array:

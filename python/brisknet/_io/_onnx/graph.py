@@ -19,6 +19,7 @@ except ImportError as error:
 
 # The library's defaults are too new for ONNX Runtime.
 OPSET, IR_VERSION = 17, 8
+_OPSETS = {"": OPSET, "ai.onnx.ml": 2}
 INT64 = TensorProto.INT64
 _OWN = "brisknet/"  # sets the inner names apart from those that users give inputs and outputs
 _LARGEST_MODEL = 2**31 - 2**24  # Protocol Buffers' 2 GiB, less room for the nodes
@@ -114,9 +115,10 @@ class Graph:
         graph = helper.make_graph(
             self._nodes, "brisknet", self._inputs, self._outputs, self._constants
         )
+        domains = sorted({"", *(node.domain for node in self._nodes)})
         model = helper.make_model(
             graph,
-            opset_imports=[helper.make_opsetid("", OPSET)],
+            opset_imports=[helper.make_opsetid(own, _OPSETS[own]) for own in domains],
             ir_version=IR_VERSION,
             producer_name="brisknet",
             producer_version=VERSION,
@@ -124,12 +126,14 @@ class Graph:
         _atomic.write("export_onnx", path, [model.SerializeToString()])
 
 
-def _declare(name: str, shape: Shape, dtype: Any) -> Any:
+def element_type(dtype: Any) -> Any:
     dtype = np.dtype(dtype)
-    element = TensorProto.STRING if dtype.kind in "SU" else helper.np_dtype_to_tensor_dtype(dtype)
-    return helper.make_tensor_value_info(
-        name, element, ["rows", *(n or f"{name}_steps" for n in shape)]
-    )
+    return TensorProto.STRING if dtype.kind in "SU" else helper.np_dtype_to_tensor_dtype(dtype)
+
+
+def _declare(name: str, shape: Shape, dtype: Any) -> Any:
+    extents = ["rows", *(n or f"{name}_steps" for n in shape)]
+    return helper.make_tensor_value_info(name, element_type(dtype), extents)
 
 
 @dataclass(frozen=True)

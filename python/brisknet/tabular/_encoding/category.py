@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from brisknet.tabular._reading.cells import Cells
 from brisknet.tabular._reading.notation import is_gap, plain_number, truth
 from brisknet.tabular._reading.table import Name
 
-MOST_LEVELS = 4096
+MOST_LEVELS, _MOST_RARE = 4096, 100_000
+_LEAST_EMBEDDED = 10  # rows; a vector learned from fewer would memorise their targets
 _MOST_ONE_HOT = 12
 _LARGE_BATCH = 20  # filled rows, among which some level should be a known one
 
@@ -34,11 +35,13 @@ class Category(Column):
         levels, shares: The levels, commonest first, and their shares of the rows. The level "" is
             a missing value.
         is_numbered: Whether it arrived as numbers.
+        rare: Further levels, which the networks know only by their target statistics.
     """
 
     levels: list[str]
     shares: list[float]
     is_numbered: bool
+    rare: list[str]
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.levels)) == len(self.levels) == len(self.shares):
@@ -54,6 +57,10 @@ class Category(Column):
     def is_embedded(self) -> bool:
         return len(self.levels) > _MOST_ONE_HOT
 
+    @property
+    def category(self) -> "Category":
+        return self
+
     @classmethod
     def learn(cls, name: Name, cells: Cells, originals: Array) -> Column:
         """Learn from the training rows. A column that tells nothing comes back as ignored.
@@ -64,40 +71,49 @@ class Category(Column):
         text = cells.as_text()
         words, missing = ["", *text.words], int(text.missing.sum())
         counts = np.bincount(text.values[originals] + 1, minlength=len(words))
-        commonest = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-        kept = commonest[counts[commonest] >= LEAST_COUNT]
+        order = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+        kept = order[counts[order] >= LEAST_COUNT][:MOST_LEVELS]
         if counts.max() == len(originals):
             return Column(name, missing, "constant" if text.words else "empty")
         if not len(kept):
-            return Column(name, missing, "row identifier or free text")
+            return Column(name, missing, "row identifier")
+        if are_many := len(kept) > _MOST_ONE_HOT:
+            kept = kept[: max(np.count_nonzero(counts >= _LEAST_EMBEDDED), _MOST_ONE_HOT + 1)]
         levels, shares = [words[index] for index in kept], counts[kept] / len(originals)
-        column = cls(name, missing, "", levels, shares.tolist(), cells.form == "number")
+        column = cls(name, missing, "", levels, shares.tolist(), cells.form == "number", [])
         # A rare spelling of a common level counts towards it.
-        codes = np.array(list(map(column._code, words)))
+        codes = np.array(list(map(column.code, words)))
         column.shares = (np.bincount(codes + 1, counts)[1:] / len(originals)).tolist()
-        own, rare = sum(map(bool, levels)), np.count_nonzero(codes[1:] < 0)
+        if are_many:
+            others = [words[index] for index in order[codes[order] < 0][:_MOST_RARE]]
+            column = replace(column, rare=others)
+        own = sum(map(bool, column.levels + column.rare))
+        rare = np.count_nonzero(codes[1:] < 0) - sum(map(bool, column.rare))
         column.note = f"{own:,} level{'s' * (own != 1)}"
         if rare:
             column.note += f", and {rare:,} too rare to learn"
         return column
 
     def encode(self, cells: Cells, into: Features) -> None:
-        codes = self._codes(cells)
+        self.encode_codes(self.codes(cells), into)
+
+    def encode_codes(self, codes: Array, into: Features) -> None:
         if self.is_embedded:
-            into.codes.append(codes)
+            into.levels[self.name] = codes
+            into.codes.append(np.where(codes < len(self.levels), codes, -1))
         elif len(self.levels) == 2 and sum(self.shares) > 1 - 1e-9:
             into.flags.append(np.array([1, -1, self.shares[0] - self.shares[1]])[codes])
         else:  # an unknown level is the average of the known ones
             for code, share in enumerate(self.shares):
                 into.flags.append(np.where(codes < 0, 0, (codes == code) - share))
 
-    def _codes(self, cells: Cells) -> Array:
-        """Return each row's position among the levels, or -1."""
+    def codes(self, cells: Cells, checked: bool = True) -> Array:
+        """Return each row's position among the levels and then the rare ones, or -1."""
         text = cells.as_text()
-        found = list(map(self._code, text.words))
-        if found and max(found) < 0:
+        found = list(map(self.code, text.words))
+        if checked and found and max(found) < 0:
             self._check_unknown(cells)
-        return text.look_up(found, self._code(""))
+        return text.look_up(found, self.code(""))
 
     @functools.cached_property
     def _indexes(self) -> list[tuple[Callable[[str], object], dict[object, int]]]:
@@ -106,10 +122,10 @@ class Category(Column):
         keys: list[Callable[[str], object]] = [str, _folded, _value]
         if {0, 1} <= set(map(truth, self.levels)):  # else "F" may be female, and "N" north
             keys.append(truth)
-        rarest_first = list(enumerate(self.levels))[::-1]
+        rarest_first = list(enumerate(self.levels + self.rare))[::-1]
         return [(key, {key(level): code for code, level in rarest_first}) for key in keys]
 
-    def _code(self, word: str) -> int:
+    def code(self, word: str) -> int:
         """Spelling may matter, as in "Aa" and "AA", so it is set aside only for an unknown word."""
         for key, codes in self._indexes:
             if (own := key(word)) is not None and own in codes:

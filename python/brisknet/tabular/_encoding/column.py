@@ -1,29 +1,41 @@
 """What every kind of column has in common."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from brisknet._base._types import Array
 from brisknet.tabular._reading.cells import Cells
 from brisknet.tabular._reading.table import Name
 
+if TYPE_CHECKING:
+    from brisknet.tabular._encoding.category import Category
+
 LEAST_COUNT = 2  # the rows that a word needs; a word seen once can only be memorised
 
 
-class Features(NamedTuple):
-    """The columns of the network's input, in the order in which the layers take them."""
+@dataclass
+class Features:
+    """The columns of the network's input, in four groups, and what target statistics start from.
 
-    ranks: list[Array]
-    scaled: list[Array]
-    flags: list[Array]
-    codes: list[Array]
+    Attributes:
+        levels: By column, each row's code.
+        texts: By column, the vectors of the distinct texts, and each row's position among them.
+    """
 
-    @classmethod
-    def empty(cls) -> "Features":
-        return cls([], [], [], [])
+    ranks: list[Array] = field(default_factory=list)
+    scaled: list[Array] = field(default_factory=list)
+    flags: list[Array] = field(default_factory=list)
+    codes: list[Array] = field(default_factory=list)
+    levels: dict[Name, Array] = field(default_factory=dict)
+    texts: dict[Name, tuple[Any, Array]] = field(default_factory=dict)
+
+    @property
+    def groups(self) -> tuple[list[Array], ...]:
+        """In the order in which the layers take them."""
+        return self.ranks, self.scaled, self.flags, self.codes
 
     def in_order(self) -> list[Array]:
-        return [values for group in self for values in group]
+        return [values for group in self.groups for values in group]
 
 
 @dataclass
@@ -42,6 +54,11 @@ class Column:
     @property
     def kind(self) -> str:
         return "ignore"
+
+    @property
+    def category(self) -> "Category | None":
+        """The column as levels, if it has any."""
+        return None
 
     def encode(self, cells: Cells, into: Features) -> None:
         """Append the column's features."""

@@ -6,18 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from brisknet._base._types import Array
-from brisknet.tabular._encoding.category import Category
 from brisknet.tabular._encoding.column import Column, Features
 from brisknet.tabular._encoding.measure import Measure
+from brisknet.tabular._encoding.statistics import Statistic
 from brisknet.tabular._reading.cells import Cells
-from brisknet.tabular._reading.table import Table
+from brisknet.tabular._reading.table import Name, Table
 
 BLOCK_VALUES = 2**20
 _NO_ROWS = Cells("number", np.empty(0))
 
 
 class Layout(NamedTuple):
-    """The matrix holds `numbers` ranks, as many scaled values, then flags, then category codes."""
+    """The matrix holds `numbers` ranks, as many scaled values, flags, and category codes.
+
+    The last of the flags are the target statistics.
+    """
 
     width: int
     numbers: int
@@ -25,10 +28,11 @@ class Layout(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some rows of a table: the matrix, and the cells of the columns in use."""
+    """Some rows of a table: the matrix, and the cells, levels and texts of the columns in use."""
 
     X: Array
     cells: Sequence[Cells]
+    read: Features
 
 
 class Encoder:
@@ -37,22 +41,39 @@ class Encoder:
     Attributes:
         used: Those that are not ignored. They are in the order of their names, as in the matrix,
             so a frame's order does not change a model.
+        owners: (width, 2): the positions in `columns` of those that each feature comes from. The
+            two differ only for the statistics of a pair.
     """
 
-    def __init__(self, columns: Sequence[Column], has_names: bool) -> None:
-        self.columns, self.has_names = columns, has_names
+    def __init__(
+        self, columns: Sequence[Column], has_names: bool, statistics: Sequence[Statistic] = ()
+    ) -> None:
+        self.columns, self.has_names, self.statistics = columns, has_names, statistics
         self.used = sorted(
             (column for column in columns if column.kind != "ignore"),
             key=lambda column: (isinstance(column.name, str), column.name),
         )
-        features, self._starts = Features.empty(), []
+        place = {column.name: position for position, column in enumerate(columns)}
+        features, self._starts = Features(), []
+        owners: list[list[tuple[int, int]]] = [[] for _ in features.groups]
+
+        def note_owners(names: list[Name]) -> None:
+            for own, group in zip(owners, features.groups, strict=True):
+                own += [(place[names[0]], place[names[-1]])] * (len(group) - len(own))
+
         for column in self.used:
-            self._starts.append(list(map(len, features)))
+            self._starts.append(list(map(len, features.groups)))
             column.encode(_NO_ROWS, features)
-        self._group_starts = np.cumsum([0, *map(len, features[:-1])])
-        levels = [len(c.levels) for c in self.used if isinstance(c, Category) and c.is_embedded]
+            note_owners([column.name])
+        for statistic in statistics:
+            statistic.check({column.name: column for column in self.used})
+            statistic.encode(features)
+            note_owners(statistic.names)
+        self._group_starts = np.cumsum([0, *map(len, features.groups[:-1])])
         # Files of format 1 may have no column in use. Their networks take one of zeros.
-        self.layout = Layout(max(len(features.in_order()), 1), len(features.ranks), tuple(levels))
+        self.owners = np.array([pair for own in owners for pair in own] or [(0, 0)])
+        levels = [len(own.levels) for c in self.used if (own := c.category) and own.is_embedded]
+        self.layout = Layout(len(self.owners), len(features.ranks), tuple(levels))
 
     def _positions(self, table: Table, owner: str) -> list[int]:
         """Find the columns in use: by name if both tables have names, and else by position."""
@@ -74,26 +95,40 @@ class Encoder:
 
     def blocks(self, table: Table, owner: str) -> Iterator[Block]:
         """Yield the matrix a block of rows at a time, which bounds the memory on the way."""
-        pairs = list(zip(self._positions(table, owner), self.used, strict=True))
+        positions = self._positions(table, owner)
         for part in table.blocks(max(BLOCK_VALUES // self.layout.width, 1)):
-            cells = [part.column(position, column.name) for position, column in pairs]
-            features = Features.empty()
-            for column, own in zip(self.used, cells, strict=True):
-                column.encode(own, features)
-            transposed = np.zeros((self.layout.width, part.rows), np.float32)
-            for index, values in enumerate(features.in_order()):
-                transposed[index] = values
-            yield Block(np.ascontiguousarray(transposed.T), cells)
+            features, cells = self._read(part, positions)
+            read = Features(levels=features.levels, texts=features.texts)
+            yield Block(self._matrix(features, part.rows), cells, read)
+
+    def _read(self, table: Table, positions: list[int]) -> tuple[Features, list[Cells]]:
+        features = Features()
+        cells = [table.column(at, c.name) for at, c in zip(positions, self.used, strict=True)]
+        for column, own in zip(self.used, cells, strict=True):
+            column.encode(own, features)
+        for statistic in self.statistics:
+            statistic.encode(features)
+        return features, cells
+
+    def _matrix(self, features: Features, rows: int) -> Array:
+        transposed = np.zeros((self.layout.width, rows), np.float32)
+        for index, values in enumerate(features.in_order()):
+            transposed[index] = values
+        return np.ascontiguousarray(transposed.T)
 
     def encode(self, table: Table, owner: str) -> Array:
         return np.concatenate([block.X for block in self.blocks(table, owner)])
 
-    def with_values(self, X: Array, column: Measure, values: Array) -> Array:
-        """Return X with other values in one column. A date keeps its weekday, hour and season."""
-        features, changed = Features.empty(), X.copy()
+    def starts(self, position: int) -> list[int]:
+        """Return where each group of the features of `used[position]` starts in the matrix."""
+        return list(map(int, self._group_starts + self._starts[position]))
+
+    def with_values(self, X: Array, position: int, values: Array) -> Array:
+        """Return X with other values in one measure. A date keeps its weekday, hour and season."""
+        features, changed, column = Features(), X.copy(), self.used[position]
+        assert isinstance(column, Measure)
         column.quantities[0].encode(values, features)
-        starts = self._group_starts + self._starts[self.used.index(column)]
-        for start, group in zip(starts, features, strict=True):
+        for start, group in zip(self.starts(position), features.groups, strict=True):
             for index, feature in enumerate(group, start):
                 changed[:, index] = feature
         return changed

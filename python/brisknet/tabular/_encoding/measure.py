@@ -14,6 +14,7 @@ from brisknet.tabular._reading.notation import BooleanNotation, Notation, has_di
 from brisknet.tabular._reading.table import Name
 from brisknet.tabular._reading.times import DAY
 
+YEAR = 365.2425  # days
 _TIMES = {"date", "duration"}  # which no bare number can stand for, since it has no unit
 
 
@@ -107,7 +108,7 @@ class Measure(Column):
         if self.kind != "date":
             return [values]
         days, time_of_day = np.divmod(values, DAY)
-        return [values, time_of_day, (days + 3) % 7, np.floor(days % 365.2425)]
+        return [values, time_of_day, (days + 3) % 7, np.floor(days % YEAR)]
 
     def values(self, cells: Cells) -> Array:
         """Return the values, however they are written, with NaN for gaps and words."""

@@ -9,6 +9,7 @@ from brisknet.tabular._encoding.column import Features
 
 _MOST_KNOTS = 129
 _TIE_POWER = 0.5
+FARTHEST = 1e9  # spreads from the centre, lest a square overflow
 
 
 def snap(values: Array) -> Array:
@@ -61,6 +62,6 @@ class Quantity:
             into.flags.append(snap(np.where(missing, 0, ranks)))
             return
         with np.errstate(over="ignore"):
-            z = np.clip((values - self.centre) / self.spread, -1e9, 1e9)
+            z = np.clip((values - self.centre) / self.spread, -FARTHEST, FARTHEST)
         into.ranks.append(snap(ranks))
         into.scaled.append(snap(z / np.hypot(1, z / 3)))  # so an outlier cannot pass 3

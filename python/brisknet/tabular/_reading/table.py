@@ -117,7 +117,7 @@ def _hold(X: Data) -> Any:
     if isinstance(held, nw.DataFrame):
         return held
     if isinstance(held, Mapping) and not _arrays.is_sparse(held):  # one sparse format is a dict
-        is_record = all(map(_is_one_value, held.values()))
+        is_record = all(map(is_one_value, held.values()))
         return _from_records([held]) if is_record else _from_columns(held)
     if isinstance(held, (list, tuple)) and held and all(isinstance(row, Mapping) for row in held):
         return _from_records(held)
@@ -129,7 +129,7 @@ def _hold(X: Data) -> Any:
     return check_array(held, dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def _is_one_value(value: Any) -> bool:
+def is_one_value(value: Any) -> bool:
     return isinstance(value, str) or not hasattr(value, "__len__")
 
 
@@ -145,7 +145,7 @@ def _from_columns(given: Mapping[Any, Any]) -> dict[Any, Any]:
             require_same_order(given, f"X[{label!r}]", values)
         column = wrap(values)
         _arrays.refuse_masked(f"Column {label!r}", column)
-        if _is_one_value(column) or isinstance(column, Mapping) or getattr(column, "ndim", 1) != 1:
+        if is_one_value(column) or isinstance(column, Mapping) or getattr(column, "ndim", 1) != 1:
             raise ValueError(
                 f"X is a dict of columns, but {label!r} is no list of values. Give each name a "
                 "list with a value for each row, or each name one value."

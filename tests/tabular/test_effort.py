@@ -1,0 +1,69 @@
+"""How long the members train, the search among recipes, and wide tables."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import brisknet as bk
+from brisknet.tabular import TabularClassifier, TabularRegressor, _recipe
+from brisknet.tabular._workshop import blend
+from tabular.support import QUICK, noisy
+
+
+def test_training_goes_on_only_while_the_validation_loss_falls():
+    X, y = noisy(400)
+    rough, smooth = (
+        TabularRegressor(n_members=2, n_jobs=1).fit(X, target)._ensembles[0].members[0].steps
+        for target in (y, np.sin(2 * X[:, 0]) * X[:, 1])
+    )
+    assert smooth > 4 * rough
+
+
+def test_a_plateau_ends_long_rounds_at_once_and_short_ones_later():
+    long, short = (_recipe.for_target(rows, 1, is_classifier=False) for rows in (20_000, 200))
+    assert sum(long.rounds()) == pytest.approx(long.steps)
+    assert not long.has_stalled([1.0])
+    assert not long.has_stalled([1.0, 0.9])
+    assert long.has_stalled([1.0, 0.999])
+    assert not short.has_stalled([1.0, 0.999])
+
+
+def test_a_blend_weighs_errors_that_cancel_and_drops_the_useless():
+    outputs = [np.array([1.0]), np.array([-2.0]), np.array([50.0])]
+    assert_allclose(blend(outputs, lambda own: float(own[0] ** 2)), [2 / 3, 1 / 3, 0])
+
+
+def test_a_large_effort_blends_recipes_and_a_file_keeps_their_shares(tmp_path):
+    X, y = noisy(150)
+    model = TabularRegressor(effort=8, n_members=2, n_jobs=1).fit(X, y)
+    (ensemble,) = model._ensembles
+    assert len({repr(member) for member in ensemble.members[::2]}) > 1
+    assert model.score(*noisy(1000, seed=1)) > 0.35
+    model.save(tmp_path / "model")
+    assert_array_equal(bk.load(tmp_path / "model").predict(X), model.predict(X))
+
+
+@pytest.fixture(scope="module")
+def wide():
+    return np.random.default_rng(0).normal(size=(400, 300))
+
+
+def test_useless_columns_do_little_harm(wide, tmp_path):
+    y = 3 * wide[:, 5] + 2 * wide[:, 50] - wide[:, 100] + noisy(400, seed=1)[0][:, 0]
+    model = TabularRegressor(n_members=4, n_jobs=1).fit(wide[:100], y[:100])
+    assert model.score(wide[100:], y[100:]) > 0.8
+    assert set(np.argsort(model.feature_importances_)[-3:]) == {5, 50, 100}
+    assert model.report().count("no sign of use") > 280
+    model.save(tmp_path / "model")
+    assert_array_equal(bk.load(tmp_path / "model").predict(wide), model.predict(wide))
+
+
+def test_screening_finds_nothing_in_noise(wide):
+    labels = np.random.default_rng(1).integers(2, size=(3, 100))
+    areas = [TabularClassifier(**QUICK).fit(wide[:100], y).oof_auc_ for y in labels]
+    assert np.mean(areas) < 0.6
+
+
+def test_columns_that_all_help_a_little_are_kept(wide):
+    model = TabularRegressor(**QUICK).fit(wide[:, :100], wide[:, :100].sum(axis=1))
+    assert "ignore" not in model.column_kinds_.values()
