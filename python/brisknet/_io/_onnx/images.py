@@ -45,11 +45,14 @@ def _convolve_patches(patches: Value, W: Array, groups: int, shape: tuple[int, .
     """Multiply each group's channels by its filters, for an output of this shape."""
     channels, filters = W.shape[-2], W.shape[-1] // groups
     kernels = W.reshape(-1, groups, filters).transpose(1, 0, 2)
-    pixels, cells = int(np.prod(shape[:-1])), kernels.shape[1] // channels
     rows = patches.apply("Transpose", perm=[0, 1, 3, 2, 4, 5])
-    rows = rows.reshape((pixels, cells, groups, channels)).apply("Transpose", perm=[0, 3, 1, 2, 4])
-    products = rows.reshape((groups, pixels, cells * channels)).apply("MatMul", kernels)
-    return products.apply("Transpose", perm=[0, 2, 1, 3]).reshape(shape)
+    # The rows join the pixels, since older ONNX Runtimes cannot broadcast over a batch of no rows.
+    rows = rows.apply("Reshape", [-1, kernels.shape[1] // channels, groups, channels])
+    rows = rows.apply("Transpose", perm=[2, 0, 1, 3]).apply(
+        "Reshape", [groups, -1, kernels.shape[1]]
+    )
+    products = rows.apply("MatMul", kernels).apply("Transpose", perm=[1, 0, 2])
+    return products.apply("Reshape", [-1, *shape]).with_shape(shape)
 
 
 @convert.register
