@@ -139,10 +139,10 @@ struct Extent {
 
 /// New arrays for some values of a network.
 struct Results {
-  Results(const Network& network, const Dataset& data, const Taps& wanted) {
+  Results(const Network& network, const Dataset& data, const Taps& wanted, Index copies = 1) {
     for (const auto& [value, activated] : wanted) {
       const Extent extent(network, data, value);
-      auto [array, output] = new_output(network.element(), extent.rows, extent.shape);
+      auto [array, output] = new_output(network.element(), extent.rows * copies, extent.shape);
       arrays.append(extent.describe(array));
       outputs.push_back(output);
       taps.push_back({value, activated});
@@ -195,6 +195,41 @@ py::cpp_function bind_try_predict(const py::object& self) {
                                                         const py::tuple& example_shape) {
     return try_predict(network, given, example_shape);
   };
+}
+
+py::list predict_with_dropout(const Network& network, const py::tuple& given, const Taps& outputs,
+                              std::uint64_t seed) {
+  const Dataset data{inputs_of(given), {}};
+  const Results results(network, data, outputs);
+  run(network, data.inputs, data.size(),
+      [&] { network.predict_with_dropout(data.inputs, results.outputs, seed); });
+  return results.arrays;
+}
+
+Taps input_taps(const Network& network) {
+  Taps taps;
+  for (ValueId input = 0; input < std::ssize(network.graph().inputs); ++input)
+    taps.emplace_back(input, true);
+  return taps;
+}
+
+py::list input_gradients(const Network& network, const Set& set,
+                         const std::vector<ValueId>& values) {
+  const Dataset& data = set.view.data;
+  const Results results(network, data, input_taps(network));
+  run(network, data.inputs, data.size(),
+      [&] { network.input_gradients(data, values, results.outputs); });
+  return results.arrays;
+}
+
+py::list jacobians(const Network& network, const py::tuple& given, ValueId value) {
+  const Dataset data{inputs_of(given), {}};
+  Index directions = 1;
+  for (const Index extent : network.shape(value)) directions *= std::abs(extent);
+  const Results results(network, data, input_taps(network), directions);
+  run(network, data.inputs, data.size() * directions,
+      [&] { network.jacobians(data.inputs, value, results.outputs); });
+  return results.arrays;
 }
 
 /// Takes one step of each row, given as (rows, 1, ...) for an input with a free length.
@@ -376,6 +411,13 @@ void bind_network(py::module_& module) {
            })
       .def("predict", &predict)
       .def_property_readonly("try_predict", &bind_try_predict)
+      .def("predict_with_dropout", &predict_with_dropout)
+      .def("input_gradients", &input_gradients)
+      .def("jacobians", &jacobians)
+      .def("blend_weights",
+           [](Network& self, const Network& other, double share) {
+             without_gil([&] { self.blend_weights(other, share); });
+           })
       .def("stream", &stream)
       .def("step_starts",
            [](const Network& self, const py::tuple& inputs, ValueId value) {

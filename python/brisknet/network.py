@@ -1,12 +1,13 @@
 """The network: layers, a loss and an optimizer around one native engine."""
 
+import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
-from brisknet._engine import _codes, _scoring, _slices, _stacks, _trace, _weights
+from brisknet._engine import _codes, _derivatives, _scoring, _slices, _stacks, _trace, _weights
 from brisknet._engine._holder import ModelHolder
 from brisknet._engine._model import Model
 from brisknet._engine._state import Config, Unsaved
@@ -16,7 +17,7 @@ from brisknet._fit import _training
 from brisknet._fit._training_data import TrainingData
 from brisknet._io import _files
 from brisknet.callbacks import CallbackLike, History
-from brisknet.layers import Input, Layer, Value, _graph
+from brisknet.layers import Dropout, Input, Layer, Value, _graph
 from brisknet.layers._base import LayerLike, call
 from brisknet.layers._weighted import TrainableLayer
 from brisknet.losses import LossLike
@@ -174,8 +175,24 @@ class Network(ModelHolder):
             "train_on_batch", lambda model: _training.train_on_batch(model, X, y, sample_weight)
         )
 
-    def _require_functions(self, operation: str, *, trains: bool = False) -> None:
-        for loss in self._model.objective.losses:
+    def train_on_gradient(self, X: Data, output_gradient: Data) -> None:
+        """Take one step on a loss that you work out yourself, in place of the network's own.
+
+        Args:
+            X: One batch.
+            output_gradient: dL/d(`predict(X)`), in that shape, so with the 1 / rows of a mean. For
+                several outputs it is a dict, which may leave some out. The penalty `l2` is added.
+        """
+        self._require_functions("train_on_gradient", trains=True, uses_loss=False)
+        self._as_owner(
+            "train_on_gradient",
+            lambda model: _training.train_on_gradient(model, X, output_gradient),
+        )
+
+    def _require_functions(
+        self, operation: str, *, trains: bool = False, uses_loss: bool = True
+    ) -> None:
+        for loss in self._model.objective.losses if uses_loss else ():
             if type(loss.function) is Unsaved:
                 loss.function.refuse(operation, "loss")
         if trains and type(rate := self._model.learning_rate) is Unsaved:
@@ -225,6 +242,22 @@ class Network(ModelHolder):
                 found = loss.classes(outputs)
             classes[loss.output.name] = found
         return classes if model.objective.is_keyed else classes.popitem()[1]
+
+    def predict_with_dropout(self, X: Data, seed: int | None = None) -> Any:
+        """As `predict`, but with dropout in force. The spread of many calls shows the uncertainty.
+
+        Args:
+            seed: Decides the masks. None draws new ones at each call.
+        """
+        model, what = self._model, "predict_with_dropout"
+        if not any(isinstance(layer, Dropout) for layer in model.architecture.layers):
+            raise ValueError(f"{what}: the network has no Dropout layer. Add one, or use predict.")
+        seed = (
+            secrets.randbits(63)
+            if seed is None
+            else _checks.integer(f"{what}: seed", seed, 0, 2**64 - 1)
+        )
+        return model.by_output(model.forward(what, X, model.engine.outputs, seed))
 
     def stream(self) -> Stream:
         """Return a `Stream`, which takes sequences one step at a time with the present weights.
@@ -283,6 +316,21 @@ class Network(ModelHolder):
         self._require_functions("trace")
         training = _checks.flag("trace: training", training)
         return _trace.trace(self._model, X, y, sample_weight, training)
+
+    def jacobian(self, X: Data) -> Any:
+        """Return d(`predict`)/dX as (rows, outputs, *input_shape), in the user's own units.
+
+        Several outputs give a dict by output, and several inputs a dict by input within that.
+        """
+        return _derivatives.jacobian(self._model, X)
+
+    def input_gradient(self, X: Data, output_gradient: Data) -> Any:
+        """Return dL/dX in the shape of X, from dL/d(`predict(X)`) in the shape of that.
+
+        This is the vector-Jacobian product, and costs one backward pass however many outputs
+        there are. For several outputs, `output_gradient` is a dict, which may leave some out.
+        """
+        return _derivatives.input_gradient(self._model, X, output_gradient)
 
     def summary(self) -> str:
         """Return a table of the layers, their output shapes and their numbers of weights."""
@@ -346,6 +394,16 @@ class Network(ModelHolder):
         while model is not self._model:  # another thread has swapped it meanwhile
             model = self._model
             model.engine.put_weights(checked)
+
+    def blend_weights(self, other: "Network", share: float) -> None:
+        """Do w += share * (other's w - w) for each array, as for a target network.
+
+        `other` must have the same layers and precision, and `share` is from 0 to 1.
+        """
+        if not isinstance(other, Network):
+            raise TypeError(f"blend_weights: other must be a Network, not {type(other).__name__}.")
+        share = _checks.real("blend_weights: share", share, at_least=0, at_most=1)
+        self._as_owner("blend_weights", lambda model: model.blend(other._model, share))
 
     def _positions(self, operation: str, layer: int | str | None) -> range:
         architecture = self._model.architecture

@@ -26,6 +26,7 @@ ACTIVATIONS = {
     "exp": lambda z: z.exp(),
     "hard_sigmoid": lambda z: F.relu6(z + 3) / 6,  # `hardsigmoid` has a float32 slope of 1 / 6
     "hard_swish": lambda z: F.hardswish(z),
+    "sin": lambda z: z.sin(),
     "softmax": lambda z: F.softmax(z, -1),
     "softplus": lambda z: F.softplus(z, threshold=50),  # the default of 20 is too rough for float64
 }

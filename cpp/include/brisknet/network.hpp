@@ -87,6 +87,15 @@ class Network {
   void predict(const Input& input, const Output& output) const {
     predict({&input, 1}, {&output, 1});
   }
+  /// As `predict`, but dropout is in force, with masks that the seed and a row's place decide.
+  virtual void predict_with_dropout(std::span<const Input> inputs, std::span<const Output> outputs,
+                                    std::uint64_t seed) const = 0;
+  /// Writes dL/d(input) for each input, where the targets hold dL/d(value) for each of `values`.
+  virtual void input_gradients(const Dataset& data, std::span<const ValueId> values,
+                               std::span<const Output> gradients) const = 0;
+  /// Writes d(value)/d(input) for each input, row by row as (the value's size, the input's size).
+  virtual void jacobians(std::span<const Input> inputs, ValueId value,
+                         std::span<const Output> results) const = 0;
   /// For a value with a free length, whose rows are written end to end: where each row's steps will
   /// start, and then where the last row's will end.
   [[nodiscard]] virtual std::vector<std::int64_t> step_starts(const Dataset& data,
@@ -112,6 +121,9 @@ class Network {
 
   /// Replaces all the weights at once. An empty array keeps its parameter as it is.
   virtual void set_weights(std::span<const ValuesView> weights) = 0;
+  /// Moves each weight and statistic by `share` of the way to that of a network with the same
+  /// parameters and precision.
+  virtual void blend_weights(const Network& other, double share) = 0;
   /// Replaces everything at once. Moments that are left out become zero.
   virtual void set_state(const StateView& state) = 0;
 

@@ -8,6 +8,7 @@
 #include "api/finite.hpp"
 #include "api/variant.hpp"
 #include "base/named.hpp"
+#include "base/summation.hpp"
 #include "brisknet/threads.hpp"
 #include "graph/loss.hpp"
 #include "infer/inference.hpp"
@@ -63,7 +64,40 @@ class Engine final : public Network {
   void predict(std::span<const Input> inputs, std::span<const Output> outputs,
                std::span<const Tap> taps) const override {
     check(inputs);
-    forward({inputs, outputs, {nullptr, 0, row_count(inputs[0])}}, taps, {});
+    forward({inputs, outputs, {nullptr, 0, row_count(inputs[0])}}, {.results = taps});
+  }
+
+  void predict_with_dropout(std::span<const Input> inputs, std::span<const Output> outputs,
+                            std::uint64_t seed) const override {
+    check(inputs);
+    forward({.inputs = inputs,
+             .outputs = outputs,
+             .rows = {nullptr, 0, row_count(inputs[0])},
+             .noise = Key{seed}[Stream::noise]},
+            {.drops = true});
+  }
+
+  void input_gradients(const Dataset& data, std::span<const ValueId> values,
+                       std::span<const Output> gradients) const override {
+    Objective objective{.losses = {}};
+    for (const ValueId value : values)
+      objective.losses.push_back({.name = "gradient", .value = value});
+    check(data, objective);
+    require(std::ranges::none_of(data.targets, &Target::class_indices),
+            "a gradient has a value for each output");
+    differentiate({data.inputs, gradients, rows_of(data), &data}, objective.losses);
+  }
+
+  void jacobians(std::span<const Input> inputs, ValueId value,
+                 std::span<const Output> results) const override {
+    check(inputs);
+    require(!has_free_length(shape(value)), "a Jacobian needs an output of a fixed shape");
+    const Loss loss{.name = "gradient", .value = value};
+    differentiate({.inputs = inputs,
+                   .outputs = results,
+                   .rows = {nullptr, 0, row_count(inputs[0])},
+                   .directions = as_image(shape(value)).size()},
+                  {&loss, 1});
   }
 
   [[nodiscard]] std::vector<std::int64_t> step_starts(const Dataset& data,
@@ -88,7 +122,7 @@ class Engine final : public Network {
     std::ranges::copy(*kept, next.begin());
     forward(
         {.inputs = inputs, .outputs = outputs, .rows = {nullptr, 0, rows}, .state = next.data()},
-        {}, {});
+        {.streams = true});
     std::copy_n(next.begin(), kept->size(), kept->begin());
   }
 
@@ -103,8 +137,8 @@ class Engine final : public Network {
                                              std::span<const Tap> taps) const override {
     check(data, objective);
     std::vector<double> costs(objective.losses.size() + 1);
-    forward({data.inputs, outputs, rows_of(data), &data, &objective, costs}, taps,
-            objective.losses);
+    forward({data.inputs, outputs, rows_of(data), &data, &objective, costs},
+            {.results = taps, .losses = objective.losses});
     return costs;
   }
 
@@ -118,6 +152,20 @@ class Engine final : public Network {
 
   void set_weights(std::span<const ValuesView> weights) override {
     change([&](Threading&) { state_.set_weights(weights); });
+  }
+
+  void blend_weights(const Network& other, double share) override {
+    const auto* const source = dynamic_cast<const Engine*>(&other);
+    const auto lie_alike = [](const Parameter& a, const Parameter& b) {
+      return a.name == b.name && a.shape == b.shape && a.transposed == b.transposed &&
+             a.column_groups == b.column_groups;
+    };
+    require(source != nullptr && std::ranges::equal(architecture_.parameters,
+                                                    source->architecture_.parameters, lie_alike),
+            "the networks must have the same layers and precision");
+    require(share >= 0 && share <= 1, "the share must be from 0 to 1");
+    const Inference::Weights theirs = source->inference_.weights();
+    change([&](Threading&) { state_.blend(*theirs, share); });
   }
 
   void set_state(const StateView& state) override {
@@ -216,21 +264,40 @@ class Engine final : public Network {
     check_targets(architecture_, objective, data);
   }
 
-  void forward(Prediction prediction, std::span<const Tap> taps,
-               std::span<const Loss> losses) const {
+  void differentiate(const Prediction& prediction, std::span<const Loss> losses) const {
+    for (const Output& output :
+         prediction.outputs)  // nothing writes to an input that no loss depends on
+      std::visit([](auto values) { std::ranges::fill(values, 0); }, output);
+    std::vector<Tap> inputs;
+    for (ValueId input = 0; input < architecture_.input_count(); ++input) inputs.push_back({input});
+    run(prediction,
+        {.purpose = Purpose::derivatives,
+         .losses = losses,
+         .batch_rows = summation::large_microbatch,
+         .slices = 1},
+        inputs);
+  }
+
+  void forward(const Prediction& prediction, Request request) const {
     // An evaluation may do without the outputs.
-    if (taps.empty() && (losses.empty() || !prediction.outputs.empty())) taps = outputs_;
+    if (request.results.empty() && (request.losses.empty() || !prediction.outputs.empty()))
+      request.results = outputs_;
+    run(prediction, request, request.results);
+  }
+
+  /// `written` are the values whose shapes the outputs have.
+  void run(Prediction prediction, Request request, std::span<const Tap> written) const {
     const Lengths::Survey found = architecture_.lengths.survey(prediction.inputs, prediction.rows);
     if (!found.totals.empty()) prediction.lengths = &architecture_.lengths;
     const auto fits = [&](const Output& output, const Tap& tap) {
-      const Index size = as_image(shape(tap.value)).size();
+      const Index size = as_image(shape(tap.value)).size() * prediction.directions;
       const Index lengths = architecture_.length_classes[tap.value];
       const auto* values = std::get_if<std::span<Real>>(&output);
       return values != nullptr &&
              std::ssize(*values) ==
                  size * (lengths == absent ? prediction.rows.count : found.totals[lengths]);
     };
-    require(std::ranges::equal(prediction.outputs, taps, fits),
+    require(std::ranges::equal(prediction.outputs, written, fits),
             "each output must be of the network's type, with room for exactly every row");
     if (prediction.rows.count == 0) return;
 
@@ -243,13 +310,10 @@ class Engine final : public Network {
       }
     };
     check_inputs(true);  // dense ones are checked as they are read
-    const bool finite = inference_.run({.inputs = prediction.inputs,
-                                        .results = taps,
-                                        .losses = losses,
-                                        .capacity = found.capacity,
-                                        .typical_length = found.typical,
-                                        .streams = prediction.state != nullptr},
-                                       prediction, threads);
+    request.inputs = prediction.inputs;
+    request.capacity = found.capacity;
+    request.typical_length = found.typical;
+    const bool finite = inference_.run(request, prediction, threads);
     report(threads);
     if (finite) return;
     check_inputs(false);  // it finds the place

@@ -1,7 +1,7 @@
 #include "graph/architecture.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -26,7 +26,7 @@ Architecture::Architecture(Graph described) : graph(std::move(described)), shape
   for (Index i = 0; i < input_count(); ++i)
     length_classes.push_back(has_free_length(shapes_[i]) ? lengths.add_input(i) : absent);
 
-  std::vector<std::optional<std::vector<Parameter>>> owned(graph.layers.size());
+  std::map<Index, std::vector<Parameter>> owned;  // by layer
   for (const Call& call : graph.calls) {
     require(call.layer >= 0 && call.layer < std::ssize(graph.layers), "a call names no layer");
     const Layer& layer = graph.layers[call.layer];
@@ -47,7 +47,7 @@ Architecture::Architecture(Graph described) : graph(std::move(described)), shape
                   "it reads whole numbers as they are given. Put it straight after an input.");
     }
     const std::vector<Parameter>& shared =
-        owned[call.layer] ? *owned[call.layer] : owned[call.layer].emplace(inferred.parameters);
+        owned.try_emplace(call.layer, inferred.parameters).first->second;
     if (!std::ranges::equal(shared, inferred.parameters, {}, &Parameter::shape,
                             &Parameter::shape)) {
       refuse_call(label(call.layer), inputs,
@@ -62,9 +62,9 @@ Architecture::Architecture(Graph described) : graph(std::move(described)), shape
   }
   for (const ValueId value : graph.outputs) static_cast<void>(shape(value));
 
-  for (Index layer = 0; layer < std::ssize(owned); ++layer) {
-    require(owned[layer].has_value(), "a layer of the graph is never called");
-    for (Parameter& parameter : *owned[layer]) {  // NOLINT(bugprone-unchecked-optional-access)
+  for (Index layer = 0; layer < std::ssize(graph.layers); ++layer) {
+    require(owned.contains(layer), "a layer of the graph is never called");
+    for (Parameter& parameter : owned[layer]) {
       Buffer<Real>::check_fits(parameter.count());
       parameter.layer = layer;
       parameter.offset = std::exchange(weights_size, weights_size + parameter.size());

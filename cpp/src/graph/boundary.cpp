@@ -7,41 +7,47 @@ namespace {
 
 class ReaderNode final : public Node {
  public:
-  ReaderNode(const Layout& layout, Index index, bool checks) : index_(index), checks_(checks) {
+  ReaderNode(const Layout& layout, Index index, bool checks, bool writes_delta)
+      : index_(index), checks_(checks), writes_delta_(writes_delta) {
     output = layout;
   }
 
   [[nodiscard]] Tasks tasks() const override {
     // A dense layer that divides its depth should find each part in the cache of its own thread.
     const bool wide = output.width() >= summation::least_inputs_to_split;
-    return {.forward = {
-                task<&ReaderNode::forward>(this, 0, wide ? Task::columns_with_next : Task::rows)}};
+    Tasks tasks{.forward = {task<&ReaderNode::forward>(
+                    this, 0, wide ? Task::columns_with_next : Task::rows)}};
+    if (writes_delta_) tasks.backward = {task<&ReaderNode::backward>(this)};
+    return tasks;
   }
 
   void forward(const Work& work) const override {
     const auto [first, count] = work.columns(output.width());
     if (count == 0) return;
     const Block to = work.output().middle_columns(first, count);
-    const Input& data = work.batch.inputs[index_];
-    const Selection rows = work.selection();
-    if (const auto* sequences = std::get_if<Sequences>(&data)) {
-      for (Index row = 0; row < rows.count; ++row) {
-        const Range steps = work.lines(output, row);
-        gather((*sequences)[rows[row]], {nullptr, 0, steps.count}, first,
-               to.middle_rows(steps.first, steps.count));
-      }
-    } else {
-      gather(std::get<Matrix>(data), rows, first, to);
-    }
+    read_rows(work.batch.inputs[index_], work, output, first, to);
     if (checks_ && !all_finite(to)) work.batch.fault = Fault::non_finite_input;
     activate(work);
   }
 
-  void backward(const Work& /*work*/) const override {}
+  /// Each row's gradients lie together, one for each direction.
+  void backward(const Work& work) const override {
+    Real* const to = std::get<std::span<Real>>(work.batch.outputs[index_]).data();
+    const ConstBlock delta = work.delta();
+    const Index earlier_lines = -work.lines(output, -work.position).first;
+    if (work.batch.directions == 1)
+      return copy_to_packed(delta, to + earlier_lines * delta.columns);
+    for (Index row = 0; row < work.rows; ++row) {
+      const auto [first, count] = work.lines(output, row);
+      const Index line = (earlier_lines + first) * work.batch.directions + work.direction * count;
+      copy_to_packed(delta.middle_rows(first, count), to + line * delta.columns);
+    }
+  }
 
  private:
   Index index_;
   bool checks_;
+  bool writes_delta_;
 };
 
 class WriterNode final : public Node {
@@ -66,8 +72,20 @@ class WriterNode final : public Node {
 
 }  // namespace
 
-NodePointer make_reader(const Layout& layout, Index input, bool checks) {
-  return std::make_unique<ReaderNode>(layout, input, checks);
+void read_rows(const Input& data, const Work& work, const Layout& layout, Index first_column,
+               Block to) {
+  const Selection rows = work.selection();
+  const auto* const sequences = std::get_if<Sequences>(&data);
+  if (sequences == nullptr) return gather(std::get<Matrix>(data), rows, first_column, to);
+  for (Index row = 0; row < rows.count; ++row) {
+    const auto [first, count] = work.lines(layout, row);
+    gather((*sequences)[rows[row]], {nullptr, 0, count}, first_column,
+           to.middle_rows(first, count));
+  }
+}
+
+NodePointer make_reader(const Layout& layout, Index input, bool checks, bool writes_delta) {
+  return std::make_unique<ReaderNode>(layout, input, checks, writes_delta);
 }
 
 NodePointer make_writer(const Layout& layout, Index output) {

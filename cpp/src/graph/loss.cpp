@@ -6,6 +6,7 @@
 #include <string>
 
 #include "base/named.hpp"
+#include "graph/boundary.hpp"
 #include "kernels/losses.hpp"
 #include "platform/buffer.hpp"
 #include "platform/processor.hpp"
@@ -14,6 +15,9 @@ namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
 bool is_custom(const Loss& loss) { return loss.name == "custom"; }
+
+/// Whether the targets are the loss's gradient, for a loss that the caller has worked out.
+bool is_given(const Loss& loss) { return loss.name == "gradient"; }
 
 /// Cross-entropy has a term for each softmax. The other losses take an example as a whole.
 bool acts_on_last_axis(const Loss& loss) { return loss.name == "cross_entropy"; }
@@ -211,6 +215,32 @@ class CustomLossNode final : public Node {
   mutable Buffer<std::int64_t> rows_;
 };
 
+/// Starts the backward pass from the targets, or with no data from the unit vector of a direction.
+class GradientNode final : public Node {
+ public:
+  GradientNode(Index index, const Layout& layout) : Node(layout), index_(index) {
+    needs.inputs = false;
+    work_per_row = 0;
+  }
+
+  void forward(const Work& /*work*/) const override {}
+
+  void backward(const Work& work) const override {
+    if (work.batch.losses != nullptr)
+      work.for_each_slice(
+          [&](const SliceWork& slice) { slice_total(work.batch, slice.index, index_) = 0; });
+    const Block delta = work.input_delta();
+    if (delta.data == nullptr) return;
+    if (work.batch.data != nullptr)
+      return read_rows(work.batch.data->targets[index_].values, work, input(), 0, delta);
+    fill(delta, 0);
+    for (Index row = 0; row < work.rows; ++row) delta.row(row)[work.direction] = 1;
+  }
+
+ private:
+  Index index_;
+};
+
 /// An output with a free length needs a target at each of its steps.
 void check_steps(const Architecture& architecture, const Dataset& data, ValueId value,
                  const Input& targets) {
@@ -235,7 +265,7 @@ void check_steps(const Architecture& architecture, const Dataset& data, ValueId 
 
 Tap loss_tap(const Architecture& architecture, std::span<const Loss> losses, Index index) {
   const ValueId value = value_of(architecture, losses, index);
-  return {value, is_custom(losses[index]) ||
+  return {value, is_custom(losses[index]) || is_given(losses[index]) ||
                      function_of(architecture, losses[index], value).absorbs.empty()};
 }
 
@@ -245,6 +275,7 @@ NodePointer make_loss(const Architecture& architecture, std::span<const Loss> lo
   const ValueId value = value_of(architecture, losses, index);
   const bool mixed = follows_mixup(architecture, value);
   if (is_custom(loss)) return std::make_unique<CustomLossNode>(index, given.with_one_line(), mixed);
+  if (is_given(loss)) return std::make_unique<GradientNode>(index, given.with_one_line());
   return std::make_unique<LossNode>(
       function_of(architecture, loss, value), loss, index,
       acts_on_last_axis(loss) ? given.with_channel_columns() : given.with_one_line(), has_backward,

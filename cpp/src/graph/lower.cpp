@@ -40,10 +40,12 @@ class Lowering {
       : architecture_(architecture),
         request_(request),
         program_(program),
-        tracing_(request.purpose == Purpose::trace) {}
+        tracing_(request.purpose == Purpose::trace),
+        differentiates_(request.purpose == Purpose::derivatives) {}
 
   void run() {
     std::vector<Tap> taps;
+    taps.reserve(request_.losses.size() + request_.results.size());
     for (Index i = 0; i < std::ssize(request_.losses); ++i)
       taps.push_back(loss_tap(architecture_, request_.losses, i));
     const std::vector<Stages> reach_loss =
@@ -97,14 +99,17 @@ class Lowering {
     const Index lengths = architecture_.length_classes[input];
     const Layout layout{image_of(input), lengths != absent, lengths};
     if (!request_.inputs.empty() && std::holds_alternative<SparseMatrix>(request_.inputs[input])) {
-      require(!tracing_ && architecture_.shape(input).size() == 1,
-              "sparse input must be flat, and cannot be traced");
+      require(!tracing_ && !differentiates_ && architecture_.shape(input).size() == 1,
+              "sparse input must be flat, and has no gradient");
       program_.values.push_back({.layout = layout, .source = input, .sparse = true});
       return std::ssize(program_.values) - 1;
     }
-    const Index value = append(make_reader(layout, input, !program_.has_backward()), {}, false);
+    const Index value = append(
+        make_reader(layout, input, !program_.has_backward() || differentiates_, differentiates_),
+        {}, false);
     program_.values[value].source = input;
-    program_.values[value].needs_delta = program_.instructions.back().runs_backward = tracing_;
+    program_.values[value].needs_delta = program_.instructions.back().runs_backward =
+        tracing_ || differentiates_;
     return value;
   }
 
@@ -135,9 +140,10 @@ class Lowering {
          .output = image_of(output),
          .parameters = architecture_.parameters_of(call.layer),
          .call = index,
-         .training = request_.training,
+         .training = request_.training || (request_.drops && layer.operation == "dropout"),
          .frozen = !layer.trainable,
-         .learns = reaches_loss && (layer.trainable || request_.purpose != Purpose::train),
+         .learns = reaches_loss && !differentiates_ &&
+                   (layer.trainable || request_.purpose != Purpose::train),
          .batch_rows = request_.batch_rows,
          .slices = request_.slices,
          .streams = request_.streams,
@@ -176,12 +182,17 @@ class Lowering {
   /// Adds an instruction, after copies of the inputs that it wants in another layout.
   Index append(NodePointer node, std::vector<Index> inputs, bool reaches_loss,
                bool has_output = true) {
-    bool needs_delta = node->learns;
     inputs.resize(node->inputs.size());  // none, if it reads the caller's data itself
-    for (std::size_t i = 0; i < inputs.size(); ++i) {
+    for (std::size_t i = 0; i < inputs.size(); ++i)
       inputs[i] = in_layout(inputs[i], node->inputs[i], reaches_loss);
-      needs_delta |= reaches_loss && program_.values[inputs[i]].needs_delta;
-    }
+    return append_as_is(std::move(node), std::move(inputs), reaches_loss, has_output);
+  }
+
+  Index append_as_is(NodePointer node, std::vector<Index> inputs, bool reaches_loss,
+                     bool has_output) {
+    bool needs_delta = node->learns;
+    for (const Index input : inputs)
+      needs_delta |= reaches_loss && program_.values[input].needs_delta;
     Index output = absent;
     if (has_output) {
       const bool only_copies =
@@ -195,13 +206,13 @@ class Lowering {
     return output;
   }
 
-  Index in_layout(Index value, const Layout& wanted,
-                  bool reaches_loss) {  // NOLINT(misc-no-recursion): one level
+  Index in_layout(Index value, const Layout& wanted, bool reaches_loss) {
     const Layout given = program_.values[value].layout;
     if (given.per_pixel == wanted.per_pixel) return value;
     Index& converted = conversions_.try_emplace({value, reaches_loss}, absent).first->second;
     if (converted == absent)
-      converted = append(std::make_unique<CopyNode>(given, wanted), {value}, reaches_loss);
+      converted =
+          append_as_is(std::make_unique<CopyNode>(given, wanted), {value}, reaches_loss, true);
     return converted;
   }
 
@@ -209,6 +220,7 @@ class Lowering {
   const Request& request_;
   Program& program_;
   bool tracing_;
+  bool differentiates_;
   std::map<std::pair<Index, bool>, Index> conversions_;  // each value has only one other layout
 };
 

@@ -31,6 +31,9 @@ class Allocator {
   }
 
   [[nodiscard]] Index last_use(Id id) const { return lives_[id].last; }
+  void keep_all(Index time) {
+    for (Life& life : lives_) life.last = time;
+  }
 
   /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
   /// with rows of equal sizes may follow each other in a slot: then each row keeps to its own
@@ -102,6 +105,8 @@ class Planner {
   void run() {
     const Index count = std::ssize(program_.instructions);
     for (Index i = 0; i < count; ++i) plan_forward(program_.instructions[i], i);
+    // Several backward passes may read what one forward pass has left.
+    if (program_.purpose == Purpose::derivatives) arrays_.keep_all(end_);
     for (Index i = count - 1; i >= 0; --i) {
       if (program_.instructions[i].runs_backward)
         plan_backward(program_.instructions[i], end_ - 1 - i);
@@ -211,7 +216,9 @@ class Planner {
     if (terms.size() == 1 && flow.derivative == Derivative::identity)
       return flow.delta = terms[0].array;
 
-    std::ranges::stable_partition(terms, &Term::exclusive);  // the sum may overwrite its first term
+    // The sum may overwrite its first term, so an exclusive one goes first.
+    if (const auto own = std::ranges::find_if(terms, &Term::exclusive); own != terms.end())
+      std::rotate(terms.begin(), own, own + 1);
     flow.delta =
         terms[0].exclusive ? terms[0].array : arrays_.allocate(instruction.node->output, time);
     instruction.delta_terms.resize(terms.size());

@@ -87,6 +87,11 @@ void schedule(Program& program) {
     if (!instruction.delta_terms.empty()) tasks.backward.push_back(collect_delta(instruction));
     append(reversed_backward, tasks.backward);
   }
+  const auto spends = [](const Instruction& instruction) {
+    return instruction.node->needs.spends_saved;
+  };
+  program.shared_passes =
+      std::ranges::any_of(program.instructions, spends) ? 0 : program.passes.size();
   program.passes.insert(program.passes.end(), reversed_backward.rbegin(), reversed_backward.rend());
 }
 
@@ -98,11 +103,12 @@ Program::Program(const Architecture& architecture, const Request& request)
       slices(request.slices),
       training_(request.training),
       streams_(request.streams),
+      drops_(request.drops),
       capacity_(request.capacity),
       typical_length_(request.typical_length),
       sparse_(architecture.input_count()),
       results_(request.results.begin(), request.results.end()) {
-  std::transform(request.inputs.begin(), request.inputs.end(), sparse_.begin(), is_sparse);
+  for (std::size_t i = 0; i < request.inputs.size(); ++i) sparse_[i] = is_sparse(request.inputs[i]);
   for (const Loss& loss : request.losses)
     losses_.push_back({.name = loss.name, .parameters = loss.parameters, .value = loss.value});
 
@@ -119,7 +125,8 @@ Program::Program(const Architecture& architecture, const Request& request)
 bool Program::suits(const Request& request) const {
   return purpose == request.purpose && training_ == request.training &&
          batch_rows == request.batch_rows && streams_ == request.streams &&
-         capacity_ == request.capacity && typical_length_ == request.typical_length &&
+         drops_ == request.drops && capacity_ == request.capacity &&
+         typical_length_ == request.typical_length &&
          std::ranges::equal(results_, request.results) &&
          std::ranges::equal(losses_, request.losses, compiles_alike) &&
          std::equal(request.inputs.begin(), request.inputs.end(), sparse_.begin(),

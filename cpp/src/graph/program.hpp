@@ -12,9 +12,10 @@ namespace brisknet::BRISKNET_VARIANT {
 
 enum class Purpose : std::uint8_t {
   predict,
-  train,      ///< gradients of the trainable layers
-  gradients,  ///< of every layer
-  trace,      ///< of every layer and input, with nothing fused and every array kept
+  derivatives,  ///< with respect to the inputs alone, for any number of rows
+  train,        ///< gradients of the trainable layers
+  gradients,    ///< of every layer
+  trace,        ///< of every layer and input, with nothing fused and every array kept
 };
 
 /// What a program is compiled for.
@@ -30,6 +31,7 @@ struct Request {
   Index capacity = Lengths::usual_length;
   Index typical_length = Lengths::usual_length;
   bool streams = false;
+  bool drops = false;  ///< dropout is in force, even outside training
 };
 
 struct Value {
@@ -81,6 +83,8 @@ struct Program {
   std::vector<BoundTask> prepare;
   std::vector<BoundTask> passes;  ///< forward, then backward
   std::vector<BoundTask> commit;
+  std::size_t shared_passes =
+      0;  ///< how many of the passes need not be run again for another backward pass
 
   Index work_per_row = 0;     ///< of the forward pass
   Index microbatch_rows = 0;  ///< the most that a thread carries through the tasks at once
@@ -96,6 +100,7 @@ struct Program {
  private:
   bool training_;
   bool streams_;
+  bool drops_;
   Index capacity_;
   Index typical_length_;
   std::vector<bool> sparse_;

@@ -23,6 +23,11 @@ void Inference::publish(Weights weights) noexcept {
   }
 }
 
+Inference::Weights Inference::weights() {
+  const std::scoped_lock locked(mutex_);
+  return weights_;
+}
+
 bool Inference::run(const Request& request, const Prediction& prediction, Threading& threading) {
   std::unique_ptr<Predictor> predictor = borrow(request);
   const bool finite = predictor->run(prediction, threading);

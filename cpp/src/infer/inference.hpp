@@ -21,6 +21,8 @@ class Inference {
   /// Makes later predictions use these weights, which must never change again.
   void publish(Weights weights) noexcept;
 
+  [[nodiscard]] Weights weights();
+
   /// Returns whether all the inputs that it read were finite.
   bool run(const Request& request, const Prediction& prediction, Threading& threading);
 

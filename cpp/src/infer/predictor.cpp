@@ -25,7 +25,7 @@ Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threadi
   const Choice by_rows{
       false, rows == 1 ? 0
                        : static_cast<double>(program->work_per_row + tuning::work_to_move_a_row) *
-                             static_cast<double>(rows)};
+                             static_cast<double>(rows * batch.directions)};
   if (rows > batch.slice_rows) return by_rows;  // columns are divided within one microbatch
   if (threading.forced()) return {threading.division == Division::columns, 0};
   if (rows > tuning::few_prediction_rows_per_thread * threading.max_threads ||
@@ -50,8 +50,10 @@ bool Predictor::run(const Prediction& prediction, Threading& threading) {
               .outputs = prediction.outputs,
               .rows = prediction.rows,
               .slice_rows = program->microbatch_rows,
+              .noise = prediction.noise,
               .state = prediction.state,
               .state_per_row = program->state_per_row,
+              .directions = prediction.directions,
               .data = prediction.data,
               .objective = prediction.objective};
   if (prediction.lengths != nullptr) {
@@ -119,18 +121,30 @@ void Predictor::run_by_rows(const Batch& batch, const Executor& executor) const 
 
 void Predictor::run_microbatch(const Batch& batch, const Executor& executor, Range rows,
                                int thread) const {
+  const std::span passes(program->passes);
+  run_tasks(passes, batch, executor, rows, thread, 0);
+  for (Index direction = 1; direction < batch.directions; ++direction)
+    run_tasks(passes.subspan(program->shared_passes), batch, executor, rows, thread, direction);
+}
+
+void Predictor::run_tasks(std::span<const BoundTask> tasks, const Batch& batch,
+                          const Executor& executor, Range rows, int thread, Index direction) const {
+  const auto run_task = [direction](const Task& task, Work&& work) {
+    work.direction = direction;
+    task.run(work);
+  };
   const Division division = executor.forced ? Division::columns : Division::automatic;
-  for (const BoundTask& task : program->passes) {
+  for (const BoundTask& task : tasks) {
     if (executor.poller.interrupts(thread, work_of(task, rows.count))) return;
     if (executor.strategy.by_columns && worth_dividing(task, rows.count, division)) {
       // Each of an image's parts reads all of it, so more parts than strips would gain nothing.
       const Index parts =
           task.scope == Task::columns ? executor.parts() : std::min(executor.parts(), task.strips);
       executor.share(parts, [&](Part part, int helper) {
-        task.run(workspace_.work(*task.binding, batch, rows, part, helper));
+        run_task(task, workspace_.work(*task.binding, batch, rows, part, helper));
       });
     } else {
-      task.run(workspace_.work(*task.binding, batch, rows, thread));
+      run_task(task, workspace_.work(*task.binding, batch, rows, thread));
     }
   }
 }

@@ -23,6 +23,8 @@ struct Prediction {
   // Where lengths are free:
   const Lengths* lengths = nullptr;
   Real* state = nullptr;  ///< of a stream
+  Index directions = 1;   ///< of a Jacobian
+  Key noise{};            ///< of dropout
 };
 
 /// Takes any number of rows through a plan, a microbatch at a time. It holds a caller's workspace.
@@ -49,6 +51,9 @@ class Predictor {
   [[nodiscard]] Index slice_rows(Index rows) const;
   void run_by_rows(const Batch& batch, const Executor& executor) const;
   void run_microbatch(const Batch& batch, const Executor& executor, Range rows, int thread) const;
+
+  void run_tasks(std::span<const BoundTask> tasks, const Batch& batch, const Executor& executor,
+                 Range rows, int thread, Index direction) const;
 
   Workspace workspace_;
   Tuner tuner_;

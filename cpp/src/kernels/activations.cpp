@@ -50,6 +50,8 @@ BRISKNET_INLINE Tangent mish(Vec z) {
   return self_gated(z, {n * inverse, only(z < 20, (4 * e * inverse) * ((e + 1) * inverse))});
 }
 
+BRISKNET_INLINE Tangent sine(Vec z) { return {sin(z), cos(z)}; }
+
 BRISKNET_INLINE Tangent exponential(Vec z) {
   const Vec a = exp(z);
   return {a, a};
@@ -92,6 +94,7 @@ constexpr Activation activation_table[] = {
     {"gelu", "he_uniform", Derivative::slopes, element_wise<gelu>},
     {"silu", "he_uniform", Derivative::slopes, element_wise<silu>},
     {"mish", "he_uniform", Derivative::slopes, element_wise<mish>},
+    {"sin", "he_uniform", Derivative::slopes, element_wise<sine>},
     {"softplus", "he_uniform", Derivative::slopes, element_wise<softplus>},
     {"exp", "glorot_uniform", Derivative::slopes, element_wise<exponential>},
     {"relu6", "he_uniform", Derivative::slopes, element_wise<relu6>},

@@ -218,7 +218,7 @@ Index SparseReader::refill_from(const Pattern& pattern) {
   const Index step = from_.values.column_stride;
   const bool swapped = from_.values.element.swapped;
   const Index stored = std::min(std::ssize(pattern.columns), from_.values.columns);
-  const auto columns = static_cast<std::size_t>(from_.columns);
+  const Index columns = from_.columns;
   Index runs = 0;
   Index filled = starts_[0] = 0;
   while (row_ < rows_.count && runs < most_runs && filled < Packing::most_entries) {
@@ -237,7 +237,7 @@ Index SparseReader::refill_from(const Pattern& pattern) {
     const Index count = std::min(left, Packing::most_entries - filled);
     for (Index i = begin; i < begin + count; ++i) {
       const Index column = pattern.columns[i];
-      if (static_cast<std::size_t>(column) >= columns) {
+      if (column < 0 || column >= columns) {
         valid_ = false;
         continue;
       }

@@ -141,7 +141,7 @@ class BatchNormNode final : public NormalizationNode, public ChannelAffine, publ
   [[nodiscard]] double inverse_root(double variance) const {
     return 1 / std::sqrt(variance + epsilon_);
   }
-  [[nodiscard]] Index values_per_channel(const Work& batch) const { return batch.input().rows; }
+  [[nodiscard]] static Index values_per_channel(const Work& batch) { return batch.input().rows; }
 
   void normalize_with(const Work& work, Index c, Statistics statistics) const {
     const double inverse = inverse_root(statistics.variance);

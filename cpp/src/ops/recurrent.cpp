@@ -78,7 +78,7 @@ class RecurrentNode final : public Node {
     output = every_step_ ? input().with_channels(site.output.channels) : Layout{site.output};
     // Each step keeps the cell's blocks, and then the h that it started from.
     saved.assign(directions_, input().with_channels(stride_for((Cell::kept + 1) * pitch_)));
-    needs.inputs = learns;
+    needs = {.inputs = learns, .spends_saved = true};
     state_size = site.streams ? 2 * pitch_ : 0;
     const Index activations_work = 8 * lanes * (Cell::gates + 1) * pitch_ / 4;
     work_per_row =

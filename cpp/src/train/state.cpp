@@ -9,6 +9,22 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
+namespace {
+
+/// to = from + share * (towards - from)
+void blend_values(const Real* from, const Real* towards, double share, Index count, Real* to) {
+  if (share == 1) {  // exactly
+    std::copy_n(towards, count, to);
+    return;
+  }
+  for (Index i = 0; i < count; i += lanes) {
+    const Vec old = load(from + i);
+    store(to + i, fma(load(towards + i) - old, share, old));
+  }
+}
+
+}  // namespace
+
 TrainingState::TrainingState(const Architecture& architecture, Key seed)
     : architecture_(architecture),
       weights_(std::make_shared<Buffer<Real>>(initial_weights(architecture, seed))) {}
@@ -35,7 +51,7 @@ Counters TrainingState::read_counters() const {
   return counters;
 }
 
-TrainingState::Weights TrainingState::copy_weights(Team& team) {
+TrainingState::Weights TrainingState::spare_weights() {
   Weights copy;
   {
     const auto locked = lock();
@@ -43,8 +59,12 @@ TrainingState::Weights TrainingState::copy_weights(Team& team) {
   }
   const bool unused = copy.use_count() == 1;
   Weights(copy).reset();  // unlike `use_count`, dropping a reference is ordered after others' reads
+  return unused ? copy : std::make_shared<Buffer<Real>>(architecture_.weights_size);
+}
+
+TrainingState::Weights TrainingState::copy_weights(Team& team) {
+  Weights copy = spare_weights();
   const Index size = architecture_.weights_size;
-  if (!unused) copy = std::make_shared<Buffer<Real>>(size);
   const int parts = size < tuning::least_values_to_copy_in_parallel ? 1 : team.size();
   team.share(parts, parts, [&](Part part, int /*thread*/) {
     const auto [first, count] = part.of(size, per_cache_line);
@@ -62,6 +82,14 @@ void TrainingState::set_weights(std::span<const ValuesView> arrays) {
   weights_.swap(copy);
   if (unaveraged_.size() > 0) write_arrays(architecture_, arrays, unaveraged_.data());
   if (first_moments_.size() > 0) previous_ = std::move(copy);
+}
+
+void TrainingState::blend(const Buffer<Real>& other, double share) {
+  Weights blended = spare_weights();
+  blend_values(weights(), other.data(), share, architecture_.weights_size, blended->data());
+  const auto locked = lock();
+  previous_ = std::exchange(weights_, std::move(blended));
+  blend_values(unaveraged_.data(), other.data(), share, unaveraged_.size(), unaveraged_.data());
 }
 
 void TrainingState::set_state(const StateView& state) {
@@ -121,12 +149,7 @@ void TrainingState::average(double share, const Executor& executor) {
       size < tuning::least_values_to_copy_in_parallel ? 1 : executor.strategy.threads;
   executor.team.share(executor.strategy.threads, parts, [&](Part part, int /*thread*/) {
     const auto [first, count] = part.of(size, per_cache_line);
-    Real* const averages = weights() + first;
-    const Real* const stepped = unaveraged_.data() + first;
-    for (Index i = 0; i < count; i += lanes) {
-      const Vec old = load(averages + i);
-      store(averages + i, fma(load(stepped + i) - old, share, old));
-    }
+    blend_values(weights() + first, unaveraged_.data() + first, share, count, weights() + first);
   });
 }
 

@@ -28,6 +28,8 @@ class TrainingState {
   [[nodiscard]] std::shared_ptr<const Buffer<Real>> share_weights() const { return weights_; }
   void set_weights(std::span<const ValuesView> arrays);
   void set_state(const StateView& state);
+  /// weights += share * (other - weights)
+  void blend(const Buffer<Real>& other, double share);
 
   /// Moves to a copy of the weights that an epoch may change, and makes room for the moments.
   /// If the epoch `averages`, its steps move weights of their own, which start as the network's.
@@ -54,6 +56,8 @@ class TrainingState {
  private:
   using Weights = std::shared_ptr<Buffer<Real>>;
 
+  /// A buffer that nobody reads, with old values or none.
+  Weights spare_weights();
   Weights copy_weights(Team& team);
 
   const Architecture& architecture_;

@@ -164,6 +164,14 @@ class Network:
     def step_starts(self, inputs: tuple[_Array | View, ...], value: int, /) -> _Array:
         """Check the rows' lengths, and return where their steps start in a value."""
 
+    def predict_with_dropout(
+        self, inputs: tuple[_Array | View, ...], outputs: _Taps, seed: int, /
+    ) -> list[_Result]: ...
+    def input_gradients(self, data: Dataset, values: Sequence[int], /) -> list[_Result]: ...
+    def jacobians(self, inputs: tuple[_Array | View, ...], value: int, /) -> list[_Result]:
+        """Return one for each input, as if each row came once for each number in the value."""
+
+    def blend_weights(self, other: Network, share: float, /) -> None: ...
     def state_size(self) -> int: ...
     def stream(self, inputs: tuple[_Array, ...], state: _Array, /) -> list[_Array]:
         """Take one step, of (rows, 1, channels), and update the state of (rows, `state_size`)."""

@@ -198,12 +198,20 @@ class Engine:
 
     # Running
 
-    def predict(self, inputs: Sequence[Data], taps: Sequence[tuple[int, bool]]) -> list[Any]:
+    def predict(
+        self,
+        inputs: Sequence[Data],
+        taps: Sequence[tuple[int, bool]],
+        dropout_seed: int | None = None,
+    ) -> list[Any]:
         """Return some values for inputs that were read, as `_sequences.for_user` takes them.
 
         Raises the core's NonFiniteError and TokenError.
         """
-        return self.native.predict(tuple(map(self.view, inputs)), taps)
+        views = tuple(map(self.view, inputs))
+        if dropout_seed is None:
+            return self.native.predict(views, taps)
+        return self.native.predict_with_dropout(views, taps, dropout_seed)
 
     def gradients(
         self, objective: Objective, feed: Feed, *, training: bool = False

@@ -64,14 +64,33 @@ class Model:
         model.bookmark = state.bookmark and state.bookmark.copy()
         return model
 
-    def forward(self, operation: str, X: Data, taps: Sequence[tuple[int, bool]]) -> list[Any]:
+    def forward(
+        self,
+        operation: str,
+        X: Data,
+        taps: Sequence[tuple[int, bool]],
+        dropout_seed: int | None = None,
+    ) -> list[Any]:
         """Return some values for the user's data."""
         what = f"{operation}: X"
         inputs = self.reader.inputs(what, X)
         try:
-            return [for_user(result, inputs) for result in self.engine.predict(inputs, taps)]
+            return [
+                for_user(result, inputs)
+                for result in self.engine.predict(inputs, taps, dropout_seed)
+            ]
         except ValueError as error:
             raise self.reader.explain(what, X, error) from None
+
+    def blend(self, other: "Model", share: float) -> None:
+        try:
+            self.engine.native.blend_weights(other.engine.native, share)
+        except (ValueError, TypeError):
+            raise ValueError(
+                "blend_weights: the networks must have the same layers and precision. Make the "
+                "second with copy.deepcopy."
+            ) from None
+        self.scaling_fitted |= other.scaling_fitted and share > 0
 
     def by_output(self, values: Sequence[Any]) -> Any:
         """Return a value for each output as users get it: alone, or in a dict."""

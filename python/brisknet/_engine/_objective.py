@@ -323,6 +323,19 @@ class Objective:
         losses = [OutputLoss(architecture, o, f, 1.0 if w is None else w) for o, f, w in given]
         return cls(losses, l2, is_keyed=architecture.graph.is_keyed)
 
+    @classmethod
+    def of_gradients(cls, losses: Sequence[OutputLoss], l2: float) -> Self:
+        """Return the objective whose targets are its own gradients for what `predict` gives."""
+        given = list(map(copy.copy, losses))
+        for loss in given:
+            loss.name, loss.value, loss.function, loss.parameters = (
+                "gradient",
+                loss.output.value,
+                None,
+                (),
+            )
+        return cls(given, l2)
+
     def key(self, index: int, name: str) -> str:
         """Return the key under which one output's loss or metric is reported."""
         return name if len(self.losses) == 1 else f"{self.losses[index].output.name}_{name}"

@@ -214,17 +214,7 @@ class Reader:
         if self._free_inputs:
             self._check_lengths(what, inputs, [name for name, _ in given], arrays)
         if scan:
-            self.check_tokens(what, X, inputs)
-            for (name, part), read in zip(self.parts(what, X), inputs, strict=True):
-                engine.check_finite(name, read, part)
-            for codes in self.code_columns:
-                name = self.parts(what, X)[codes.input][0]
-                codes.check(
-                    name,
-                    inputs[codes.input],
-                    is_whole_set=prefix == "fit:",
-                    is_held_out=is_held_out,
-                )
+            self.scan(what, X, inputs, is_whole_set=prefix == "fit:", is_held_out=is_held_out)
         weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
         targets = [
             _read_steps(engine, f, name, a, w)
@@ -233,6 +223,28 @@ class Reader:
             for f, (name, part), a, w in zip(losses, given, arrays, weights, strict=True)
         ]
         return Examples(inputs, tuple(targets), weights)
+
+    def scan(
+        self,
+        what: str,
+        X: Data,
+        inputs: Sequence[Data],
+        *,
+        is_whole_set: bool = False,
+        is_held_out: bool = False,
+    ) -> None:
+        """Check every value of the `inputs` that were read from X."""
+        self.check_tokens(what, X, inputs)
+        for (name, part), read in zip(self.parts(what, X), inputs, strict=True):
+            self._engine.check_finite(name, read, part)
+        for codes in self.code_columns:
+            name = self.parts(what, X)[codes.input][0]
+            codes.check(
+                name,
+                inputs[codes.input],
+                is_whole_set=is_whole_set,
+                is_held_out=is_held_out,
+            )
 
     def _check_lengths(
         self, what: str, inputs: Sequence[Data], names: Sequence[str], targets: Sequence[Data]

@@ -167,6 +167,16 @@ def refuse_one_row(operation: str, model: Model, examples: Examples) -> None:
             )
 
 
+def refuse_unmeasured(operation: str, model: Model) -> None:
+    """To measure a scale now would change the predictions that a gradient was worked out for."""
+    for layer in (*_standardized_values(model.architecture), *model.objective.scales.values()):
+        if _is_unset(model, layer):
+            raise ValueError(
+                f"{operation}: {model.architecture.labels[layer]} has not been measured. Call fit "
+                "first, or set its mean and deviation with set_weights."
+            )
+
+
 def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weighted: bool) -> None:
     """Measure, once in a network's life, each scale that the user has not set."""
     if model.scaling_fitted:

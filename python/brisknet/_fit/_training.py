@@ -11,14 +11,15 @@ import numpy as np
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Data
-from brisknet._engine import _scoring, _tally
+from brisknet._engine import _derivatives, _scoring, _tally
 from brisknet._engine._engine import Feed
 from brisknet._engine._errors import DivergenceError
 from brisknet._engine._model import Model
+from brisknet._engine._objective import Objective
 from brisknet._fit import _lbfgs, _rates, _resuming
 from brisknet._fit._epochs import EpochLoop
 from brisknet._fit._progress import Progress
-from brisknet._fit._scaling import fit_scaling, refuse_one_row
+from brisknet._fit._scaling import fit_scaling, refuse_one_row, refuse_unmeasured
 from brisknet._fit._training_data import TrainingData
 from brisknet.callbacks import Callback, CallbackLike, History, Monitor, Run, Trainee
 from brisknet.metrics import Metric, MetricsLike
@@ -39,27 +40,46 @@ def _require_trainable(operation: str, model: Model) -> None:
 
 
 def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float:
-    rates: Any = model.learning_rate
-    if rates is None:
-        raise ValueError("train_on_batch: LBFGS takes no single steps. Use fit, or Adam.")
-    _require_trainable("train_on_batch", model)
-    engine, reader = model.engine, model.reader
-    examples = reader.batch("train_on_batch", X, y, sample_weight)
-    if callable(rates):
-        step = engine.counters.optimizer_steps
-        _rates.refuse_ended("train_on_batch", rates, step)
-        rates = _rates.scheduled("train_on_batch", rates, step, 1)
+    rates = _rate_of_one_step("train_on_batch", model)
+    examples = model.reader.batch("train_on_batch", X, y, sample_weight)
     if not model.scaling_fitted:
         refuse_one_row("train_on_batch", model, examples)
         fit_scaling("train_on_batch", model, [examples], sample_weight is not None)
+    feed = model.engine.feed(model.objective, examples)
+    return _take_step("train_on_batch", model, X, model.objective, feed, rates)
+
+
+def train_on_gradient(model: Model, X: Data, output_gradient: Data) -> None:
+    rates = _rate_of_one_step("train_on_gradient", model)
+    if not model.scaling_fitted:
+        refuse_unmeasured("train_on_gradient", model)
+    objective, feed = _derivatives.given_gradient(model, X, output_gradient)
+    _take_step("train_on_gradient", model, X, objective, feed, rates)
+
+
+def _rate_of_one_step(operation: str, model: Model) -> Any:
+    rate = model.learning_rate
+    if rate is None:
+        raise ValueError(f"{operation}: LBFGS takes no single steps. Use fit, or Adam.")
+    _require_trainable(operation, model)
+    if not callable(rate):
+        return rate
+    step = model.engine.counters.optimizer_steps
+    _rates.refuse_ended(operation, rate, step)
+    return _rates.scheduled(operation, rate, step, 1)
+
+
+def _take_step(
+    operation: str, model: Model, X: Data, objective: Objective, feed: Feed, rates: Any
+) -> float:
+    engine, reader = model.engine, model.reader
     model.bookmark = None
     if type(X) is not np.ndarray:
         reader.feature_names = reader.column_names(X, reader.feature_names)
-    feed = engine.feed(model.objective, examples)
     try:
-        return engine.train(model.objective, model.rule, feed, examples.size, rates)[0]
+        return engine.train(objective, model.rule, feed, feed.examples.size, rates)[0]
     except engine.core.DivergenceError:
-        raise DivergenceError.during("train_on_batch", "in this step") from None
+        raise DivergenceError.during(operation, "in this step") from None
 
 
 def _check_callbacks(given: Any) -> list[CallbackLike]:

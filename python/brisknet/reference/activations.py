@@ -86,6 +86,7 @@ sigmoid = elementwise(_sigmoid, lambda z: _sigmoid(z) * _sigmoid(-z))
 softmax = Activation(lambda z: np.exp(log_softmax(z)), _softmax_backward)
 softplus = elementwise(_softplus, _sigmoid)
 exp = elementwise(np.exp, np.exp)
+sin = elementwise(np.sin, np.cos)
 elu = _exponential_linear(alpha=1.0, scale=1.0)
 # These constants keep a layer's outputs at mean 0 and variance 1.
 selu = _exponential_linear(alpha=1.6732632423543772, scale=1.0507009873554805)
@@ -115,4 +116,5 @@ ACTIVATIONS: dict[str, Activation] = {
     "relu6": relu6,
     "hard_sigmoid": hard_sigmoid,
     "hard_swish": hard_swish,
+    "sin": sin,
 }

@@ -11,7 +11,7 @@ class CopyNode final : public Node {
     output = to;
     const bool same =
         from.lines() == to.lines() && from.stride() == to.stride() && from.width() == to.width();
-    needs = {.inputs = false, .passes_delta = same};
+    needs = {.inputs = false, .passes_delta = static_cast<std::uint8_t>(same ? 1 : 0)};
   }
 
   void forward(const Work& work) const override {

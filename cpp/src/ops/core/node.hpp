@@ -104,6 +104,8 @@ class Node {
     /// `backward` is done with each value of its first input before it writes that value's delta.
     /// So the delta may take the input's place, which is in the cache by then.
     bool overwrites_input = false;
+    /// `backward` overwrites what was saved, so a second call needs another forward pass.
+    bool spends_saved = false;
   };
 
   std::vector<Layout> inputs;

@@ -37,6 +37,7 @@ struct Batch {
   const Index* starts = nullptr;  ///< of the rows' steps, as `Lengths::write_starts` leaves them
   Real* state = nullptr;          ///< of a stream
   Index state_per_row = 0;
+  Index directions = 1;  ///< how many backward passes follow each forward pass
 
   Real* partials = nullptr;  ///< the gradients of each slice
   Index partials_per_slice = 0;
@@ -95,7 +96,8 @@ struct Work {
   Real* memory;      ///< what the arrays' offsets count from
   Index memory_row;  ///< the first row's place within each array
   Scratch scratch;
-  Part part{};  ///< of the columns, where threads divide those
+  Part part{};          ///< of the columns, where threads divide those
+  Index direction = 0;  ///< for a Jacobian, the output whose gradient this backward pass takes
 
   [[nodiscard]] Block block(const Array& array) const {
     Range all{memory_row * array.lines, rows * array.lines};
@@ -138,7 +140,8 @@ struct Work {
   [[nodiscard]] Range columns(Index total) const { return part.of(total, per_cache_line); }
 
   [[nodiscard]] Work middle_rows(Index first, Index count) const {
-    return {batch, binding, position + first, count, memory, memory_row + first, scratch, part};
+    return {batch,   binding, position + first, count, memory, memory_row + first,
+            scratch, part,    direction};
   }
 
   /// Calls `visit(slice)` with the rows of each slice, which know where their sums go.

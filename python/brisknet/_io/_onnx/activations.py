@@ -23,6 +23,7 @@ _FLOAT32: dict[str, Callable[[Value], Value]] = {
     "linear": lambda z: z,
     "relu": lambda z: z.apply("Relu"),
     "tanh": lambda z: z.apply("Tanh"),
+    "sin": lambda z: z.apply("Sin"),
     "sigmoid": lambda z: z.apply("Sigmoid"),
     "softmax": lambda z: z.channels_last().apply("Softmax", axis=-1),
     "elu": lambda z: z.apply("Elu"),

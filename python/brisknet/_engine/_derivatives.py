@@ -1,0 +1,122 @@
+"""Derivatives of `predict` with respect to X, and gradients that users work out themselves."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from brisknet._base import _checks
+from brisknet._base._types import Data, Shape
+from brisknet._data import _arrays, _sequences
+from brisknet._data._examples import Examples
+from brisknet._data._sequences import Sequences, for_user
+from brisknet._engine._engine import Feed
+from brisknet._engine._model import Model
+from brisknet._engine._objective import Objective, OutputLoss
+
+
+def _dense_inputs(what: str, model: Model, X: Data) -> tuple[Data, ...]:
+    """Fill in sparse inputs, since their gradients are as large anyway."""
+    inputs = model.reader.inputs(what, X)
+    return tuple([rows.toarray() if _arrays.is_sparse(rows) else rows for rows in inputs])
+
+
+def _by_input(model: Model, values: Sequence[Any]) -> Any:
+    ports = model.config.graph.inputs
+    return values[0] if len(ports) == 1 else {p.name: v for p, v in zip(ports, values, strict=True)}
+
+
+def _read_gradient(what: str, model: Model, loss: OutputLoss, given: Data, rows: int) -> Data:
+    gradient: Data = (_sequences.as_sequences if loss.is_free else _arrays.as_numbers)(what, given)
+    wanted = (rows, *loss.output.shape)
+    if wanted not in (gradient.shape, (*gradient.shape, 1)):
+        raise ValueError(
+            f"{what} has shape {gradient.shape}, but must have the output's: {wanted}."
+        )
+    gradient = gradient if loss.is_free else gradient.reshape(rows, -1)
+    model.engine.check_finite(what, gradient, given)
+    return gradient
+
+
+def _read(
+    operation: str, model: Model, inputs: tuple[Data, ...], given: Data
+) -> tuple[list[OutputLoss], Feed]:
+    """Return the outputs that have a gradient, and the data with those as its targets."""
+    what, engine, losses = f"{operation}: output_gradient", model.engine, model.objective.losses
+    parts = [given]
+    if isinstance(given, Mapping):
+        parts = _checks.by_name(what, given, [loss.output.name for loss in losses], required=False)
+    elif len(losses) > 1:
+        raise TypeError(
+            f"{what} must be a dict by output, as in {{{losses[0].output.name!r}: ...}}."
+        )
+    chosen, gradients = [], []
+    for loss, part in zip(losses, parts, strict=True):
+        if part is not None:
+            name = f"{what}[{loss.output.name!r}]" if part is not given else what
+            chosen.append(loss)
+            gradients.append(_read_gradient(name, model, loss, part, inputs[0].shape[0]))
+    if not chosen:
+        raise ValueError(f"{what} is empty. Pass the gradient of at least one output.")
+    examples = Examples(inputs, tuple(gradients), (None,) * len(chosen))
+    targets = tuple([(engine.view(gradient), False, None) for gradient in gradients])
+    dataset = engine.core.Dataset(tuple(map(engine.view, inputs)), targets)
+    return chosen, Feed(examples, examples, dataset)
+
+
+def given_gradient(model: Model, X: Data, output_gradient: Data) -> tuple[Objective, Feed]:
+    """Check the arguments of `train_on_gradient`."""
+    if any(layer.operation == "mixup" for layer in model.architecture.layers):
+        raise ValueError(
+            "train_on_gradient: Mixup would blend rows whose gradients are given. Remove it."
+        )
+    what = "train_on_gradient: X"
+    inputs = model.reader.inputs(what, X)
+    model.reader.scan(what, X, inputs)
+    losses, feed = _read("train_on_gradient", model, inputs, output_gradient)
+    return Objective.of_gradients(losses, model.objective.l2), feed
+
+
+def input_gradient(model: Model, X: Data, output_gradient: Data) -> Any:
+    what = "input_gradient: X"
+    inputs = _dense_inputs(what, model, X)
+    losses, feed = _read("input_gradient", model, inputs, output_gradient)
+    try:
+        results = model.engine.native.input_gradients(
+            feed.dataset, [f.output.value for f in losses]
+        )
+    except ValueError as error:
+        raise model.reader.explain(what, X, error) from None
+    pairs = zip(results, model.config.graph.inputs, strict=True)
+    return _by_input(model, [for_user(result, inputs, port.given_shape) for result, port in pairs])
+
+
+def _as_jacobian(result: Any, rows: Data, outputs: int, shape: Shape) -> Any:
+    if not isinstance(rows, Sequences):
+        return result.reshape(-1, outputs, *shape)
+    values, starts = result
+    if rows.starts is None:
+        return values.reshape(len(rows), outputs, -1, *shape[1:])
+    bounds = pairwise(np.multiply(starts, outputs).tolist())
+    return [values[start:end].reshape(outputs, -1, *shape[1:]) for start, end in bounds]
+
+
+def jacobian(model: Model, X: Data) -> Any:
+    what, engine = "jacobian: X", model.engine
+    inputs = _dense_inputs(what, model, X)
+    jacobians = []
+    for loss in model.objective.losses:
+        if loss.is_free:
+            raise ValueError(
+                f"jacobian: the output {loss.output.name!r} has a free length. Use input_gradient, "
+                "or give the input a fixed length."
+            )
+        try:
+            results = engine.native.jacobians(tuple(map(engine.view, inputs)), loss.output.value)
+        except ValueError as error:
+            raise model.reader.explain(what, X, error) from None
+        parts = zip(results, inputs, model.config.graph.inputs, strict=True)
+        shaped = [_as_jacobian(r, rows, loss.outputs, port.given_shape) for r, rows, port in parts]
+        jacobians.append(_by_input(model, shaped))
+    return model.by_output(jacobians)
