@@ -45,6 +45,7 @@ void operator delete(void* block, std::align_val_t) noexcept { release(block); }
 void operator delete(void* block, std::size_t, std::align_val_t) noexcept { release(block); }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, as it should
 int main() {
   using namespace brisknet;
   testing::Checks checks;

@@ -181,6 +181,7 @@ void check_poll_stops_an_epoch(Checks& checks) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, as it should
 int main(int argc, char** argv) {
   Checks checks;
   for (const Case& test : threaded_cases()) {

@@ -143,6 +143,7 @@ void check_layouts(Checks& checks) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, as it should
 int main() {
   Checks checks;
   check_activations(checks);

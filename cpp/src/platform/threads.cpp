@@ -4,7 +4,7 @@
 
 namespace brisknet {
 
-void after_fork_in_child(void (*function)()) { at_fork(nullptr, nullptr, function); }
+void after_fork_in_child(void (*function)()) noexcept { at_fork(nullptr, nullptr, function); }
 
 /// Every Mutex, in the order of their making. Never destroyed, since threads may outlive `main`.
 class MutexRegistry {

@@ -10,7 +10,7 @@
 namespace brisknet {
 
 /// Calls `function` in the child of every later fork.
-void after_fork_in_child(void (*function)());
+void after_fork_in_child(void (*function)()) noexcept;
 
 /// A mutex that a forked child never finds locked, because a fork waits for it. So whoever holds
 /// one must not wait for the thread that may fork: it must not run or enter the caller's code.
