@@ -186,3 +186,19 @@ def test_pandas_objects_with_one_index_in_two_orders_are_refused():
     a, b = bk.Input(4, name="a"), bk.Input(4, name="b")
     with pytest.raises(ValueError, match=r"X\['b'\] has the same index as X\['a'\]"):
         bk.Network.from_graph([a, b], a - b).predict({"a": frame, "b": shuffled})
+
+
+def test_a_frame_of_targets_may_not_move_its_columns(tmp_path):
+    pd = pytest.importorskip("pandas")
+    X, y = np.eye(4), pd.DataFrame(np.eye(4)[:, :2], columns=["low", "high"])
+    moved, message = y[["high", "low"]], "y has column 'high' at position 0"
+    net = bk.Network([bk.Dense(2)], 4)
+    with pytest.raises(ValueError, match=message):
+        net.fit(X, y, validation_data=(X, moved))
+    with pytest.raises(ValueError, match=message):
+        net.fit([(X, y), (X, moved)])
+    net.train_on_batch(X, y)
+    net.save(tmp_path / "net")
+    for call in (net.fit, net.train_on_batch, bk.load(tmp_path / "net").evaluate):
+        with pytest.raises(ValueError, match=message):
+            call(X, moved)

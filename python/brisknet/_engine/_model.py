@@ -52,7 +52,7 @@ class Model:
         bookmark = self.bookmark and self.bookmark.copy()
         snapshot = self.engine.snapshot(with_moments=with_moments)
         memory = self.scaling_fitted, self.reader.feature_names, self.schedule_span, bookmark
-        return State(self.config, snapshot, *memory)
+        return State(self.config, snapshot, *memory, self.reader.target_names)
 
     @classmethod
     def from_state(cls, state: State, **changes: Any) -> Self:
@@ -60,6 +60,7 @@ class Model:
         model = cls(replace(state.config, **changes) if changes else state.config)
         model.engine.restore(state.snapshot)
         model.scaling_fitted, model.reader.feature_names = state.scaling_fitted, state.feature_names
+        model.reader.target_names = state.target_names or {}
         model.schedule_span = state.schedule_span
         model.bookmark = state.bookmark and state.bookmark.copy()
         return model

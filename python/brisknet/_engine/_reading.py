@@ -19,6 +19,8 @@ from brisknet.layers import Dense, Standardize
 
 # For each input, the columns of the data frame that it was last trained on.
 FeatureNames: TypeAlias = tuple[tuple[str, ...] | None, ...]
+# The same for the targets, by the names of the outputs that had a frame.
+TargetNames: TypeAlias = Mapping[str, tuple[str, ...]]
 
 
 def _split(what: str, given: Data, names: Sequence[str], role: str) -> Sequence[tuple[str, Data]]:
@@ -80,7 +82,7 @@ class Reader:
     """`what` and `prefix` open the messages, as in "predict: X" and "fit:".
 
     Attributes:
-        feature_names: Data frames must keep these columns in their order.
+        feature_names, target_names: Data frames must keep these columns in their order.
     """
 
     def __init__(self, engine: Engine, objective: Objective) -> None:
@@ -95,6 +97,7 @@ class Reader:
                 if source < len(self._readers):
                     self._readers[source].append(layer)
         self.feature_names: FeatureNames = (None,) * len(self._input_names)
+        self.target_names: TargetNames = {}
         self.vocabularies = _tokens.vocabularies(architecture)
         self._free_inputs = [
             i for i in range(len(self._readers)) if is_free(architecture.shapes[i])
@@ -116,6 +119,15 @@ class Reader:
     def refuse_reordered(self, what: str, X: Data, expected: FeatureNames) -> None:
         for (name, part), names in zip(self.parts(what, X), expected, strict=True):
             _arrays.refuse_reordered(name, part, names)
+
+    def target_columns(self, what: str, y: Data, earlier: TargetNames) -> TargetNames:
+        """Refuse frames in y that have moved `earlier`'s columns, and add their columns to it."""
+        found, names = dict(earlier), self._output_names
+        for output, (name, part) in zip(names, _split(what, y, names, "output"), strict=True):
+            _arrays.refuse_reordered(name, part, earlier.get(output))
+            if (columns := _arrays.column_names(part)) is not None:
+                found[output] = columns
+        return found
 
     def inputs(self, what: str, X: Data) -> tuple[Data, ...]:
         """Return one example a row for each input, as an array, `Sequences` or a CSR matrix."""
@@ -195,6 +207,8 @@ class Reader:
         inputs = self.inputs(what, X)
         rows = inputs[0].shape[0]
         given = _split(f"{prefix} y", y, self._output_names, "output")
+        if self.target_names:
+            self.target_columns(f"{prefix} y", y, self.target_names)
         if type(X) is not np.ndarray or type(y) is not np.ndarray:
             factors = (
                 sample_weight.values() if isinstance(sample_weight, Mapping) else [sample_weight]

@@ -11,7 +11,7 @@ from brisknet._base._types import Array
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._engine import Snapshot
 from brisknet._engine._objective import scalable_outputs
-from brisknet._engine._reading import FeatureNames
+from brisknet._engine._reading import FeatureNames, TargetNames
 from brisknet._engine._weights import without_weights
 from brisknet.layers._base import check_name
 from brisknet.layers._graph import Graph
@@ -119,6 +119,7 @@ class State(NamedTuple):
     # The optimizer's steps, first and end, of the last fit under a schedule that spans its fit.
     schedule_span: tuple[int, int] = (0, 0)
     bookmark: Bookmark | None = None
+    target_names: TargetNames | None = None
 
     def without_optimizer_state(self) -> "State":
         snapshot = self.snapshot.without_optimizer_state()

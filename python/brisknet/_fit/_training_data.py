@@ -36,6 +36,7 @@ class _Chunks:
             raise TypeError("fit: y is missing. Pass X and y, or an iterable of (X, y) chunks.")
         self.model, self.source = model, source
         self.feature_names: FeatureNames = (None,) * len(model.reader.feature_names)
+        self.target_names = model.reader.target_names
 
     def __iter__(self) -> Iterator[Examples]:
         is_empty, reader = True, self.model.reader
@@ -53,6 +54,9 @@ class _Chunks:
             reader.refuse_reordered(what, chunk[0], self.feature_names)
             self.feature_names = reader.column_names(chunk[0], self.feature_names)
             examples = reader.examples(f"fit: chunk {index}'s", *chunk)
+            self.target_names = reader.target_columns(
+                f"fit: chunk {index}'s y", chunk[1], self.target_names
+            )
             is_empty = False
             yield examples
         if is_empty:
@@ -120,10 +124,13 @@ class TrainingData:
         if isinstance(self.parts, _Chunks):
             pairs = zip(self.parts.feature_names, reader.feature_names, strict=True)
             self.feature_names = tuple(new or old for new, old in pairs)
+            self.target_names = self.parts.target_names
         else:
             self.feature_names = reader.column_names(X, reader.feature_names)
+            self.target_names = reader.target_columns("fit: y", y, reader.target_names)
         if validation_data is not None:
             reader.refuse_reordered("fit: validation X", validation_data[0], self.feature_names)
+            reader.target_columns("fit: validation y", validation_data[1], self.target_names)
 
     def _read_validation(self, data: Any) -> Examples | None:
         if data is None:
@@ -193,6 +200,7 @@ class TrainingData:
         """Fit the network's scaling to this data, and make the engine's views of it."""
         fit_scaling("fit", self.model, self.parts, self.is_weighted)
         self.model.reader.feature_names = self.feature_names
+        self.model.reader.target_names = self.target_names
         self._feeds = [] if self.is_chunked else list(map(self._feed, self.parts))
         self.validation_feed = None if self.validation is None else self._feed(self.validation)
 

@@ -69,4 +69,5 @@ def _stack_to_graph(old: dict[str, Any], arrays: dict[str, Array], prefix: str) 
         "epoch_steps": 0,
         "bookmark": None,
         "feature_names": [old["feature_names"]],
+        "target_names": [None],
     }

@@ -55,6 +55,7 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
         "schedule_span": state.schedule_span,
         "scaling_fitted": state.scaling_fitted,
         "feature_names": state.feature_names,
+        "target_names": [(state.target_names or {}).get(name) for name, _ in config.graph.outputs],
     }
 
 
@@ -94,6 +95,13 @@ def decode(described: dict[str, Any], arrays: dict[str, Array], prefix: str) -> 
             _decode_names(names)
             for names, _ in zip(described["feature_names"], config.graph.inputs, strict=True)
         ),
+        target_names={
+            name: columns
+            for (name, _), names in zip(
+                config.graph.outputs, described["target_names"], strict=True
+            )
+            if (columns := _decode_names(names)) is not None
+        },
         schedule_span=(first, end),
         bookmark=None
         if bookmark is None
@@ -115,7 +123,7 @@ def _decode_config(described: dict[str, Any]) -> Config:
 
 def _decode_names(names: Any) -> tuple[str, ...] | None:
     if not (names is None or (isinstance(names, list) and all(type(n) is str for n in names))):
-        raise TypeError("feature_names must be a list of strings.")
+        raise TypeError("the names of columns must be a list of strings.")
     return None if names is None else tuple(names)
 
 
