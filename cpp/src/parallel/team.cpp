@@ -6,6 +6,7 @@
 #include <memory>
 #include <stdexcept>
 #include <thread>
+#include <utility>
 
 #include "brisknet/threads.hpp"
 #include "parallel/poller.hpp"
@@ -185,6 +186,8 @@ void Team::resize(int size) {
   while (size_ > size) pool_->release(*workers_[--size_]);
   while (size_ < size && (workers_[size_] = pool_->lease()) != nullptr) ++size_;
   if (size_ != before) pool_->threads_held += size_ - before;
+  // The system has no more threads to give, so callers should not make room for more either.
+  if (size_ < size) pool_->threads_wanted -= std::exchange(wanted_, size_) - size_;
 }
 
 Queue& Team::queue_of(int thread) { return thread == 0 ? queue_ : workers_[thread]->queue; }
