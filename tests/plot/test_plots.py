@@ -116,6 +116,7 @@ def test_the_confusion_matrix_counts_pairs(pairs):
     [
         lambda y: y.astype(np.float32)[:, None],
         lambda y: np.eye(3)[y],
+        lambda y: np.fromiter(np.eye(3)[y], object),
         lambda y: y.astype(object),
         lambda y: 10 * y - 5,
         lambda y: np.array(["a", "b", "c"], object)[y],
@@ -127,6 +128,30 @@ def test_labels_may_be_held_in_any_way(hold):
     ax = plot.confusion_matrix(hold(true), hold(predicted), normalize=True)
     assert drawn(ax).tolist() == [[0.5, 0.5, 0], [0, 1, 0], [1, 0, 0]]
     assert ax.get_title() == "accuracy 50.0%"
+
+
+@pytest.mark.parametrize("ends", [[1, 4], [2, 4]], ids=["ragged", "equal"])
+@pytest.mark.parametrize(
+    "hold",
+    [
+        lambda rows: rows,
+        lambda rows: [row.tolist() for row in rows],
+        lambda rows: [np.eye(3)[row] for row in rows],
+        lambda rows: [np.array(["a", "b", "c"])[row] for row in rows],
+        lambda rows: pytest.importorskip("pandas").Series(rows),
+    ],
+)
+def test_the_confusion_matrix_counts_each_step(hold, ends):
+    true, predicted = np.array([0, 0, 1, 2, 2, 1]), np.array([0, 1, 1, 0, 2, 1])
+    ax = plot.confusion_matrix(hold(np.split(true, ends)), hold(np.split(predicted, ends)))
+    assert drawn(ax).tolist() == [[1, 1, 0], [0, 2, 0], [1, 0, 1]]
+
+
+def test_the_confusion_matrix_names_steps_that_do_not_pair():
+    with pytest.raises(ValueError, match=r"y_true\[0\] has 2 steps, but y_predicted\[0\] has 1"):
+        plot.confusion_matrix([[0, 1], [1]], [[0], [1, 1]])
+    with pytest.raises(ValueError, match="if each step has one, join the rows"):
+        plot.confusion_matrix([[1, 1], [0, 1]], [[1, 1], [0, 1]])
 
 
 def test_class_names_order_text_labels():

@@ -199,6 +199,7 @@ def confusion_matrix(
 
     Args:
         y_true, y_predicted: A label for each row, as numbers or text, or a score for each class.
+            Or a sequence of those for each row, whose every step counts once.
         class_names: The name of each class index; for labels that are text, their order.
             The default is the labels that occur, sorted.
         normalize: Show shares of each true class instead of counts.
@@ -240,12 +241,7 @@ def _count_pairs(
     operation: str, y_true: Data, y_predicted: Data, class_names: Iterable[Any] | None
 ) -> tuple[list[Any], Array]:
     """Return the names of the classes and the matrix of counts."""
-    true = _labels(f"{operation}: y_true", y_true)
-    predicted = _labels(f"{operation}: y_predicted", y_predicted, is_prediction=True)
-    if len(true) != len(predicted):
-        raise ValueError(
-            f"{operation}: y_true has {len(true)} rows, but y_predicted has {len(predicted)}."
-        )
+    true, predicted = _pairs(operation, y_true, y_predicted)
     if true.dtype.kind != predicted.dtype.kind:
         raise TypeError(
             f"{operation}: one of y_true and y_predicted holds text and the other numbers. Turn "
@@ -274,6 +270,55 @@ def _count_pairs(
     return names, counts
 
 
+def _pairs(operation: str, y_true: Data, y_predicted: Data) -> tuple[Array, Array]:
+    """Return the true and the predicted label of each row, or of each step of all rows."""
+    true, predicted = (
+        _rows(f"{operation}: y_true", y_true),
+        _rows(f"{operation}: y_predicted", y_predicted),
+    )
+    if len(true) != len(predicted):
+        raise ValueError(
+            f"{operation}: y_true has {len(true)} rows, but y_predicted has {len(predicted)}."
+        )
+    parts = [("", true, predicted)]
+    if _has_steps(true) or _has_steps(predicted) or _holds_labels_of_steps(true):
+        parts = [(f"[{row}]", *pair) for row, pair in enumerate(zip(true, predicted, strict=True))]
+    pairs = []
+    for place, ours, theirs in parts:
+        ours = _labels(f"{operation}: y_true{place}", ours)
+        theirs = _labels(f"{operation}: y_predicted{place}", theirs, is_prediction=True)
+        if len(ours) != len(theirs):
+            raise ValueError(
+                f"{operation}: y_true{place} has {len(ours)} steps, but y_predicted{place} has "
+                f"{len(theirs)}."
+            )
+        pairs.append((ours, theirs))
+    true, predicted = map(np.concatenate, zip(*pairs, strict=True))
+    return true, predicted
+
+
+def _rows(what: str, value: Data) -> Array:
+    """Return an array, whose items are sequences if those differ in length."""
+    is_nested = isinstance(value, (list, tuple)) and value and np.ndim(value[0])
+    if is_nested and len(set(map(np.shape, value))) > 1:
+        return np.fromiter(value, object)
+    rows = _arrays.unwrap(what, value)
+    if not rows.ndim or not rows.size:
+        raise ValueError(f"{what} has shape {rows.shape}; pass one label a row: (rows,).")
+    is_column_of_lists = rows.ndim == 1 and np.ndim(rows[0]) > 0
+    return _rows(what, list(rows)) if is_column_of_lists else rows
+
+
+def _has_steps(rows: Array) -> bool:
+    return rows.ndim == 3 or (rows.ndim == 1 and np.ndim(rows[0]) > 0)
+
+
+def _holds_labels_of_steps(true: Array) -> bool:
+    """Whether a matrix is (rows, steps). One of zeros and ones may as well be (rows, classes)."""
+    is_matrix, kind = true.ndim == 2 and true.shape[1] > 1, true.dtype.kind
+    return is_matrix and (kind == "U" or (kind in "iu" and bool(true.max() > 1)))
+
+
 def _labels(what: str, value: Data, is_prediction: bool = False) -> Array:
     """Return each row's label, as int64 or as text."""
     labels = _arrays.unwrap(what, value)
@@ -282,7 +327,10 @@ def _labels(what: str, value: Data, is_prediction: bool = False) -> Array:
     if labels.size > len(labels):
         scores = _arrays.as_finite(what, labels, np.float64)
         if not is_prediction and is_multilabel(scores):
-            raise ValueError(f"{what} has rows that do not sum to 1. Pass one class a row.")
+            raise ValueError(
+                f"{what} has rows that do not sum to 1. Pass one class a row; if each step has "
+                "one, join the rows with np.concatenate."
+            )
         return classes_of(scores)
     labels = labels.ravel()
     if labels.dtype.kind in "USTO":
