@@ -1,6 +1,6 @@
 """Prediction a step at a time, for sequences that are still arriving."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,24 @@ from brisknet._data._sequences import is_free
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._engine import Engine
 from brisknet._engine._model import Model
+from brisknet._engine._reading import FeatureNames
+from brisknet._engine._state import Config
+
+
+def _refuse_spread_summaries(architecture: Architecture) -> None:
+    """A sequence's summary changes with each new step, and so would all the steps that use it."""
+    has_steps = [is_free(shape) for shape in architecture.shapes]
+    summaries: set[int] = set()
+    first = len(architecture.graph.inputs)
+    for output, (layer, inputs, _) in enumerate(architecture.operations, first):
+        if not has_steps[output]:
+            if any(has_steps[value] or value in summaries for value in inputs):
+                summaries.add(output)
+        elif summaries.intersection(inputs):
+            raise ValueError(
+                f"{architecture.labels[layer]} gives each step a summary of a whole sequence, "
+                "which needs its end. Use predict"
+            )
 
 
 def _with_free_lengths(model: Model) -> Engine:
@@ -26,6 +44,7 @@ def _with_free_lengths(model: Model) -> Engine:
         raise ValueError("no input is a sequence. Use predict")
     scaled = [output for output in architecture.outputs if output.scale is not None]
     free = Architecture(graph._replace(inputs=ports), [output.name for output in scaled])
+    _refuse_spread_summaries(free)
     weights = model.engine.get_weights()
     for output in scaled:
         for position in architecture.positions(output.scale or 0):
@@ -41,14 +60,23 @@ def _with_free_lengths(model: Model) -> Engine:
     return engine
 
 
+class _Pickled(NamedTuple):
+    config: Config
+    weights: list[Array]
+    feature_names: FeatureNames
+    state: Array | None
+    isa: str  # whose vectors set the layout of the state
+
+
 class Stream:
     """Takes sequences one step at a time, and keeps what the layers remember of the earlier steps.
 
     `Network.stream` makes one. It uses the weights of that moment, and belongs to one thread.
+    `copy.copy` and `copy.deepcopy` give a stream that goes on by itself and shares the weights.
     """
 
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._feature_names = model, model.reader.feature_names
         try:
             self._engine = _with_free_lengths(model)
             self._state_size = self._engine.native.state_size()
@@ -61,6 +89,32 @@ class Stream:
         self._inputs = [(shape[is_free(shape) :], is_free(shape)) for shape in shapes]
         self._state: Array | None = None
 
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _state=None if self._state is None else self._state.copy())
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.__copy__()  # a step changes nothing but the state
+
+    def __getstate__(self) -> _Pickled:
+        config, engine = self._model.config, self._engine
+        return _Pickled(
+            config, engine.get_weights(), self._feature_names, self._state, engine.core.isa
+        )
+
+    def __setstate__(self, saved: _Pickled) -> None:
+        Stream.__init__(self, Model(saved.config))
+        if saved.state is not None and saved.isa != (isa := self._engine.core.isa):
+            raise ValueError(
+                f"Stream: its state was pickled with the instruction set {saved.isa!r}, but this "
+                f"process uses {isa!r}. Give the sequences to a new stream, or set BRISKNET_ISA "
+                "to the same value in both processes."
+            )
+        self._engine.put_weights(saved.weights)
+        self._feature_names = saved.feature_names
+        self._state = None if saved.state is None else saved.state.copy()  # it may be read-only
+
     def step(self, x: Data) -> Any:
         """Take the next step of each sequence, and return the output for the sequences so far.
 
@@ -72,8 +126,10 @@ class Stream:
         """
         reader, core = self._model.reader, self._engine.core
         parts, inputs = reader.parts("step: x", x), []
+        if len(parts) > 1:
+            _arrays.refuse_misaligned(parts)
         for (what, part), (shape, has_steps), names in zip(
-            parts, self._inputs, reader.feature_names, strict=True
+            parts, self._inputs, self._feature_names, strict=True
         ):
             _arrays.refuse_reordered(what, part, names)
             rows = _arrays.as_rows(what, part, shape, "a step")
@@ -103,4 +159,11 @@ class Stream:
         if rows is None:
             self._state = None
         elif self._state is not None and np.size(rows):
-            self._state[np.asarray(rows)] = 0
+            try:
+                self._state[np.asarray(rows)] = 0
+            except IndexError:
+                count = len(self._state)
+                raise ValueError(
+                    f"reset: rows is {rows!r}, but the stream follows {count} sequences. Pass a "
+                    f"list of indices from 0 to {count - 1}, or a mask of {count} booleans."
+                ) from None
