@@ -135,6 +135,17 @@ def _shapeless(what: str, shape: Shape) -> ValueError:
     )
 
 
+def refuse_misaligned_steps(parts: Sequence[tuple[str, Data]]) -> None:
+    """As `_arrays.refuse_misaligned`, for the steps within each row of lists of data frames."""
+    framed = [
+        (what, rows)
+        for what, rows in parts
+        if isinstance(rows, (list, tuple)) and hasattr(rows[0], "iloc")
+    ]
+    for index in range(len(framed[0][1]) if len(framed) > 1 else 0):
+        _arrays.refuse_misaligned([(f"{what}[{index}]", rows[index]) for what, rows in framed])
+
+
 def as_input(what: str, value: Data, shape: Shape, reader: str) -> Sequences:
     """As `_arrays.as_rows`, for a shape with a free length."""
     sequences = as_sequences(what, value)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from brisknet._base import _checks
-from brisknet._base._types import Data, Shape
+from brisknet._base._types import Array, Data, Shape
 from brisknet._data import _arrays, _sequences
 from brisknet._data._examples import Examples
 from brisknet._data._sequences import Sequences, for_user
@@ -39,6 +39,15 @@ def _read_gradient(what: str, model: Model, loss: OutputLoss, given: Data, rows:
     return gradient
 
 
+def _check_steps(what: str, gradient: Sequences, steps: Array) -> None:
+    if (wrong := gradient.lengths != steps).any():
+        row = wrong.argmax()
+        raise ValueError(
+            f"{what} has {gradient.lengths[row]} steps in row {row}, but the output has "
+            f"{steps[row]} there. Give a gradient for each step."
+        )
+
+
 def _read(
     operation: str, model: Model, inputs: tuple[Data, ...], given: Data
 ) -> tuple[list[OutputLoss], Feed]:
@@ -57,6 +66,10 @@ def _read(
             name = f"{what}[{loss.output.name!r}]" if part is not given else what
             chosen.append(loss)
             gradients.append(_read_gradient(name, model, loss, part, inputs[0].shape[0]))
+            if loss.is_free:
+                _check_steps(
+                    name, gradients[-1], model.reader.lengths(f"{operation}: X", inputs, loss.value)
+                )
     if not chosen:
         raise ValueError(f"{what} is empty. Pass the gradient of at least one output.")
     examples = Examples(inputs, tuple(gradients), (None,) * len(chosen))

@@ -172,7 +172,7 @@ class Reader:
             inputs = self.inputs(what, X)
             self.check_tokens(what, X, inputs)
             for index in self._free_inputs[:1]:
-                self._lengths(what, inputs, index)
+                self.lengths(what, inputs, index)
         except ValueError as explained:
             return explained
         return error
@@ -181,7 +181,7 @@ class Reader:
         for vocabulary in self.vocabularies:
             vocabulary.check(self.parts(what, X)[vocabulary.input][0], inputs[vocabulary.input])
 
-    def _lengths(self, what: str, inputs: Sequence[Data], value: int) -> Array:
+    def lengths(self, what: str, inputs: Sequence[Data], value: int) -> Array:
         """Check that the layers can take each row's length, and return a value's."""
         try:
             starts = self._engine.native.step_starts(tuple(map(self._engine.view, inputs)), value)
@@ -227,6 +227,11 @@ class Reader:
                 )
         if self._free_inputs:
             self._check_lengths(what, inputs, [name for name, _ in given], arrays)
+            parts = self.parts(what, X)
+            _sequences.refuse_misaligned_steps(
+                [parts[index] for index in self._free_inputs]
+                + [part for loss, part in zip(losses, given, strict=True) if loss.is_free]
+            )
         if scan:
             self.scan(what, X, inputs, is_whole_set=prefix == "fit:", is_held_out=is_held_out)
         weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
@@ -263,11 +268,11 @@ class Reader:
     def _check_lengths(
         self, what: str, inputs: Sequence[Data], names: Sequence[str], targets: Sequence[Data]
     ) -> None:
-        self._lengths(what, inputs, self._free_inputs[0])
+        self.lengths(what, inputs, self._free_inputs[0])
         for loss, name, y in zip(self._objective.losses, names, targets, strict=True):
             if (
                 loss.is_free
-                and (wrong := y.lengths != (steps := self._lengths(what, inputs, loss.value))).any()
+                and (wrong := y.lengths != (steps := self.lengths(what, inputs, loss.value))).any()
             ):
                 row = wrong.argmax()
                 raise ValueError(
