@@ -6,6 +6,7 @@ from brisknet.layers._base import LeakyReLU as LeakyReLU
 from brisknet.layers._base import Value as Value
 from brisknet.layers._basic import *
 from brisknet.layers._combining import *
+from brisknet.layers._general import *
 from brisknet.layers._graph import *
 from brisknet.layers._images import *
 from brisknet.layers._normalization import *

@@ -25,6 +25,7 @@ from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigm
 from .augmentation import ChannelDropout, Mixup, RandomAffine, RandomErase, RandomFlip, RandomShift
 from .bfloat16 import Bfloat16, in_bfloat16, to_bfloat16
 from .combining import Add, ChannelSlice, Concatenate, Join, Multiply, Subtract
+from .general import Clip, Function, MatMul, Take
 from .images import (
     AveragePool,
     Convolution,
@@ -75,6 +76,7 @@ __all__ = [
     "CategoryEmbedding",
     "ChannelDropout",
     "ChannelSlice",
+    "Clip",
     "Concatenate",
     "Convolution",
     "Custom",
@@ -82,12 +84,14 @@ __all__ = [
     "Dropout",
     "Embedding",
     "Flatten",
+    "Function",
     "GlobalAveragePool",
     "GlobalMaxPool",
     "Join",
     "Layer",
     "LayerNorm",
     "Loss",
+    "MatMul",
     "MaxPool",
     "Mixup",
     "Mode",
@@ -110,6 +114,7 @@ __all__ = [
     "SelfAttention",
     "Standardize",
     "Subtract",
+    "Take",
     "TargetScale",
     "Trace",
     "TransposedConvolution",

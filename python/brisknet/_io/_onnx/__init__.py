@@ -10,7 +10,7 @@ from brisknet._base._types import PathLike
 from brisknet._data._sequences import is_free
 from brisknet._engine._state import State
 from brisknet._engine._tokens import vocabularies
-from brisknet._io._onnx import images  # noqa: F401 (it registers its rules)
+from brisknet._io._onnx import general, images  # noqa: F401 (they register their rules)
 from brisknet._io._onnx.activations import activate
 from brisknet._io._onnx.graph import Graph, Value
 from brisknet._io._onnx.layers import convert

@@ -50,17 +50,23 @@ def _softplus(z: Value) -> Value:
     return apply("relu", z) + (rounded.apply("Log") + (small - (rounded - 1.0)) / rounded)
 
 
-def _gelu(z: Value) -> Value:
-    """GELU is ReLU less a bump in |z|, whose Chebyshev series Clenshaw's recurrence sums."""
-    bump = np.vectorize(lambda a: a * math.erfc(a / math.sqrt(2)) / 2)
-    first, *middle, last = Chebyshev.interpolate(bump, _GELU_DEGREE, [0, _GELU_REACH]).coef
-    t = z.apply("Abs").apply("Min", _GELU_REACH) * (2 / _GELU_REACH) - 1.0
+def chebyshev_sum(series: Chebyshev, t: Value) -> Value:
+    """Sum a series by Clenshaw's recurrence, at places that have been mapped to [-1, 1]."""
+    first, *middle, last = series.coef
     twice = t + t
     total = twice * last + middle.pop()
     earlier: Value | float = float(last)
     for coefficient in reversed(middle):
         total, earlier = twice * total - earlier + coefficient, total
-    return apply("relu", z) - (t * total - earlier + first)
+    return t * total - earlier + first
+
+
+def _gelu(z: Value) -> Value:
+    """GELU is ReLU less a bump in |z|."""
+    bump = np.vectorize(lambda a: a * math.erfc(a / math.sqrt(2)) / 2)
+    series = Chebyshev.interpolate(bump, _GELU_DEGREE, [0, _GELU_REACH])
+    t = z.apply("Abs").apply("Min", _GELU_REACH) * (2 / _GELU_REACH) - 1.0
+    return apply("relu", z) - chebyshev_sum(series, t)
 
 
 _FLOAT64 = _FLOAT32 | {
