@@ -54,7 +54,7 @@ from brisknet.layers import (
     Value,
     concatenate,
 )
-from brisknet.loading import from_torch, load
+from brisknet.loading import from_onnx, from_torch, load
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile, Tweedie
 from brisknet.network import Network
 from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
@@ -131,6 +131,7 @@ __all__ = [
     "callbacks",
     "check_gradients",
     "concatenate",
+    "from_onnx",
     "from_torch",
     "get_num_threads",
     "load",

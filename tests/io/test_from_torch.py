@@ -1,4 +1,4 @@
-"""A converted `nn.Sequential` predicts as it does in PyTorch."""
+"""A converted module predicts as it does in PyTorch."""
 
 import copy
 import pickle
@@ -8,21 +8,8 @@ import pytest
 
 import brisknet as bk
 from support import classification, refused, regression
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-
-
-def randomized(modules, dtype=torch.float32):
-    """Move every parameter and statistic off its starting value, which would hide a mix-up."""
-    generator = torch.Generator().manual_seed(0)
-    model = nn.Sequential(*modules).to(dtype)
-    for name, tensor in model.state_dict().items():
-        if tensor.is_floating_point():
-            low, high = (0.5, 1.5) if name.endswith("running_var") else (-0.5, 0.5)
-            tensor.uniform_(low, high, generator=generator)
-    return model
-
+from torch_models import MODELS as TRACED
+from torch_models import F, Module, nn, randomized, torch
 
 SHARED = nn.Linear(4, 4)
 ACTIVATIONS = [nn.ReLU(), nn.LeakyReLU(0.3), nn.Tanh(), nn.Sigmoid(), nn.Softmax(1), nn.ELU()]
@@ -61,6 +48,9 @@ MODELS = {
     ),
     "image out": ([nn.Conv2d(2, 3, 2), nn.AdaptiveMaxPool2d((2, None)), nn.Softmax(1)], (2, 5, 4)),
     "global pooling": ([nn.Conv2d(1, 3, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten()], (1, 5, 4)),
+    "flat out": ([nn.Conv2d(2, 3, 2), nn.Flatten()], (2, 4, 4)),
+    "along other axes": ([nn.Conv2d(2, 3, 2), nn.Softmax(-1), nn.LayerNorm((4, 3))], (2, 5, 4)),
+    "uneven pooling": ([nn.Conv2d(2, 3, 1), nn.AdaptiveAvgPool2d((3, 2))], (2, 5, 7)),
     "flattened image": ([nn.Flatten(), nn.Linear(60, 2)], (3, 5, 4)),
     "signal": (
         [
@@ -196,7 +186,7 @@ def test_regression_needs_no_loss_and_labels_may_be_given_squared_error():
 
 
 def test_probabilities_are_not_taken_for_logits():
-    model = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid(), nn.Flatten())
+    model = nn.Sequential(nn.Linear(4, 1), nn.Sigmoid(), nn.Dropout())
     with pytest.raises(ValueError, match=r"Network: the loss .* follows a 'sigmoid'"):
         bk.from_torch(model, 4, loss="binary_cross_entropy")
 
@@ -206,52 +196,174 @@ def test_logits_take_no_target_scale():
         bk.from_torch(logit_model(3), 4, loss="cross_entropy", scale_targets=True)
 
 
-class Scaled(nn.Linear):
-    def forward(self, x):
-        return 2 * super().forward(x)
+def assert_close(found, expected):
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
-def hooked(module):
-    module.register_forward_hook(lambda module, inputs, output: -output)
-    return module
+def kinds(net):
+    return [type(layer).__name__ for layer in net.layers]
+
+
+def imported(name, **options):
+    module = randomized(TRACED[name].module)
+    return bk.from_torch(module, TRACED[name].shape, **options), module
+
+
+@pytest.mark.parametrize("name", TRACED)
+def test_a_traced_module_predicts_saves_and_trains(name, tmp_path):
+    net, module = imported(name, loss="mse", optimizer=bk.Adam(1e-4))
+    net.save(tmp_path / "model")
+    X, x = TRACED[name].data(length=31)
+    expected = TRACED[name].expected(module, x)
+    assert_close(bk.load(tmp_path / "model").predict(X), expected)
+    before = net.evaluate(X, expected + 1)["loss"]
+    if "BatchNorm" in kinds(net):  # whose statistics would move too
+        net.freeze(kinds(net).index("BatchNorm"))
+    net.fit(X, expected + 1, epochs=5)
+    assert net.evaluate(X, expected + 1)["loss"] < before
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("MNIST", "Conv2D Conv2D MaxPool2D Dropout Flatten Dense Function"),
+        ("an LSTM's last step", "LSTM Dropout LSTM Dense"),
+        ("final states", "Embedding LSTM LSTM Dense"),
+        ("steps first", "RNN Dense"),
+    ],
+)
+def test_moves_between_orders_of_axes_cost_no_layer(name, expected):
+    assert kinds(imported(name)[0]) == expected.split()
+
+
+def test_a_grey_stack_keeps_one_layer_for_each_module():
+    net = bk.from_torch(
+        randomized([nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(24, 2)]), (6, 5)
+    )
+    assert kinds(net) == ["Conv2D", "Flatten", "Dense"]
+
+
+def test_tied_weights_and_parameters_train_as_in_pytorch():
+    def forward(m, x):
+        h = m.a(x).tanh()
+        return m.b(m.a(h * m.gain).relu() + h)
+
+    parts = {"a": nn.Linear(4, 4), "b": nn.Linear(4, 1), "gain": nn.Parameter(torch.ones(4))}
+    model = randomized(Module(forward, **parts), torch.float64)
+    net = bk.from_torch(model, 4, loss="mse", optimizer=bk.SGD(0.1))
+    optimizer, x, y = torch.optim.SGD(model.parameters(), 0.1), torch.tensor(X), X[:, :1]
+    for _ in range(3):
+        optimizer.zero_grad()
+        F.mse_loss(model(x), torch.tensor(y)).backward()
+        optimizer.step()
+        net.train_on_batch(X, y)
+    np.testing.assert_allclose(net.predict(X), model(x).detach(), atol=1e-9)
+
+
+def test_several_inputs_and_outputs():
+    def forward(m, image, table):
+        h = torch.cat([m.a(image).mean((2, 3)), table[:, :2], m.embed(table[:, 2].long())], 1)
+        return {"kind": h.softmax(1), "price": m.b(h).squeeze(1)}
+
+    parts = {"a": nn.Conv2d(3, 2, 1), "b": nn.Linear(6, 1), "embed": nn.Embedding(3, 2)}
+    model = randomized(Module(forward, **parts))
+    net = bk.from_torch(model, {"image": (4, 5, 3), "table": 3}, loss={"price": "mae"})
+    image, table = torch.rand(2, 3, 4, 5), torch.tensor([[0.5, -1, 2], [3, 0.1, 0]])
+    found = net.predict({"image": image.movedim(1, -1), "table": table})
+    for name, expected in model(image, table).items():
+        assert_close(found[name], expected.detach().view(2, -1))
+    assert net.loss == {"kind": "cross_entropy", "price": "mae"}
+
+
+def test_hooks_and_computed_weights_are_traced_and_the_module_is_left_alone():
+    model = nn.Sequential(nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)), nn.BatchNorm1d(3))
+    model[0].register_forward_hook(lambda module, inputs, output: -output)
+    model[0].eval()
+    state, random = copy.deepcopy(model.state_dict()), torch.get_rng_state()
+    net = bk.from_torch(model, 4)
+    assert (model.training, model[0].training, model[1].training) == (True, False, True)
+    assert all(torch.equal(state[name], value) for name, value in model.state_dict().items())
+    assert torch.equal(random, torch.get_rng_state())
+    assert_close(net.predict(X), model.eval()(torch.tensor(X).float()).detach())
+
+
+def test_half_precision_weights_give_float32():
+    model = randomized([nn.Linear(4, 2)], torch.bfloat16)
+    net = bk.from_torch(model, 4)
+    assert model[0].weight.dtype == torch.bfloat16
+    assert_close(net.predict(X), model.float()(torch.tensor(X).float()).detach())
+
+
+def test_one_error_lists_all_that_is_unsupported():
+    def forward(m, x):
+        x = m.norm(x.cumsum(1).sort(1).values.cumsum(1))
+        return x if x[0, 0] else F.softplus(x, threshold=1)
+
+    model = Module(forward, norm=nn.BatchNorm1d(4, track_running_stats=False))
+    with pytest.raises(ValueError, match="from_torch") as caught:
+        bk.from_torch(model, 4)
+    for part in [
+        "cumsum",
+        "and 1 more",
+        "sort",
+        "module.norm (BatchNorm1d)",
+        "control flow",
+        "threshold=1",
+    ]:
+        assert part in str(caught.value)
+
+
+def changed_through_a_view(m, x):
+    x = x * 2
+    x[:, :2].relu_()
+    return x
+
+
+def assigned(m, x):
+    result = torch.zeros(len(x), 4)
+    result[:, :2] = x[:, 2:]
+    return result
 
 
 IMAGE = (8, 8, 2)
 
 
 @pytest.mark.parametrize(
-    ("modules", "shape", "match"),
+    ("model", "shape", "match"),
     [
-        ([nn.ReLU(), nn.Sequential(nn.LSTM(4, 4))], 4, r"module\[1\]\[0\] \(LSTM\) has no"),
-        ([Scaled(4, 4)], 4, "Scaled"),
-        ([hooked(nn.ReLU())], 4, "hook"),
-        ([nn.utils.spectral_norm(nn.Linear(4, 4))], 4, "hook"),
-        ([nn.GELU("tanh")], 4, "GELU.*approximate='tanh'"),
-        ([nn.ELU(0.5)], 4, "alpha=0.5"),
-        ([nn.Softplus(2)], 4, "beta=2"),
-        ([nn.Softplus(threshold=1)], 4, "threshold=1"),
-        ([nn.Softmax(0)], 4, "dim=0"),
-        ([nn.BatchNorm1d(4, track_running_stats=False)], 4, "track_running_stats"),
-        ([nn.Linear(5, 1)], 4, r"Linear.*\(4,\).*takes 5"),
-        ([nn.Conv2d(2, 2, 3, dilation=(1, 2))], IMAGE, "dilation"),
-        ([nn.Conv2d(2, 2, 3, groups=2)], IMAGE, "groups=2"),
-        ([nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")], IMAGE, "reflect"),
-        ([nn.MaxPool2d(3, ceil_mode=True)], IMAGE, "ceil_mode"),
-        ([nn.AvgPool2d(3, 1, 1, count_include_pad=False)], IMAGE, "count_include_pad"),
-        ([nn.AdaptiveAvgPool2d(3)], IMAGE, "divide"),
-        ([nn.Softmax(-1)], IMAGE, "dim=-1"),
-        ([nn.LayerNorm(8)], IMAGE, "LayerNorm.*positions"),
-        ([nn.Flatten(2)], IMAGE, "start_dim=2"),
-        ([nn.Conv2d(2, 2, 3), nn.Flatten()], IMAGE, "another order"),
-        ([nn.Conv2d(2, 2, 3)], (2, 8, 8), "channels last"),
-        ([nn.Flatten(), nn.Linear(128, 1)], (2, 8, 8), "channels last"),
+        (nn.Softmax(0), 4, "mixes the rows"),
+        (lambda m, x: x - x.mean(0), 4, "mixes the rows"),
+        (lambda m, x: x + x.flip(0), 4, "mixes the rows"),
+        (lambda m, x: x[:1], 4, "mixes the rows|reshape"),
+        (lambda m, x: x + torch.arange(len(x))[:, None], 4, "for each row"),
+        (lambda m, x: x / len(x), 4, "differs from the model's"),
+        (lambda m, x: x + torch.randn(4) * (len(x) > 2), 4, "differs from the model's"),
+        (lambda m, x: x.long().float(), 4, "differs from the model's"),
+        (lambda m, x: x.sum(1), (None, 3), "differs from the model's"),
+        (lambda m, x: x[:, 1], (None, 3), "takes no free length"),
+        (lambda m, x: F.dropout(x), 4, "training=self.training"),
+        (lambda m, x: torch.from_numpy(x.numpy() * 2), 4, "reads a tensor's values"),
+        (lambda m, x: x.max(1).indices, 4, "indices"),
+        (lambda m, x: torch.ones(len(x), 2), 4, "does not depend on the input"),
+        (lambda m, x: (x - 9).log(), 4, "NaN"),
+        (changed_through_a_view, 4, "in place through a view"),
+        (assigned, 4, "setitem"),
+        (nn.LSTM(4, 3, proj_size=2, batch_first=True), (5, 4), "proj_size"),
+        (nn.Linear(5, 1), 4, r"\(2, 4\).*Linear.*Check input_shape"),
+        (nn.MaxPool2d(2, dilation=2), IMAGE, "dilation"),
+        (nn.AdaptiveMaxPool2d(3), IMAGE, "divide"),
+        (nn.Conv2d(2, 2, 3), (2, 8, 8), "move the channels last"),
+        (nn.Conv2d(1, 2, 3), (1, 8, 8), "move the channels last"),
+        (nn.Conv1d(2, 2, 3), (2, 8), "move the channels last"),
+        (nn.Sequential(nn.Flatten(), nn.Linear(128, 1)), (2, 8, 8), "move the channels last"),
     ],
 )
-def test_anything_else_is_refused_by_name(modules, shape, match):
+def test_what_would_predict_differently_is_refused(model, shape, match):
     with pytest.raises(ValueError, match=match):
-        bk.from_torch(nn.Sequential(*modules), shape)
+        bk.from_torch(model if isinstance(model, nn.Module) else Module(model), shape)
 
 
-def test_only_a_sequential_is_taken():
-    with pytest.raises(TypeError, match="Sequential, not Linear"):
-        bk.from_torch(nn.Linear(4, 1), 4)
+def test_only_a_module_is_taken():
+    with pytest.raises(TypeError, match="Module, not OrderedDict"):
+        bk.from_torch(nn.Linear(4, 1).state_dict(), 4)

@@ -66,7 +66,7 @@ def _loss_wanted(what: str, fitting: str) -> ValueError:
     return ValueError(
         f"{what} looks like class labels, and the network was imported without a loss. If its "
         f"outputs are logits, set net.loss = {fitting!r}; for regression, net.loss = 'mse'. "
-        "from_torch also takes loss=."
+        "from_torch and from_onnx also take loss=."
     )
 
 

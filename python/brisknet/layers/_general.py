@@ -14,8 +14,8 @@ _FUNCTIONS = ("abs", "log", "log_softmax", "normal_cdf", "reciprocal", "sin", "s
 
 
 def _offsets(what: str, lists: Any) -> tuple[tuple[int, ...], ...]:
-    sequences = (list, tuple, range)
-    if not (isinstance(lists, sequences) and all(isinstance(part, sequences) for part in lists)):
+    kinds: Any = list, tuple, range
+    if not (isinstance(lists, kinds) and all(isinstance(part, kinds) for part in lists)):
         raise TypeError(f"{what} must be a list of lists of integers, such as [[2, 0, 1]].")
     if not (lists and all(lists)):
         raise ValueError(f"{what} must hold at least one list, and no empty one.")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .activations import (
     Activation,
@@ -41,8 +42,9 @@ class Take(Layer, twin_of="take"):
     offsets: Sequence[Sequence[int]]
 
     @property
-    def places(self) -> Array:
-        return np.reshape(functools.reduce(np.add.outer, map(np.array, self.offsets)), self.shape)
+    def places(self) -> NDArray[np.int64]:
+        sums = functools.reduce(np.add.outer, map(np.array, self.offsets))
+        return np.asarray(sums, np.int64).reshape(self.shape)
 
     def forward(self, x: Array, mode: Mode) -> Array:
         return np.asarray(x.reshape(len(x), -1)[:, self.places])

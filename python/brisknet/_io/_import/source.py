@@ -1,0 +1,239 @@
+"""What the importers share: the order of the axes of inputs and outputs, and the final check."""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+from brisknet import layers
+from brisknet._base._types import Array, Shape
+from brisknet._engine._objective import UNSTATED
+from brisknet._io._import.assembly import assemble
+from brisknet._io._import.tensors import MisfitError, Node, Tensor, Traced, pick, within_rows
+from brisknet.layers._graph import trace
+
+CHANNELS_FIRST_REMEDY = (
+    "move the channels last, in input_shape and in the data: np.moveaxis(X, 1, -1)."
+)
+# What a rule raises for settings that it lacks or that make no sense.
+REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+# Stand in for a free length, in turn, until one fits the model's windows and position tables.
+_LENGTHS = (23, 7, 263)
+_MOST_ATTEMPTS = 64
+# Of a difference, relative to an output's largest value. Rounding stays far below it.
+_TOLERANCES = {"float32": 1e-3, "float64": 1e-6}
+
+# Turns a batch from brisknet's order of axes to the source's, or back.
+Order: TypeAlias = Callable[[Array], Array]
+ORDERS: dict[str, Order] = {
+    "same": lambda batch: batch,
+    "channels first": lambda batch: np.moveaxis(batch, -1, 1),
+    "steps first": lambda batch: batch.swapaxes(0, 1),
+    "one channel": lambda batch: batch[:, None],
+}
+
+
+class Reading(NamedTuple):
+    """One way in which the source may take an input."""
+
+    shape: Shape
+    order: str  # among `ORDERS`
+    dtype: Any
+    rows: int | None = None  # if the source takes no other number
+
+
+class UnsupportedError(ValueError):
+    """Lists all that keeps a model from being imported."""
+
+    def __init__(self, problems: Mapping[str, Sequence[str]]) -> None:
+        """`problems` holds the places in the model for each reason."""
+        self.count = sum(map(len, problems.values()))
+        lines = [
+            f"\n- {reason.rstrip('.')} (at {places[0]}"
+            + (f" and {len(places) - 1} more)" if places[1:] else ")")
+            for reason, places in problems.items()
+        ]
+        super().__init__(f"brisknet cannot translate these parts of the model:{''.join(lines)}")
+
+
+class Source(Protocol):
+    """A model in another library.
+
+    Attributes:
+        readings: For each input by its name, the ways to try, the likeliest first.
+        channels_first: Whether its library holds images so. None if it never does.
+        keeps_name: Whether a single output has a name of its own.
+    """
+
+    readings: dict[str, list[Reading]]
+    precision: str
+    channels_first: bool | None
+    keeps_name: bool
+
+    def trace(self, inputs: dict[str, Traced], dtypes: Sequence[Any]) -> dict[str, Tensor]: ...
+
+    def run(self, inputs: dict[str, Array]) -> list[Array]: ...
+
+
+def _is_image(node: Node) -> bool:
+    """Whether a node has the axes of an input or a convolution, in their order."""
+    while len(node.shape) == 3 and node.layer is not None and node.layer.spatial_axes != 2:
+        if isinstance(node.layer, layers.Take):
+            return False
+        node = node.inputs[0]
+    return len(node.shape) == 3
+
+
+class _Output:
+    """Puts an output's rows first and its channels last."""
+
+    def __init__(self, x: Traced, channels_first: bool | None) -> None:
+        node, shape = x.node, x.shape
+        owners = x.array // node.size
+        if node.rows > 1:
+            axes = [i for i in range(len(shape)) if np.diff(owners, axis=i).any()]
+        else:
+            axes = [i for i, extent in enumerate(shape) if extent == 1]
+        self._row_axis = axes[0] if axes else None
+        self._moves_channels = False
+        batch = self.arrange(x.array, node.rows, merges=False)
+        if channels_first is not None and batch.ndim in (3, 4):
+            first, last = (self._holds_channels(node, batch, axis) for axis in (1, -1))
+            last = last and (batch.ndim == 3 or _is_image(node))
+            self._moves_channels = first if first != last else batch.ndim == 4 and channels_first
+        self.node = pick(node, within_rows(node, self.arrange(x.array, node.rows)))
+
+    @staticmethod
+    def _holds_channels(node: Node, batch: Array, axis: int) -> bool:
+        line = np.moveaxis(batch, axis, -1)[(0,) * (batch.ndim - 1)]
+        is_whole = len(node.shape) > 1 and len(line) == node.shape[-1]
+        return is_whole and bool((np.diff(line) == 1).all())
+
+    def arrange(self, batch: Array, rows: int, *, merges: bool = True) -> Array:
+        batch = batch[None] if self._row_axis is None else np.moveaxis(batch, self._row_axis, 0)
+        if len(batch) != rows or batch.ndim == 1:
+            batch = batch.reshape(rows, -1, *batch.shape[1:])
+        if batch.ndim > 4 and merges:  # an example has at most three axes
+            batch = batch.reshape(rows, -1, *batch.shape[-2:])
+        return np.moveaxis(batch, 1, -1) if self._moves_channels else batch
+
+
+class Translation:
+    """A source model as values of a graph, for one reading of each input."""
+
+    def __init__(self, source: Source, readings: Sequence[Reading], length: int) -> None:
+        self.source, self._length = source, length
+        self.readings = dict(zip(source.readings, readings, strict=True))
+        self._fixed_rows = next((reading.rows for reading in readings if reading.rows), None)
+        self._nodes, traced = {}, {}
+        for name, (shape, order, _, _) in self.readings.items():
+            shape = tuple(extent or length for extent in shape)
+            node = self._nodes[name] = Node(None, (), shape, self._fixed_rows or 2)
+            traced[name] = Traced(node, ORDERS[order](node.index()))
+        self._outputs = {}
+        for name, x in source.trace(traced, [reading.dtype for reading in readings]).items():
+            try:
+                if not isinstance(x, Traced):
+                    raise ValueError("it does not depend on the input in a way that can be traced")
+                self._outputs[name] = _Output(x, source.channels_first)
+            except ValueError as error:
+                raise UnsupportedError({str(error): [f"the output {name!r}"]}) from None
+        inputs = {
+            node: layers.Input(self.readings[name].shape, name)
+            for name, node in self._nodes.items()
+        }
+        ends = {name: output.node for name, output in self._outputs.items()}
+        is_named = source.keeps_name and len(ends) == 1
+        self.inputs = list(inputs.values())
+        self.outputs = assemble(inputs, ends, next(iter(ends)) if is_named else None)
+
+    def default_losses(self) -> dict[str, str]:
+        """Return the losses of the outputs whose activations do not tell theirs."""
+        losses = {}
+        for name, output in self._outputs.items():
+            layer, shape = output.node.layer, output.node.shape
+            activation = layer.activation_name if layer else "linear"
+            if activation == "linear":  # classifiers end so too, and leave the rest to the loss
+                losses[name] = UNSTATED
+            elif activation == "softmax" and (len(shape) == 3 or shape[-1] == 1):
+                losses[name] = "mse"
+        return losses
+
+    def layers_for_implied_channel(self) -> list[layers.Layer] | None:
+        """If the model is a stack that begins by giving its input a channel, return the rest."""
+        graph = trace(self.inputs, self.outputs)
+        if self.source.keeps_name or not graph.is_stack or graph.inputs[0].name != "input":
+            return None
+        shape = graph.inputs[0].shape
+        shaping = [layer for layer in graph.layers if layer.spatial_axes is not None]
+        if len(shaping) < 2 or shaping[1].spatial_axes != len(shape):
+            return None
+        is_implied = shaping[0] == layers.Reshape((*shape, 1))
+        return [layer for layer in graph.layers if layer is not shaping[0]] if is_implied else None
+
+    def _samples(self) -> Iterator[dict[str, Array]]:
+        """Yield batches that differ from the traced one wherever the source lets them."""
+        random = np.random.default_rng(0)
+        for draw in (random.standard_normal, random.random):  # the second suits logarithms
+            X = {}
+            for name, (shape, _, dtype, _) in self.readings.items():
+                size = (self._fixed_rows or 3, *(extent or self._length - 1 for extent in shape))
+                tokens = self._nodes[name].tokens or (np.dtype(dtype).kind != "f") * 2
+                X[name] = (random.integers(tokens, size=size) if tokens else draw(size)).astype(
+                    dtype
+                )
+            yield X
+
+    def check(self, predict: Callable[[Any], Any]) -> None:
+        """Raise ValueError unless a network that was built from this predicts as the source."""
+        for X in self._samples():
+            given = {name: ORDERS[self.readings[name].order](X[name]).copy() for name in X}
+            expected = self.source.run(given)
+            if all(np.isfinite(array).all() for array in expected):
+                break
+        else:
+            raise ValueError(
+                "the model gives NaN or infinity on random inputs, so its translation cannot be "
+                "checked. See that its weights are finite."
+            )
+        batches = list(X.values())
+        found = predict(X if len(X) > 1 else batches[0])
+        for (name, output), array in zip(self._outputs.items(), expected, strict=True):
+            ours = found[name] if isinstance(found, dict) else found
+            theirs = output.arrange(array, len(batches[0])) if array.size == ours.size else array
+            difference = abs(ours - theirs).max() if ours.shape == theirs.shape else np.inf
+            if not difference <= _TOLERANCES[self.source.precision] * max(abs(theirs).max(), 1e-3):
+                raise ValueError(
+                    f"on a random input, the translation's {name!r} differs from the model's by "
+                    f"{difference:.3g}. The model may draw random numbers, keep a state, round "
+                    "values, or compute with the number of rows or with a free length. Take that "
+                    "out, or give the length as a number in input_shape."
+                )
+
+
+def translate(source: Source) -> Translation:
+    """Return the translation for the first reading of the inputs that fits the model."""
+    is_free = any(None in r.shape for readings in source.readings.values() for r in readings)
+    readings_of_all = itertools.product(*source.readings.values())
+    attempts = itertools.product(
+        _LENGTHS[: None if is_free else 1], itertools.islice(readings_of_all, _MOST_ATTEMPTS)
+    )
+    refusals: list[UnsupportedError] = []
+    misfits: list[str] = []
+    for length, readings in attempts:
+        # A model that ran has its axes right, unless it took the rows for its steps.
+        if refusals and all(reading.order != "steps first" for reading in readings):
+            continue
+        try:
+            with np.errstate(all="ignore"):
+                return Translation(source, readings, length)
+        except UnsupportedError as error:
+            refusals.append(error.with_traceback(None))
+        except MisfitError as error:
+            misfits.append(str(error))
+    if refusals:
+        raise min(refusals, key=lambda error: error.count)
+    if reason := next((text for text in misfits if text.endswith("for the channels")), None):
+        raise ValueError(f"{reason}; {CHANNELS_FIRST_REMEDY}")
+    raise ValueError(f"{misfits[0].rstrip('.')}. Check input_shape, which has the channels last.")

@@ -1,0 +1,150 @@
+"""Products, normalisations and look-ups."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from brisknet import layers
+from brisknet._base._types import Array
+from brisknet._io._import.arithmetic import add, multiply
+from brisknet._io._import.axes import beside, traced
+from brisknet._io._import.tensors import (
+    Constant,
+    Lines,
+    Tensor,
+    Traced,
+    call,
+    fixed,
+    in_order,
+    move,
+    on_channels,
+    pick,
+    require_channels_last,
+    require_size,
+    reshape,
+)
+
+
+def learns(*weights: Tensor | None) -> bool:
+    """Whether to train a layer: unless the source has frozen all of its weights."""
+    return {getattr(each, "learns", None) for each in weights if each is not None} != {False}
+
+
+def origin_of(weights: Tensor | None) -> object:
+    return weights.origin if isinstance(weights, Constant) else None
+
+
+def product_options(W: Array, source: Tensor, bias: Tensor | None) -> dict[str, Any]:
+    """Return the keywords that give a dense or convolution layer its weights."""
+    weights = [W] if bias is None else [W, fixed(bias)]
+    return {"weights": weights, "bias": bias is not None, "trainable": learns(source, bias)}
+
+
+def swapped(x: Tensor) -> Tensor:
+    return move(x, np.swapaxes, -1, -2)
+
+
+def dense(x: Tensor, W: Tensor, bias: Tensor | None = None, axis: int = -1) -> Tensor:
+    """Return x @ W + bias, where W is a matrix."""
+    if isinstance(x, Constant) or isinstance(W, Traced):
+        return matmul(x, W) if bias is None else add(matmul(x, W), bias)
+    inputs, units = W.shape
+    if x.shape[axis] != inputs:
+        raise ValueError(f"it got the shape {x.shape}, but its weights take {inputs} values")
+    if bias is not None and (isinstance(bias, Traced) or bias.shape != (units,)):
+        return add(dense(x, W, None, axis), bias)
+
+    def make(order: Array) -> layers.Layer:
+        return layers.Dense(units, **product_options(W.array[order], W, bias))
+
+    return on_channels(x, axis, make, W.origin)
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Return a @ b, as NumPy means it."""
+    if len(b.shape) == 1:
+        return move(matmul(a, reshape(b, (-1, 1))), np.squeeze, -1)
+    if len(a.shape) == 1:
+        return move(matmul(reshape(a, (1, -1)), b), np.squeeze, -2)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shape = (*stack, a.shape[-2], b.shape[-1])
+    require_size(shape)
+    if isinstance(a, Constant) and isinstance(b, Constant):
+        require_size([math.prod(shape) * a.shape[-1] // 64])  # which bounds the time
+        return Constant(a.array @ b.array)
+    if isinstance(a, Constant):
+        return swapped(matmul(swapped(b), swapped(a)))
+    if isinstance(b, Constant) and math.prod(b.shape[:-2]) == 1:
+        return reshape(dense(a, reshape(b, b.shape[-2:])), shape)
+    if isinstance(b, Constant) and np.diff(a.array // a.node.size, axis=-2).any():
+        # The batch's rows are the matrices' rows, so make each of those a matrix.
+        product = matmul(move(a, np.expand_dims, -2), move(b, np.expand_dims, -3))
+        return reshape(product, shape)
+    a, b = (move(x, np.broadcast_to, (*stack, *x.shape[-2:])) for x in (a, b))
+    operands = traced(a), beside(b, traced(a), [-2, -1])
+    lines = Lines(operands[0], [-2, -1])
+    nodes = [pick(x.node, lines.places(x)[0 if lines.count == 1 else ...]) for x in operands]
+    return lines.restore(call(layers.MatMul(), *nodes), shape[-2:])
+
+
+def _vectors(size: int, gain: Tensor | None, bias: Tensor | None, *others: Tensor) -> list[Array]:
+    arrays = [
+        np.ones(size) if gain is None else fixed(gain),
+        np.zeros(size) if bias is None else fixed(bias),
+        *map(fixed, others),
+    ]
+    return [array.reshape(size) for array in arrays]
+
+
+def batch_norm(
+    x: Tensor, gain: Tensor | None, bias: Tensor | None, *statistics: Tensor, **settings: float
+) -> Tensor:
+    """Normalise axis 1 with a running mean and variance."""
+    if len(x.shape) > 2:
+        require_channels_last(traced(x))
+    arrays = _vectors(x.shape[1], gain, bias, *statistics)
+    options: dict[str, Any] = {"trainable": learns(gain, bias), **settings}
+
+    def make(order: Array) -> layers.Layer:
+        return layers.BatchNorm(weights=[array[order] for array in arrays], **options)
+
+    return on_channels(traced(x), 1, make, origin_of(statistics[0]))
+
+
+def layer_norm(
+    x: Tensor, axis: int, gain: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    """Normalise over all axes from one on."""
+    flat = reshape(x, (*x.shape[:axis], -1))
+    arrays, trainable = _vectors(flat.shape[-1], gain, bias), learns(gain, bias)
+
+    def make(order: Array) -> layers.Layer:
+        return layers.LayerNorm(epsilon, weights=[a[order] for a in arrays], trainable=trainable)
+
+    return reshape(on_channels(traced(flat), -1, make, origin_of(gain)), x.shape)
+
+
+def group_norm(
+    x: Tensor, groups: int, gain: Tensor | None, bias: Tensor | None, epsilon: float
+) -> Tensor:
+    grouped = reshape(x, (x.shape[0], groups, -1))
+    ones = Constant(np.ones(grouped.shape[-1]), learns=False)
+    x = reshape(layer_norm(grouped, -1, ones, None, epsilon), x.shape)
+    by_channel = (-1, *[1] * (len(x.shape) - 2))
+    x = x if gain is None else multiply(x, reshape(gain, by_channel))
+    return x if bias is None else add(x, reshape(bias, by_channel))
+
+
+def embedding(tokens: Traced, table: Tensor) -> Tensor:
+    """Return table[tokens]."""
+    count, size = fixed(table).shape
+    lines, node = Lines(tokens, []), tokens.node
+    places = lines.places(tokens)
+    if node.inputs or len(node.shape) > 1 or not (places.size == 1 or in_order(places, node.size)):
+        raise ValueError("it must look up a whole input of (steps,), or one column of it")
+    node.tokens = min(count, node.tokens or count)
+    options: dict[str, Any] = {"weights": [table.array], "trainable": learns(table)}
+    kind = layers.Embedding if places.size == node.size else layers.CategoryEmbedding
+    node = call(kind(count, size, **options), pick(node, places), origin=origin_of(table))
+    return Lines(Traced(tokens.node, tokens.array[..., None]), [-1]).restore(node)
