@@ -30,7 +30,9 @@ CASES = PATHS = {
         for a, b in [((3, 5), (5, 19)), ((2, 3, 18), (2, 18, 4)), ((1, 4), (4, 1))]
     },
     **{
-        f"the function {name}": Case((2, 3), [Dense(19), Function(name), Dense(2)])
+        f"the function {name}": Case(
+            (2, 3), [Dense(19), Function(name), Dense(2)], optimizer=SGD(0.001)
+        )
         for name in ("abs", "log_softmax", "normal_cdf", "sin")
     },
     **{

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from brisknet import layers, reference
+from brisknet import layers
 from brisknet._base._types import Array
 from brisknet._io._import.tensors import (
     Constant,
@@ -26,17 +26,38 @@ from brisknet._io._import.tensors import (
     within_rows,
 )
 from brisknet.layers._images import Convolution
-from brisknet.reference.general import FUNCTIONS
 
 # Stands for infinity, as in a mask. Sums of a few of them still fit in float32.
 HUGE = 1e37
 
+_erfc = np.vectorize(math.erfc, otypes=[float])
+# What the element-wise layers compute, for constants.
+_ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
+    "exp": np.exp,
+    "gelu": lambda x: x * _FUNCTIONS["normal_cdf"](x),
+    "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
+    "relu": lambda x: np.maximum(x, 0),
+    "selu": lambda x: np.where(x > 0, 1.0507009873554805 * x, 1.7580993408473768 * np.expm1(x)),
+    "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
+    "silu": lambda x: x * _ACTIVATIONS["sigmoid"](x),
+    "softplus": lambda x: np.logaddexp(0, x),
+    "tanh": np.tanh,
+}
+_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "abs": np.abs,
+    "log": np.log,
+    "normal_cdf": lambda x: _erfc(-x / math.sqrt(2)) / 2,
+    "reciprocal": lambda x: 1 / x,
+    "sin": np.sin,
+    "sqrt": np.sqrt,
+}
+
 # Exporters spell these activations out, each in its own way. They are known by their values.
 _FAR = np.logspace(1, 38, 38)
 _POINTS = np.concatenate([-_FAR, np.linspace(-9, 9, 145), _FAR])
-_SPELLED_OUT = {
-    name: reference.ACTIVATIONS[name].forward(_POINTS) for name in ("silu", "gelu", "mish")
-}
+with np.errstate(under="ignore"):
+    _SPELLED_OUT = {name: _ACTIVATIONS[name](_POINTS) for name in ("silu", "gelu", "mish")}
 
 
 def _element_wise(layer: layers.Layer, function: Callable[..., Array], *inputs: Node) -> Node:
@@ -61,16 +82,16 @@ def _apply(x: Tensor, layer: layers.Layer, function: Callable[[Array], Array]) -
 
 def unary(name: str, x: Tensor) -> Tensor:
     """Apply an element-wise activation or `Function`, by its name."""
-    if name in FUNCTIONS:
-        return _apply(x, layers.Function(name), FUNCTIONS[name].forward)
-    return _apply(x, layers.Activation(name), reference.ACTIVATIONS[name].forward)
+    if name in _FUNCTIONS:
+        return _apply(x, layers.Function(name), _FUNCTIONS[name])
+    return _apply(x, layers.Activation(name), _ACTIVATIONS[name])
 
 
 def leaky_relu(x: Tensor, slope: float) -> Tensor:
     if slope < 0:
         return add(multiply(x, slope), multiply(unary("relu", x), 1 - slope))
     layer = layers.Activation(layers.LeakyReLU(slope))
-    return _apply(x, layer, reference.leaky_relu(slope).forward)
+    return _apply(x, layer, lambda array: np.where(array > 0, array, slope * array))
 
 
 def clip(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
@@ -85,7 +106,10 @@ def clip(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
-    return _apply(x, layers.Dropout(rate), lambda array: array * np.nan) if _traced(x) else x
+    if isinstance(x, Constant):
+        return x
+    x = compact(x)
+    return Traced(call(layers.Dropout(rate), x.node), x.array)
 
 
 def _traced(*operands: Any) -> bool:
@@ -147,7 +171,9 @@ def _shift(x: Traced, constant: Constant) -> Tensor:
     node, layer, values = x.node, x.node.layer, _for_one_example(x, constant)
     varying = _without_repeats(values)
     is_product = isinstance(layer, (layers.Dense, Convolution, layers.Conv2DTranspose))
-    is_bias = constant.array.size == node.shape[-1] and constant.learns is not False
+    is_bias = (
+        constant.shape and constant.array.size == node.shape[-1] and constant.learns is not False
+    )
     if is_product and is_bias and varying.ndim == 1 and len(arrays := vars(layer)["weights"]) == 1:
         product: Any = layer
         biased = replace(product, bias=True, weights=[*arrays, _by_channel(node, values)[1]])

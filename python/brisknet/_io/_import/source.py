@@ -156,7 +156,7 @@ class Translation:
             activation = layer.activation_name if layer else "linear"
             if activation == "linear":  # classifiers end so too, and leave the rest to the loss
                 losses[name] = UNSTATED
-            elif activation == "softmax" and (len(shape) == 3 or shape[-1] == 1):
+            elif activation == "softmax" and (len(shape) > 1 or shape[-1] == 1):
                 losses[name] = "mse"
         return losses
 
