@@ -104,7 +104,7 @@ def test_open_sizes_come_from_input_shape(path):
     for shape in (None, (5, 6, 2)):
         with pytest.raises(ValueError, match="Pass an input_shape that fits"):
             bk.from_onnx(path, shape)
-    assert bk.from_onnx(path, (5, 6, 3)).output_shapes == ((5, 6, 2),)
+    assert bk.from_onnx(path, (5, 6, 3)).predict(weights(1, 5, 6, 3)).shape == (1, 5, 6, 2)
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

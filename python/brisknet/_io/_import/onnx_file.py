@@ -8,7 +8,6 @@ from typing import Any
 
 try:
     import onnx
-    from google.protobuf.message import DecodeError  # type: ignore[import-untyped,unused-ignore]
 except ImportError as error:
     raise ImportError("from_onnx: it needs onnx: pip install 'brisknet[onnx]'.") from error
 
@@ -97,9 +96,10 @@ def read(path: PathLike) -> Any:
     if file.exists() and not file.is_file():
         raise ValueError("it is no regular file. Pass the path of a .onnx file.")
     check_count("bytes in the file", file.stat().st_size, LARGEST_MODEL)
+    contents = file.read_bytes()
     try:
-        model = onnx.load_model_from_string(file.read_bytes())
-    except DecodeError as error:
+        model = onnx.load_model_from_string(contents)
+    except Exception as error:  # Protocol Buffers' own, which onnx does not name
         raise damaged(error) from None
     if not (model.graph.output and model.opset_import):
         raise damaged("it declares no output or no operator set")

@@ -85,11 +85,8 @@ def _multi_head_attention(*arguments: Any, **options: Any) -> Any:
         return sequences.attention_weights(projected(0), projected(1), mask, False)
 
     def reported() -> Tensor:
-        return (
-            axes.reduce("mean", shares(), [1], False)
-            if options["average_attn_weights"]
-            else shares()
-        )
+        is_averaged = options["average_attn_weights"]
+        return axes.reduce("mean", shares(), [1], False) if is_averaged else shares()
 
     later = np.triu(np.full((query.shape[0],) * 2, -np.inf), 1)
     causal = mask is not None and np.array_equal(mask.array, later)
