@@ -228,6 +228,21 @@ MODELS = {
     "an image that comes channels-last": Model(
         Module(lambda m, x: m.a(x.permute(0, 3, 1, 2)).amax((2, 3)), a=conv(4, 2)), (4, 4, 4)
     ),
+    "Einstein sums": Model(
+        Module(
+            lambda m, x: torch.einsum(
+                "bhd,bth->btd", torch.einsum("btc,chd->bhdt", x, m.w)[..., 1], x[..., :2]
+            ),
+            w=parameter(3, 2, 5),
+        ),
+        (4, 3),
+    ),
+    "a forecast along the steps": Model(
+        Module(lambda m, x: m.a(F.avg_pool1d(x.mT, 3, 1, 1)).mT, a=nn.Linear(6, 4)), (6, 3)
+    ),
+    "a resized signal": Model(
+        nn.Sequential(nn.Conv1d(2, 3, 1), nn.Upsample(7, mode="linear")), (5, 2), *IMAGES
+    ),
     "a square signal": Model(
         nn.Sequential(nn.Conv1d(5, 5, 1), nn.ConvTranspose1d(5, 2, 3, 2)), (5, 5), *IMAGES
     ),

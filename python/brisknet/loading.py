@@ -62,6 +62,8 @@ def _imported(what: str, read: Callable[[], "Source"], options: dict[str, Any]) 
         translation.check(_network(translation, {}).predict)
     except ValueError as error:
         raise ValueError(f"{what}: {error}") from None
+    except MemoryError:
+        raise ValueError(f"{what}: the model is too large for the memory that is free.") from None
     return _network(translation, options)
 
 

@@ -118,6 +118,14 @@ def test_a_huge_tensor_is_refused_before_it_is_made(grow, path):
         tracemalloc.stop()
 
 
+def test_many_uses_of_one_array_count_as_many_arrays(path, monkeypatch):
+    monkeypatch.setattr("brisknet._io._import.onnx_model.LARGEST_TENSOR", 100)
+    nodes = [node("MatMul", f"x{i} W", f"x{i + 1}") for i in range(30)]
+    write(path, nodes, {"x0": (1, 4)}, "x30", W=np.eye(4, dtype=np.float32))
+    with pytest.raises(ValueError, match="too large, all together"):
+        bk.from_onnx(path)
+
+
 def test_declared_sizes_are_not_believed(path):
     write(path, [node("Relu", "x", "y")], {"x": (1, HUGE, HUGE)})
     with pytest.raises(ValueError, match="too large"):

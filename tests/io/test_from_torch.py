@@ -48,6 +48,7 @@ MODELS = {
     ),
     "image out": ([nn.Conv2d(2, 3, 2), nn.AdaptiveMaxPool2d((2, None)), nn.Softmax(1)], (2, 5, 4)),
     "global pooling": ([nn.Conv2d(1, 3, 2), nn.AdaptiveAvgPool2d(1), nn.Flatten()], (1, 5, 4)),
+    "root mean square": ([nn.Linear(4, 5), nn.RMSNorm(5)], (4,)),
     "flat out": ([nn.Conv2d(2, 3, 2), nn.Flatten()], (2, 4, 4)),
     "along other axes": ([nn.Conv2d(2, 3, 2), nn.Softmax(-1), nn.LayerNorm((4, 3))], (2, 5, 4)),
     "uneven pooling": ([nn.Conv2d(2, 3, 1), nn.AdaptiveAvgPool2d((3, 2))], (2, 5, 7)),
@@ -238,10 +239,13 @@ def test_moves_between_orders_of_axes_cost_no_layer(name, expected):
 
 
 def test_a_grey_stack_keeps_one_layer_for_each_module():
-    net = bk.from_torch(
-        randomized([nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(24, 2)]), (6, 5)
-    )
-    assert kinds(net) == ["Conv2D", "Flatten", "Dense"]
+    modules = [nn.BatchNorm2d(1), nn.Conv2d(1, 2, 3), nn.ReLU(), nn.Flatten(), nn.Linear(24, 2)]
+    assert kinds(bk.from_torch(randomized(modules), (6, 5))) == [
+        "BatchNorm",
+        "Conv2D",
+        "Flatten",
+        "Dense",
+    ]
 
 
 def test_tied_weights_and_parameters_train_as_in_pytorch():
@@ -286,6 +290,14 @@ def test_hooks_and_computed_weights_are_traced_and_the_module_is_left_alone():
     assert all(torch.equal(state[name], value) for name, value in model.state_dict().items())
     assert torch.equal(random, torch.get_rng_state())
     assert_close(net.predict(X), model.eval()(torch.tensor(X).float()).detach())
+
+
+def test_a_constant_output_and_a_module_from_inference_mode():
+    with torch.inference_mode():
+        model = Module(lambda m, x: (m.a(x), m.a.bias.expand(len(x), 2)), a=nn.Linear(4, 2))
+        found = bk.from_torch(model, 4).predict(X)
+        for ours, theirs in zip(found.values(), model(torch.tensor(X).float()), strict=True):
+            assert_close(ours, theirs.detach())
 
 
 def test_half_precision_weights_give_float32():
@@ -341,11 +353,13 @@ IMAGE = (8, 8, 2)
         (lambda m, x: x + torch.randn(4) * (len(x) > 2), 4, "differs from the model's"),
         (lambda m, x: x.long().float(), 4, "differs from the model's"),
         (lambda m, x: x.sum(1), (None, 3), "differs from the model's"),
+        (lambda m, x: x[:, :512], (None, 3), "differs from the model's"),
+        (nn.MaxPool1d(3, ceil_mode=True), (None, 3), "differs from the model's"),
         (lambda m, x: x[:, 1], (None, 3), "takes no free length"),
         (lambda m, x: F.dropout(x), 4, "training=self.training"),
         (lambda m, x: torch.from_numpy(x.numpy() * 2), 4, "reads a tensor's values"),
         (lambda m, x: x.max(1).indices, 4, "indices"),
-        (lambda m, x: torch.ones(len(x), 2), 4, "does not depend on the input"),
+        (lambda m, x: torch.ones(5), 4, "does not depend on the input"),
         (lambda m, x: (x - 9).log(), 4, "NaN"),
         (changed_through_a_view, 4, "in place through a view"),
         (assigned, 4, "setitem"),

@@ -1,5 +1,6 @@
 """Walks an ONNX graph, and translates each operator."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -131,8 +132,9 @@ class OnnxModel:
         problems: dict[str, list[str]] = defaultdict(list)
         last_readers = {name: i for i, node in enumerate(self._nodes) for name in node.input}
         last_readers |= {output.name: -1 for output in graph.output}
-        # A few bytes can describe any amount of work, so all that the operators make is counted.
-        room = {Traced: MOST_VALUES, Constant: LARGEST_TENSOR}
+        # A few bytes can describe any amount of work, so count all that the operators make, and
+        # every use of a constant, since a layer copies it.
+        room = {Traced: MOST_VALUES, Constant: 2 * LARGEST_TENSOR}
         room[Constant] += 8 * sum(each.array.size for each in self._weights.values())
         for index, node in enumerate(self._nodes):
             if missing := [name for name in node.input if name and name not in values]:
@@ -143,9 +145,10 @@ class OnnxModel:
             except REFUSALS as error:
                 problems[f"{_kind(node)}: {error}"].append(f"node {node.name or index!r}")
             values |= dict.fromkeys(node.output) | dict(zip(node.output, results, strict=False))
-            for result in results:
-                if not callable(result):
-                    room[type(result)] -= result.array.size * (node.op_type != "Constant")
+            used = [values[name] for name in node.input if isinstance(values.get(name), Constant)]
+            for x in (*used, *results):
+                if not callable(x):
+                    room[type(x)] -= x.array.size * (-8 if node.op_type == "Constant" else 1)
             if min(room.values()) < 0:
                 raise ValueError("its tensors are too large, all together, to be translated.")
             for name in node.input:
@@ -179,15 +182,18 @@ class OnnxModel:
             raise ValueError(f"only its first {len(results)} output(s) are supported")
         return results
 
-    def run(self, inputs: dict[str, Array]) -> list[Array]:
+    @functools.cached_property
+    def _session(self) -> Any:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = 1, 4
+        return onnxruntime.InferenceSession(
+            self._model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
+
+    def run(self, inputs: dict[str, Array]) -> list[Array]:
         try:
-            session = onnxruntime.InferenceSession(
-                self._model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
-            return list(session.run(None, inputs))
+            return list(self._session.run(None, inputs))
         except Exception as error:  # its errors have no narrower base in common
             raise ValueError(
                 f"ONNX Runtime cannot run the model, so the translation cannot be checked: {error}"

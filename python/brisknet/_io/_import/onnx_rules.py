@@ -237,6 +237,7 @@ RULES.update(
     MatMul=_plain(weighted.matmul),
     Softplus=_plain(unary, "softplus"),
     HardSwish=RULES.pop("Hardswish"),
+    Einsum=lambda op, *operands: weighted.einsum(op.attributes["equation"], operands),
     Sum=_chained(add),
     Max=_chained(arithmetic.maximum),
     Min=_chained(arithmetic.minimum),

@@ -1,7 +1,7 @@
 """What the importers share: the order of the axes of inputs and outputs, and the final check."""
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
@@ -10,7 +10,9 @@ from brisknet import layers
 from brisknet._base._types import Array, Shape
 from brisknet._engine._objective import UNSTATED
 from brisknet._io._import.assembly import assemble
-from brisknet._io._import.tensors import MisfitError, Node, Tensor, Traced, pick, within_rows
+from brisknet._io._import.axes import beside
+from brisknet._io._import.outputs import Output
+from brisknet._io._import.tensors import MisfitError, Node, Tensor, Traced
 from brisknet.layers._graph import trace
 
 CHANNELS_FIRST_REMEDY = (
@@ -20,6 +22,7 @@ CHANNELS_FIRST_REMEDY = (
 REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 # Stand in for a free length, in turn, until one fits the model's windows and position tables.
 _LENGTHS = (23, 7, 263)
+_LONG = 1100
 _MOST_ATTEMPTS = 64
 # Of a difference, relative to an output's largest value. Rounding stays far below it.
 _TOLERANCES = {"float32": 1e-3, "float64": 1e-6}
@@ -76,49 +79,6 @@ class Source(Protocol):
     def run(self, inputs: dict[str, Array]) -> list[Array]: ...
 
 
-def _is_image(node: Node) -> bool:
-    """Whether a node has the axes of an input or a convolution, in their order."""
-    while len(node.shape) == 3 and node.layer is not None and node.layer.spatial_axes != 2:
-        if isinstance(node.layer, layers.Take):
-            return False
-        node = node.inputs[0]
-    return len(node.shape) == 3
-
-
-class _Output:
-    """Puts an output's rows first and its channels last."""
-
-    def __init__(self, x: Traced, channels_first: bool | None) -> None:
-        node, shape = x.node, x.shape
-        owners = x.array // node.size
-        if node.rows > 1:
-            axes = [i for i in range(len(shape)) if np.diff(owners, axis=i).any()]
-        else:
-            axes = [i for i, extent in enumerate(shape) if extent == 1]
-        self._row_axis = axes[0] if axes else None
-        self._moves_channels = False
-        batch = self.arrange(x.array, node.rows, merges=False)
-        if channels_first is not None and batch.ndim in (3, 4):
-            first, last = (self._holds_channels(node, batch, axis) for axis in (1, -1))
-            last = last and (batch.ndim == 3 or _is_image(node))
-            self._moves_channels = first if first != last else batch.ndim == 4 and channels_first
-        self.node = pick(node, within_rows(node, self.arrange(x.array, node.rows)))
-
-    @staticmethod
-    def _holds_channels(node: Node, batch: Array, axis: int) -> bool:
-        line = np.moveaxis(batch, axis, -1)[(0,) * (batch.ndim - 1)]
-        is_whole = len(node.shape) > 1 and len(line) == node.shape[-1]
-        return is_whole and bool((np.diff(line) == 1).all())
-
-    def arrange(self, batch: Array, rows: int, *, merges: bool = True) -> Array:
-        batch = batch[None] if self._row_axis is None else np.moveaxis(batch, self._row_axis, 0)
-        if len(batch) != rows or batch.ndim == 1:
-            batch = batch.reshape(rows, -1, *batch.shape[1:])
-        if batch.ndim > 4 and merges:  # an example has at most three axes
-            batch = batch.reshape(rows, -1, *batch.shape[-2:])
-        return np.moveaxis(batch, 1, -1) if self._moves_channels else batch
-
-
 class Translation:
     """A source model as values of a graph, for one reading of each input."""
 
@@ -131,12 +91,20 @@ class Translation:
             shape = tuple(extent or length for extent in shape)
             node = self._nodes[name] = Node(None, (), shape, self._fixed_rows or 2)
             traced[name] = Traced(node, ORDERS[order](node.index()))
-        self._outputs = {}
+        firsts = [
+            name
+            for name, r in self.readings.items()
+            if r.order in ("channels first", "one channel")
+        ]
+        self._outputs, signals = {}, [self._nodes[name] for name in firsts]
         for name, x in source.trace(traced, [reading.dtype for reading in readings]).items():
             try:
+                if not isinstance(x, Traced) and x.shape[:1] == (node.rows,):
+                    firsts = node.index().reshape(node.rows, -1)[:, 0]
+                    x = beside(x, Traced(node, firsts.reshape(-1, *[1] * (len(x.shape) - 1))), [])
                 if not isinstance(x, Traced):
-                    raise ValueError("it does not depend on the input in a way that can be traced")
-                self._outputs[name] = _Output(x, source.channels_first)
+                    raise ValueError("it has no rows, and does not depend on the input")
+                self._outputs[name] = Output(x, source.channels_first, signals)
             except ValueError as error:
                 raise UnsupportedError({str(error): [f"the output {name!r}"]}) from None
         inputs = {
@@ -172,31 +140,40 @@ class Translation:
         is_implied = shaping[0] == layers.Reshape((*shape, 1))
         return [layer for layer in graph.layers if layer is not shaping[0]] if is_implied else None
 
-    def _samples(self) -> Iterator[dict[str, Array]]:
-        """Yield batches that differ from the traced one wherever the source lets them."""
+    def _sample(self, length: int) -> tuple[dict[str, Array], list[Array]]:
+        """Return random inputs, with other rows than were traced, and the source's outputs."""
         random = np.random.default_rng(0)
         for draw in (random.standard_normal, random.random):  # the second suits logarithms
             X = {}
             for name, (shape, _, dtype, _) in self.readings.items():
-                size = (self._fixed_rows or 3, *(extent or self._length - 1 for extent in shape))
+                size = (self._fixed_rows or 3, *(extent or length for extent in shape))
                 tokens = self._nodes[name].tokens or (np.dtype(dtype).kind != "f") * 2
-                X[name] = (random.integers(tokens, size=size) if tokens else draw(size)).astype(
-                    dtype
-                )
-            yield X
-
-    def check(self, predict: Callable[[Any], Any]) -> None:
-        """Raise ValueError unless a network that was built from this predicts as the source."""
-        for X in self._samples():
+                values = random.integers(tokens, size=size) if tokens else draw(size)
+                X[name] = values.astype(dtype)
             given = {name: ORDERS[self.readings[name].order](X[name]).copy() for name in X}
             expected = self.source.run(given)
             if all(np.isfinite(array).all() for array in expected):
-                break
-        else:
-            raise ValueError(
-                "the model gives NaN or infinity on random inputs, so its translation cannot be "
-                "checked. See that its weights are finite."
-            )
+                return X, expected
+        raise ValueError(
+            "the model gives NaN or infinity on random inputs, so its translation cannot be "
+            "checked. See that its weights are finite."
+        )
+
+    def check(self, predict: Callable[[Any], Any]) -> None:
+        """Raise ValueError unless a network that was built from this predicts as the source."""
+        self._compare(predict, *self._sample(self._length - 1))
+        if any(None in reading.shape for reading in self.readings.values()):
+            # Other remainders of a stride, and a length that shows a cut such as x[:, :512].
+            for length in (self._length + 1, self._length + 2, _LONG):
+                try:
+                    sample = self._sample(length)
+                except ValueError:
+                    continue  # the source does not take it either
+                self._compare(predict, *sample)
+
+    def _compare(
+        self, predict: Callable[[Any], Any], X: dict[str, Array], expected: list[Array]
+    ) -> None:
         batches = list(X.values())
         found = predict(X if len(X) > 1 else batches[0])
         for (name, output), array in zip(self._outputs.items(), expected, strict=True):

@@ -19,7 +19,7 @@ from brisknet import layers
 from brisknet._base._types import Array, Shape
 from brisknet.layers._sequences import Recurrent
 
-LARGEST_TENSOR = 2**26
+LARGEST_TENSOR = 2**25
 _CLOCK = itertools.count()
 
 
@@ -134,7 +134,8 @@ def fixed(x: Tensor, role: str = "weights") -> Array:
 def move(x: Tensor, function: Callable[..., Any], *arguments: Any) -> Tensor:
     """Apply a function of arrays that only picks, repeats or reorders elements."""
     array = np.asarray(function(x.array, *arguments))
-    require_size(array.shape)
+    if array.size > x.array.size:
+        require_size(array.shape)
     return Traced(x.node, array) if isinstance(x, Traced) else Constant(array, x.learns, x.origin)
 
 
@@ -239,6 +240,8 @@ class Lines:
             raise ValueError("it mixes the rows of a batch, or treats them differently")
         if math.prod(x.node.shape[:-1]) == self.count > 1:
             self.shape = x.node.shape[:-1]  # in which a layer should see lines of one axis
+        elif self.count == x.node.size > 1 and len(x.node.shape) < 3:
+            self.shape = x.node.shape  # a grey image or a plain signal
         else:
             self.shape = (self.count,) if self.count > 1 else ()
 

@@ -39,6 +39,7 @@ _ESCAPES = _names("array bool index item numpy tolist")
 _ALIASES = {"iadd": "add", "radd": "add", "imul": "mul", "rmul": "mul", "isub": "sub"}
 _ALIASES |= {"idiv": "div", "itruediv": "div", "rtruediv": "rdiv"}
 _KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+_READ_TOKENS = (nn.Embedding, nn.EmbeddingBag)
 _KNOW_CHANNELS = (nn.Conv1d, nn.Conv2d, nn.ConvTranspose2d, nn.BatchNorm1d, nn.BatchNorm2d)
 
 
@@ -230,8 +231,10 @@ class TorchModel:
             )
         state = [x for x in (*module.parameters(), *module.buffers()) if x.is_floating_point()]
         dtype = torch.float64 if any(x.dtype == torch.float64 for x in state) else torch.float32
-        if any(x.dtype != dtype or x.device.type != "cpu" for x in state):
-            module = copy.deepcopy(module).to("cpu", dtype)
+        state = [x for x in state if not nn.parameter.is_lazy(x)]
+        if any(x.dtype != dtype or x.device.type != "cpu" or x.is_inference() for x in state):
+            with torch.inference_mode(False):
+                module = copy.deepcopy(module).to("cpu", dtype)
         self._module, self.precision = module, str(dtype).removeprefix("torch.")
         shapes = input_shape if isinstance(input_shape, Mapping) else {"input": input_shape}
         self.readings = {
@@ -248,7 +251,7 @@ class TorchModel:
             has_steps_first = any(getattr(part, "batch_first", True) is False for part in parts)
             orders = ["same", *["steps first"] * has_steps_first]
             orders += [*["channels first"] * (len(shape) == 2), "one channel"]
-        has_tokens = len(shape) == 1 and any(isinstance(part, nn.Embedding) for part in parts)
+        has_tokens = len(shape) == 1 and any(isinstance(part, _READ_TOKENS) for part in parts)
         dtypes = [*["int64"] * has_tokens, self.precision]
         return [Reading(shape, order, dtype) for order in orders for dtype in dtypes]
 
@@ -311,7 +314,7 @@ class TorchModel:
         with _evaluating(self._module), torch.no_grad():
             try:
                 result = self._module(*map(torch.from_numpy, inputs.values()))
-            except RuntimeError as error:
+            except Exception as error:  # as in `trace`
                 shapes = " and ".join(str(array.shape) for array in inputs.values())
                 raise ValueError(
                     f"the module must take any number of rows, and any length where that is None, "

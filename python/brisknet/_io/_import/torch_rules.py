@@ -231,6 +231,21 @@ def _layer_norm(
     return weighted.layer_norm(input, -len(normalized_shape), weight, bias, eps)
 
 
+@rule("rms_norm")
+def _rms_norm(input: Tensor, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Tensor:
+    epsilon = (
+        np.finfo(np.float32 if weight is None else weight.array.dtype).eps if eps is None else eps
+    )
+    squares = axes.reduce("mean", multiply(input, input), range(-len(normalized_shape), 0), True)
+    normalised = multiply(input, arithmetic.power(add(squares, epsilon), -0.5))
+    return normalised if weight is None else multiply(normalised, weight)
+
+
+@rule("einsum")
+def _einsum(equation: str, *operands: Any) -> Tensor:
+    return weighted.einsum(equation, [x for each in operands for x in listed(each)])
+
+
 @rule("group_norm")
 def _group_norm(
     input: Tensor, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5

@@ -1,6 +1,9 @@
 """Products, normalisations and look-ups."""
 
 import math
+import re
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +89,28 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     lines = Lines(operands[0], [-2, -1])
     nodes = [pick(x.node, lines.places(x)[0 if lines.count == 1 else ...]) for x in operands]
     return lines.restore(call(layers.MatMul(), *nodes), shape[-2:])
+
+
+def einsum(equation: str, operands: Sequence[Tensor]) -> Tensor:
+    """Return a sum of products of two tensors, as one product of matrices."""
+    terms = re.fullmatch(r"(\w+),(\w+)->(\w*)", equation.replace(" ", ""))
+    letters = [letter for term in terms.groups() for letter in set(term)] if terms else []
+    if not terms or len(letters) < len("".join(terms.groups())) or 1 in Counter(letters).values():
+        raise ValueError(f"{equation!r} is no product of two operands with explicit axes")
+    (first, second, result), (a, b) = terms.groups(), operands
+    extents = dict(zip(first + second, a.shape + b.shape, strict=True))
+    stacked = [axis for axis in result if axis in first and axis in second]
+    summed = [axis for axis in first if axis not in result]
+    left, right = ([x for x in term if x not in stacked + summed] for term in (first, second))
+
+    def matrices(x: Tensor, term: str, rows: list[str], columns: list[str]) -> Tensor:
+        x = move(x, np.transpose, [term.index(axis) for axis in stacked + rows + columns])
+        return reshape(x, (*x.shape[: len(stacked)], math.prod(extents[i] for i in rows), -1))
+
+    product = matmul(matrices(a, first, left, summed), matrices(b, second, summed, right))
+    order = stacked + left + right
+    product = reshape(product, [extents[axis] for axis in order])
+    return move(product, np.transpose, [order.index(axis) for axis in result])
 
 
 def _vectors(size: int, gain: Tensor | None, bias: Tensor | None, *others: Tensor) -> list[Array]:
