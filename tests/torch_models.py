@@ -238,7 +238,11 @@ MODELS = {
         (4, 3),
     ),
     "a forecast along the steps": Model(
-        Module(lambda m, x: m.a(F.avg_pool1d(x.mT, 3, 1, 1)).mT, a=nn.Linear(6, 4)), (6, 3)
+        Module(
+            lambda m, x: m.a(F.avg_pool1d(x.transpose(1, 2), 3, 1, 1)).transpose(1, 2),
+            a=nn.Linear(6, 4),
+        ),
+        (6, 3),
     ),
     "a resized signal": Model(
         nn.Sequential(nn.Conv1d(2, 3, 1), nn.Upsample(7, mode="linear")), (5, 2), *IMAGES

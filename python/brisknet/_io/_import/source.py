@@ -100,8 +100,8 @@ class Translation:
         for name, x in source.trace(traced, [reading.dtype for reading in readings]).items():
             try:
                 if not isinstance(x, Traced) and x.shape[:1] == (node.rows,):
-                    firsts = node.index().reshape(node.rows, -1)[:, 0]
-                    x = beside(x, Traced(node, firsts.reshape(-1, *[1] * (len(x.shape) - 1))), [])
+                    starts = node.index().reshape(node.rows, -1)[:, 0]
+                    x = beside(x, Traced(node, starts.reshape(-1, *[1] * (len(x.shape) - 1))), [])
                 if not isinstance(x, Traced):
                     raise ValueError("it has no rows, and does not depend on the input")
                 self._outputs[name] = Output(x, source.channels_first, signals)
