@@ -36,6 +36,7 @@ def test_a_layer_that_does_not_fit_is_named_with_the_shapes(layer, message):
         (lambda: bk.RandomErase(min_area=0.5), "max_area"),
         (lambda: bk.RandomAffine(scale=1), "scale"),
         (lambda: bk.Mixup(-1), "alpha"),
+        (lambda: bk.RandomErase(max_area=0.01), "below min_area"),
     ],
 )
 def test_a_bad_setting_is_named(build, message):

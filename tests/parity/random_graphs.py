@@ -27,8 +27,8 @@ OPTIMIZERS = [
 class Builder:
     """Grows a graph by steps. Each takes a value and makes another, or raises ValueError."""
 
-    def __init__(self, seed, values):
-        self.random, self.values = random.Random(seed), list(values)
+    def __init__(self, seed, values, shifts=True):
+        self.random, self.values, self.shifts = random.Random(seed), list(values), shifts
         self.choose, self.unread, self.reusable = self.random.choice, list(values), []
 
     def chance(self, probability):
@@ -64,7 +64,7 @@ class Builder:
                 bk.Standardize(),
                 bk.Scale(**self.options()),
                 bk.Blend("tanh"),
-                bk.RandomShift(1) if shape[1:] else bk.Dropout(0.1),
+                bk.RandomShift(1) if shape[1:] and self.shifts else bk.Dropout(0.1),
             ]
         )
 
@@ -156,7 +156,7 @@ class Builder:
 
     def nest(self, x):
         start = bk.Input(x.shape)
-        inner = Builder(self.random.random(), [start])
+        inner = Builder(self.random.random(), [start], self.shifts)
         inner.grow(2, nests=False)
         ends = {"last": inner.values[-1]}
         if self.chance(0.3):  # which the outer graph leaves unused
@@ -207,7 +207,8 @@ def random_case(seed):
         # Only a dense layer can read sparse rows.
         values = [bk.Dense(9, "tanh")(x) if x.name == "sparse" else x for x in inputs]
         values += [bk.Dense(17)(x) for x in inputs if x.name == "sparse" and seed % 2]
-        builder, outputs = Builder(seed, values), {}
+        # An inner output may have a target at each pixel, which a shift would leave behind.
+        builder, outputs = Builder(seed, values, shifts=not has_inner_output), {}
         for name, loss in losses.items():
             builder.grow(2 if outputs else steps)  # later steps may read earlier outputs
             outputs[name] = builder.head(loss)

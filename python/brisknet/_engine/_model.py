@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 from brisknet._base import _native
@@ -10,6 +11,7 @@ from brisknet._data._sequences import for_user
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._engine import Engine
 from brisknet._engine._objective import Objective
+from brisknet._engine._positions import moving_layer
 from brisknet._engine._reading import Reader
 from brisknet._engine._state import Bookmark, Config, State
 from brisknet.optimizers import GradientDescent
@@ -47,6 +49,17 @@ class Model:
     @property
     def learning_rate(self) -> Rate | None:
         return getattr(self.config.optimizer, "learning_rate", None)
+
+    @cached_property
+    def moved_outputs(self) -> dict[str, str]:
+        """For each output that augmentation parts from its targets, the layer that does it."""
+        return {
+            loss.output.name: label
+            for loss in self.objective.losses
+            # A loss in Python may compare the output with anything.
+            if loss.weight and loss.function is None
+            if (label := moving_layer(self.architecture, loss.output))
+        }
 
     def state(self, *, with_moments: bool = True) -> State:
         bookmark = self.bookmark and self.bookmark.copy()

@@ -202,7 +202,14 @@ class OutputLoss:
         if found in ((), (1,)) and len(self.parameters) > 1:
             return np.broadcast_to(y.reshape(rows, 1), (rows, self.outputs))
         remedy = "Give the last layer one unit for each column of y."
-        if len(self.output.shape) > 1:
+        if positions and found[1:] == positions and found[0] in (1, self.channels):
+            remedy = "If y is channels-first, move the channels last: np.moveaxis(y, 1, -1)."
+        elif positions and found[: len(positions)] == positions:
+            remedy = (
+                "Give the last layer one channel for each of y's, or for class indices use "
+                "'softmax'."
+            )
+        elif positions:
             remedy = "If y is not one target a pixel, put Flatten() before the first Dense layer."
             if len(self.output.shape) == 2:
                 remedy = (
@@ -244,10 +251,12 @@ class OutputLoss:
                     "unit for each class, and renumber with np.unique(y, return_inverse=True)."
                 )
         elif low < 0 or high > 1:
+            remedy = "Recode the labels; for more than two classes, use one softmax output for each"
+            if len(self.output.shape) == 3 and low >= 0:
+                remedy = f"Divide pixels of 0 to 255 by 255. Or {remedy.lower()}"
             raise ValueError(
                 f"{what} holds {low if low < 0 else high:g}, but {self.name!r} takes labels 0 and "
-                "1 or probabilities between them. Recode the labels; for more than two classes, "
-                "use one softmax output for each."
+                f"1 or probabilities between them. {remedy}."
             )
         elif self.name == "cross_entropy" and not rows_sum_to_one(y.reshape(-1, self.channels)):
             raise ValueError(

@@ -11,6 +11,7 @@ from brisknet._data._sequences import Sequences
 from brisknet._engine import _weights
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._model import Model
+from brisknet._engine._positions import is_convolved
 from brisknet._fit._moments import Moments
 from brisknet.layers import BatchNorm, Flatten, Reshape, SelfAttention, Standardize
 from brisknet.layers._sequences import Recurrent
@@ -84,6 +85,7 @@ def _measure_targets(
         isinstance(layer, (Recurrent, SelfAttention)) or getattr(layer, "padding", None) == "causal"
         for layer in model.architecture.layers
     )
+    shares_scale |= is_convolved(model.architecture, loss.output)
     moments = Moments(loss.channels if shares_scale else loss.outputs, is_weighted)
     for part, rows, weights in _blocks(parts, loss.outputs, lambda part: part.weights[index]):
         _add(moments, part.targets[index][rows], weights)

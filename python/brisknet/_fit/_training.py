@@ -37,6 +37,13 @@ def _require_trainable(operation: str, model: Model) -> None:
         raise ValueError(
             f"{operation}: no layer has weights to train. Add one, or call net.unfreeze()."
         )
+    for name, label in model.moved_outputs.items():
+        output = f"the output {name!r}" if model.objective.is_keyed else "the output"
+        raise ValueError(
+            f"{operation}: {label} moves the input but not y, and {output} has a target at each "
+            "pixel or step, so the two would no longer match. Remove the layer, and move X and y "
+            "together before training. If y is meant to stay, end the network with Flatten()."
+        )
 
 
 def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float:

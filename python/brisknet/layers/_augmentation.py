@@ -9,7 +9,11 @@ __all__ = ["ChannelDropout", "Mixup", "RandomAffine", "RandomErase", "RandomFlip
 
 
 class RandomFlip(SpatialLayer):
-    """In training, mirrors each image with probability 1/2 in each chosen direction."""
+    """In training, mirrors each image with probability 1/2 in each chosen direction.
+
+    The targets stay as they are, so training refuses an output with a target at each pixel. The
+    same holds for `RandomShift` and `RandomAffine`.
+    """
 
     operation = "random_flip"
     moves_values = True
@@ -106,7 +110,12 @@ class RandomErase(SpatialLayer):
         super().__post_init__()
         self._check("probability", _checks.real, at_least=0, at_most=1)
         self._check("min_area", _checks.real, at_least=0, at_most=1)
-        self._check("max_area", _checks.real, at_least=self.min_area, at_most=1)
+        self._check("max_area", _checks.real, at_least=0, at_most=1)
+        if self.max_area < self.min_area:
+            raise ValueError(
+                f"RandomErase: max_area {self.max_area:g} is below min_area {self.min_area:g}. "
+                "Give both, with min_area the smaller."
+            )
         self._check("max_aspect", _checks.real, at_least=1)
 
     @property
