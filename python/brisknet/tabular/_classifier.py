@@ -1,5 +1,6 @@
 """Classification of a table's rows."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -253,8 +254,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             self.oof_prediction_[unknown] = None
 
     def _predict_encoded(self, X: Array) -> list[Array]:
-        parts = zip(self._ensembles, self._sharpness, self._classes, strict=True)
-        return [_mean_probabilities(X, *part) for part in parts]
+        parts = self._ensembles, self._sharpness, self._classes
+        return list(map(_mean_probabilities, itertools.repeat(X), *parts))
 
     def _likeliest(self, probabilities: list[Array]) -> Array:
         if len(probabilities) == 1:

@@ -7,6 +7,7 @@ looked up. Any other value goes through `Encoder`, whose answer is remembered.
 import bisect
 import functools
 import math
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -80,17 +81,22 @@ def _number(column: Measure, slots: list[int], otherwise: Writer) -> Writer:
         slopes = (np.diff(ranks) / np.diff(knots)).tolist()
     # By the result of a bisection: level before the first knot, and after the last.
     pieces = [(0.0, 0.0, -1.0), *zip(slopes, knots, ranks, strict=False), (0.0, 0.0, 1.0)]
-    find, hypot = bisect.bisect_right, math.hypot
+    # Beyond these, `Quantity` clips a number, or a whole one travels as text.
+    low, high = (
+        max(centre - FARTHEST * spread, -_LARGEST),
+        min(centre + FARTHEST * spread, _LARGEST),
+    )
+    find, hypot, snap = bisect.bisect_right, math.hypot, _SNAP
 
     def write(value: Any, row: list[float]) -> int:
-        if type(value) in _NUMBERS and -_LARGEST < value < _LARGEST:
-            z = (value - centre) / spread
-            if -FARTHEST < z < FARTHEST:
-                slope, knot, rank = pieces[find(knots, value)]
-                row[rank_slot] = slope * (value - knot) + rank + _SNAP - _SNAP
-                row[scaled_slot] = z / hypot(1.0, z / 3) + _SNAP - _SNAP
-                return -1
-        return otherwise(value, row)
+        if type(value) not in _NUMBERS or not low < value < high:
+            return otherwise(value, row)
+        value = float(value)  # Python is slower where it mixes whole numbers and floats
+        z = (value - centre) / spread
+        slope, knot, rank = pieces[find(knots, value)]
+        row[rank_slot] = slope * (value - knot) + rank + snap - snap
+        row[scaled_slot] = z / hypot(1.0, z / 3.0) + snap - snap
+        return -1
 
     return write
 
@@ -116,6 +122,7 @@ class RecordEncoder:
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
+        self._pack = struct.Struct(f"{encoder.layout.width}f").pack  # quicker than np.array
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecordEncoder, (self._encoder,)
@@ -150,13 +157,13 @@ class RecordEncoder:
                 pairs.append((first, second, slice(slots[0], slots[-1] + 1), places, own.values))
         return pairs
 
-    def _row(self, record: dict[Any, Any]) -> list[float]:
+    def _row(self, record: dict[Any, Any]) -> bytes:
         row = [0.0] * self._encoder.layout.width
         codes = [write(record[name], row) for name, write in self._writers]
         for first, second, slots, places, values in self._pairs:
             if (place := places.get(codes[first] * KEY_BASE + codes[second])) is not None:
                 row[slots] = values[place].tolist()
-        return row
+        return self._pack(*row)
 
     def encode(self, X: Data) -> Array | None:
         """Return the matrix, or None to leave X to `Encoder`, which also words any error."""
@@ -164,6 +171,9 @@ class RecordEncoder:
             return None
         try:
             records = _as_records(X)
-            return None if records is None else np.array(list(map(self._row, records)), np.float32)
+            if records is None:
+                return None
+            rows = bytearray().join(map(self._row, records))
+            return np.ndarray((len(records), self._encoder.layout.width), np.float32, rows)
         except (KeyError, TypeError, ValueError):
             return None
