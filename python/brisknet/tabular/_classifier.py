@@ -244,7 +244,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             own = _probabilities(logits, self._sharpness[-1], classes)
             scores.append(_log_loss_and_auc(own, codes[held], weights))
             logits = sample.in_place(fitted.out_of_fold, fitted.ensemble.mean)
-            probabilities.append(_probabilities(logits, self._sharpness[-1], classes))
+            with np.errstate(invalid="ignore"):  # the rows that nothing held out are NaN
+                probabilities.append(_probabilities(logits, self._sharpness[-1], classes))
         self.oof_score_ = float(np.average(np.all(hits, axis=0), weights=weights))
         self.oof_log_loss_, self.oof_auc_ = np.mean(scores, axis=0).tolist()
         self.oof_proba_ = self._per_target(probabilities)
