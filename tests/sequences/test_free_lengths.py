@@ -252,3 +252,12 @@ def test_bad_targets_and_values_are_named():
 def test_networks_that_cannot_work_are_refused(layers, shape, message):
     with pytest.raises(ValueError, match=message):
         bk.Network(layers, shape)
+
+
+def test_one_long_row_takes_room_for_itself_alone():
+    """Room for a batch of such rows would be over 50 GB."""
+    X = [np.arange(8)] * 4095 + [np.arange(20_000) % 8]
+    net = bk.Network([bk.Embedding(8, 16), bk.LSTM(16), bk.Dense(1)], (None,), optimizer=bk.SGD(1))
+    expected = net.evaluate(X, np.ones(4096))["loss"]
+    assert net.train_on_batch(X, np.ones(4096)) == pytest.approx(expected, rel=1e-4)
+    assert net.evaluate(X, np.ones(4096))["loss"] != expected

@@ -331,7 +331,8 @@ class Engine final : public Network {
             batch_rows,
             count_slices(*prediction_, batch_rows),
             found.capacity,
-            found.typical};
+            found.typical,
+            found.full_rows(batch_rows)};
   }
 
   Trainer& trainer(Purpose purpose, const Dataset& data, const Objective& objective,

@@ -84,13 +84,29 @@ Lengths::Survey Lengths::survey(std::span<const Input> inputs, Selection rows) c
   for (Index i = 0; i < rows.count; ++i) {
     measure(inputs, rows[i], lengths.data(), 1);
     check(lengths, rows[i]);
-    found.capacity = std::max(found.capacity, std::ranges::max(lengths));
+    const Index longest = std::ranges::max(lengths);
+    found.capacity = std::max(found.capacity, longest);
+    ++found.rows_by_size[std::bit_width(static_cast<std::size_t>(longest - 1))];
     std::ranges::transform(found.totals, lengths, found.totals.begin(), std::plus{});
   }
   found.capacity = power_of_two_from(found.capacity);
   found.typical =
       power_of_two_from(std::ranges::max(found.totals) / std::max<Index>(rows.count, 1));
   return found;
+}
+
+Index Lengths::Survey::full_rows(Index batch_rows) const {
+  if (totals.empty()) return batch_rows;
+  Index steps = 0;
+  for (Index bits = std::ssize(rows_by_size) - 1, left = batch_rows; bits >= 0; --bits) {
+    const Index taken = std::min(left, rows_by_size[bits]);
+    steps += taken << bits;
+    left -= taken;
+  }
+  // Rounded up, so that one program serves many sets of data.
+  return std::min(
+      batch_rows,
+      static_cast<Index>(std::bit_ceil(static_cast<std::size_t>(ceil_div(steps, capacity)))));
 }
 
 void Lengths::write_starts(std::span<const Input> inputs, Selection rows, Index* starts) const {

@@ -1,6 +1,7 @@
 // The lengths of sequences, which only the data tells.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <span>
 #include <string>
@@ -31,6 +32,11 @@ class Lengths {
     Index capacity = usual_length;
     Index typical = usual_length;  ///< the inputs' mean length, likewise
     std::vector<Index> totals{};   ///< the steps of each class, over all the rows
+    /// For each b, how many rows have their longest value above 2^(b - 1) steps and at most 2^b.
+    std::array<Index, 32> rows_by_size{};
+
+    /// The steps of any batch of so many rows fit in as many rows of `capacity` as this returns.
+    [[nodiscard]] Index full_rows(Index batch_rows) const;
   };
   /// Throws std::invalid_argument for the first row whose lengths a layer cannot take.
   [[nodiscard]] Survey survey(std::span<const Input> inputs, Selection rows) const;

@@ -34,6 +34,26 @@ std::vector<Stages> ancestors(const Architecture& architecture, std::span<const 
   return marked;
 }
 
+/// A sequence's summary changes with each new step, and so would all the steps that use it.
+void refuse_spread_summaries(const Architecture& architecture) {
+  const auto has_steps = [&](ValueId value) {
+    return architecture.length_classes[value] != absent;
+  };
+  std::vector<bool> summaries(architecture.input_count());
+  const auto is_summary = [&](ValueId value) -> bool { return summaries[value]; };
+  for (const Call& call : architecture.graph.calls) {
+    const bool reads_summary = std::ranges::any_of(call.inputs, is_summary);
+    const bool makes_steps = has_steps(std::ssize(summaries));
+    if (makes_steps && reads_summary) {
+      throw std::invalid_argument(
+          architecture.label(call.layer) +
+          " gives each step a summary of a whole sequence, which needs its end");
+    }
+    summaries.push_back(!makes_steps &&
+                        (reads_summary || std::ranges::any_of(call.inputs, has_steps)));
+  }
+}
+
 class Lowering {
  public:
   Lowering(const Architecture& architecture, const Request& request, Program& program)
@@ -146,6 +166,7 @@ class Lowering {
                    (layer.trainable || request_.purpose != Purpose::train),
          .batch_rows = request_.batch_rows,
          .slices = request_.slices,
+         .full_rows = request_.full_rows,
          .streams = request_.streams,
          .output_lengths = architecture_.length_classes[output],
          .run_first = run_first});
@@ -227,6 +248,7 @@ class Lowering {
 }  // namespace
 
 void lower(const Architecture& architecture, const Request& request, Program& program) {
+  if (request.streams) refuse_spread_summaries(architecture);
   Lowering(architecture, request, program).run();
 }
 

@@ -38,7 +38,7 @@ class Allocator {
   /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
   /// with rows of equal sizes may follow each other in a slot: then each row keeps to its own
   /// memory.
-  Index place(Index rows, bool equal_sizes_only) {
+  Index place(Index rows, Index ragged_rows, bool equal_sizes_only) {
     std::vector<Index> slot_sizes;
     std::vector<Index> slot_of;
     std::map<Index, std::multimap<Index, Index>> pools;  // free slots by class of lengths and size
@@ -70,10 +70,12 @@ class Allocator {
     }
 
     std::vector<Index> offsets{0};
-    for (const Index size : slot_sizes) {
-      Memory::check_fits(static_cast<double>(rows) * static_cast<double>(size) * sizeof(Real));
+    for (std::size_t slot = 0; slot < slot_sizes.size(); ++slot) {
+      const Index size = slot_sizes[slot];
+      const Index count = slot_pools[slot] == absent ? rows : ragged_rows;
+      Memory::check_fits(static_cast<double>(count) * static_cast<double>(size) * sizeof(Real));
       // One line more, so that equal-sized arrays do not start in the same cache set.
-      offsets.push_back(offsets.back() + round_up(rows * size, per_cache_line) + per_cache_line);
+      offsets.push_back(offsets.back() + round_up(count * size, per_cache_line) + per_cache_line);
     }
     for (const auto& [id, reference] : references_) {
       const Layout& layout = lives_[id].layout;
@@ -115,8 +117,9 @@ class Planner {
       arrays_.use(flows_[i].values, end_, program_.values[i].values);
       arrays_.use(flows_[i].delta, end_, program_.values[i].delta);
     }
-    program_.arrays_size = program_.holds_batch ? arrays_.place(program_.batch_rows, true)
-                                                : arrays_.place(program_.microbatch_rows, false);
+    program_.arrays_size = program_.holds_batch
+                               ? arrays_.place(program_.batch_rows, program_.full_rows, true)
+                               : arrays_.place(program_.microbatch_rows, 0, false);
   }
 
  private:

@@ -101,6 +101,7 @@ Program::Program(const Architecture& architecture, const Request& request)
     : purpose(request.purpose),
       batch_rows(request.batch_rows),
       slices(request.slices),
+      full_rows(request.full_rows),
       training_(request.training),
       streams_(request.streams),
       drops_(request.drops),
@@ -124,8 +125,8 @@ Program::Program(const Architecture& architecture, const Request& request)
 
 bool Program::suits(const Request& request) const {
   return purpose == request.purpose && training_ == request.training &&
-         batch_rows == request.batch_rows && streams_ == request.streams &&
-         drops_ == request.drops && capacity_ == request.capacity &&
+         batch_rows == request.batch_rows && full_rows == request.full_rows &&
+         streams_ == request.streams && drops_ == request.drops && capacity_ == request.capacity &&
          typical_length_ == request.typical_length &&
          std::ranges::equal(results_, request.results) &&
          std::ranges::equal(losses_, request.losses, compiles_alike) &&

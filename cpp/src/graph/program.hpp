@@ -30,6 +30,7 @@ struct Request {
   // Where lengths are free, as in `Lengths::Survey`:
   Index capacity = Lengths::usual_length;
   Index typical_length = Lengths::usual_length;
+  Index full_rows = 0;
   bool streams = false;
   bool drops = false;  ///< dropout is in force, even outside training
 };
@@ -71,6 +72,7 @@ struct Program {
   Purpose purpose;
   Index batch_rows;
   Index slices;
+  Index full_rows;  ///< the room that a batch's ragged arrays take
 
   struct Traced {
     Index z = absent;

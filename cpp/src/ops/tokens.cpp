@@ -17,7 +17,7 @@ class EmbeddingNode final : public Node {
   explicit EmbeddingNode(const Site& site)
       : Node(site, site.output_layout()),
         source_(site.inputs[0].source),
-        uses_(learns ? site.batch_rows * output.lines() : 0),
+        uses_(learns ? (output.ragged() ? site.full_rows : site.batch_rows) * output.lines() : 0),
         sorted_uses_(uses_.size()),
         bucket_starts_(learns ? parameters[0].rows / bucket_rows + 3 : 0) {
     inputs.clear();

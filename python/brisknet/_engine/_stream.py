@@ -14,22 +14,6 @@ from brisknet._engine._reading import FeatureNames
 from brisknet._engine._state import Config
 
 
-def _refuse_spread_summaries(architecture: Architecture) -> None:
-    """A sequence's summary changes with each new step, and so would all the steps that use it."""
-    has_steps = [is_free(shape) for shape in architecture.shapes]
-    summaries: set[int] = set()
-    first = len(architecture.graph.inputs)
-    for output, (layer, inputs, _) in enumerate(architecture.operations, first):
-        if not has_steps[output]:
-            if any(has_steps[value] or value in summaries for value in inputs):
-                summaries.add(output)
-        elif summaries.intersection(inputs):
-            raise ValueError(
-                f"{architecture.labels[layer]} gives each step a summary of a whole sequence, "
-                "which needs its end. Use predict"
-            )
-
-
 def _with_free_lengths(model: Model) -> Engine:
     """Return an engine with a copy of the weights, whose sequences may have any length."""
     architecture, graph = model.architecture, model.config.graph
@@ -44,7 +28,6 @@ def _with_free_lengths(model: Model) -> Engine:
         raise ValueError("no input is a sequence. Use predict")
     scaled = [output for output in architecture.outputs if output.scale is not None]
     free = Architecture(graph._replace(inputs=ports), [output.name for output in scaled])
-    _refuse_spread_summaries(free)
     weights = model.engine.get_weights()
     for output in scaled:
         for position in architecture.positions(output.scale or 0):

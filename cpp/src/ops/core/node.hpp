@@ -65,7 +65,8 @@ struct Site {
   Index batch_rows = 0;  ///< 0 if there is no backward pass
   Index slices = 0;
 
-  bool streams = false;           ///< each row carries on from the state that the last call left
+  Index full_rows = 0;   ///< a batch of free lengths has at most the steps of so many full rows
+  bool streams = false;  ///< each row carries on from the state that the last call left
   Index output_lengths = absent;  ///< as in Layout
   /// Lets an operation be a chain of nodes: the next node that it makes reads this one's result.
   std::function<Operand(NodePointer)> run_first{};
