@@ -202,3 +202,10 @@ def test_a_frame_of_targets_may_not_move_its_columns(tmp_path):
     for call in (net.fit, net.train_on_batch, bk.load(tmp_path / "net").evaluate):
         with pytest.raises(ValueError, match=message):
             call(X, moved)
+
+
+def test_the_accuracy_of_a_mask_counts_pixels_even_if_each_has_one_set():
+    net = bk.Network([bk.Activation("sigmoid")], (2, 2, 1))
+    masks = np.eye(4).reshape(4, 2, 2)
+    scores = net.evaluate(masks - 2, masks, metrics="balanced_accuracy")
+    assert (scores["accuracy"], scores["balanced_accuracy"]) == (0.75, 0.5)

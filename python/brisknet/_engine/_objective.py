@@ -111,7 +111,7 @@ class OutputLoss:
             self.name = _checks.choice(f"{what}: loss, unless an object or function,", loss, names)
         self.is_classifier = self.name in _CLASSIFIER_LOSSES.values()
         self.reads_logits = self.is_classifier and _ends_in_logits(architecture, output.raw)
-        self.by_position = self.is_free or (self.name == "cross_entropy" and len(output.shape) > 1)
+        self.by_position = self.is_free or (self.is_classifier and len(output.shape) > 1)
         self._check_output_layer(what)
 
     def __str__(self) -> str:
@@ -187,7 +187,7 @@ class OutputLoss:
         if found == (self.outputs,):
             return y
         if positions and found in (positions, (*positions, 1)) and self.channels > 1:
-            if self.by_position:
+            if self.name == "cross_entropy":
                 return y.reshape(rows, -1)
             if len(self.parameters) == self.channels:  # several quantiles of one target
                 return y.reshape(rows, -1).repeat(self.channels, axis=1)

@@ -74,6 +74,9 @@ CASES = PATHS = {
     "groups by winograd": images(
         (8, 8, 2), Conv2D(32, 1), Conv2D(32, 3, 1, 1, groups=8), MaxPool2D(), rows=21, epochs=1
     ),
+    "dilation of a single cell": images(
+        (9, 16, 1), Conv2D(2, 1, dilation=2), Conv2D(1, (2, 1), 1, 1, dilation=(1, 2))
+    ),
     "dilation": images(
         (11, 13, 2),
         Conv2D(8, 3, 1, "same", "tanh", dilation=2),

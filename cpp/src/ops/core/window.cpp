@@ -83,7 +83,10 @@ Window window_of(const Arguments& arguments, std::string_view size_name) {
   const Shape size = arguments.integers(size_name, 0);
   const Shape stride = arguments.integers("stride", 0);
   const std::vector<Index> padding = arguments.integers("padding", 0, 0);
-  const Shape dilation = dilation_of(arguments, std::ssize(size));
+  Shape dilation = dilation_of(arguments, std::ssize(size));
+  // A single cell has no gaps, and kernels tell a dilated window by its span.
+  for (std::size_t axis = 0; axis < size.size(); ++axis)
+    dilation[axis] = size[axis] == 1 ? 1 : dilation[axis];
   if (size.size() == 1)
     return {{1, size[0]}, {1, stride[0]}, {0, padding[0], 0, padding[1]}, {1, dilation[0]}};
   return {{size[0], size[1]},
