@@ -128,7 +128,7 @@ class Case:
             except NearKink:
                 continue
         if self.rows > 4:  # fewer values give fewer chances
-            return dataclasses.replace(self, rows=self.rows // 2).problem
+            return replace(self, rows=self.rows // 2).problem
         raise NearKink("every draw comes near a kink: use fewer rows or a smooth activation")
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import brisknet as bk
 from brisknet.tabular import TabularClassifier, TabularRegressor, _recipe
-from brisknet.tabular._workshop import blend
+from brisknet.tabular._ensemble_trainer import blend
 from tabular.support import QUICK, noisy
 
 

@@ -13,7 +13,8 @@ from brisknet._data._examples import Examples
 from brisknet._data._sequences import Sequences, for_user
 from brisknet._engine._engine import Feed
 from brisknet._engine._model import Model
-from brisknet._engine._objective import Objective, OutputLoss
+from brisknet._engine._objective import Objective
+from brisknet._engine._output_loss import OutputLoss
 
 
 def _dense_inputs(what: str, model: Model, X: Data) -> tuple[Data, ...]:

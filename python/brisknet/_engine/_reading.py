@@ -14,7 +14,8 @@ from brisknet._data._examples import Examples, without_idle_targets
 from brisknet._data._sequences import Sequences, is_free
 from brisknet._engine import _codes, _tokens
 from brisknet._engine._engine import Engine
-from brisknet._engine._objective import Objective, OutputLoss
+from brisknet._engine._objective import Objective
+from brisknet._engine._output_loss import OutputLoss
 from brisknet.layers import Dense, Standardize
 
 # For each input, the columns of the data frame that it was last trained on.

@@ -14,7 +14,8 @@ from brisknet._data._sequences import Sequences
 from brisknet._engine import _tally
 from brisknet._engine._engine import Engine, Feed, row_numbers
 from brisknet._engine._errors import DivergenceError
-from brisknet._engine._objective import Objective, OutputLoss, PythonLoss
+from brisknet._engine._objective import Objective, PythonLoss
+from brisknet._engine._output_loss import OutputLoss
 from brisknet.metrics import Metric, MetricsLike
 
 # For each output, its metrics by the keys under which they are reported.

@@ -4,7 +4,7 @@ from typing import Any
 
 from brisknet._base._types import Array, Data
 from brisknet._engine._holder import ModelHolder
-from brisknet._engine._objective import OutputLoss
+from brisknet._engine._output_loss import OutputLoss
 
 
 class View:

@@ -14,7 +14,7 @@ from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
 from brisknet._data._labels import classes_of, is_multilabel
-from brisknet._engine._objective import OutputLoss
+from brisknet._engine._output_loss import OutputLoss
 from brisknet.network import Network
 from brisknet.plot._common import PLAIN_TEXT, axes, listed, short, thinned, view_of
 

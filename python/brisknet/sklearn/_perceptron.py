@@ -12,7 +12,8 @@ from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._engine import Engine
-from brisknet._engine._objective import Objective, OutputLoss
+from brisknet._engine._objective import Objective
+from brisknet._engine._output_loss import OutputLoss
 from brisknet.layers import Dense, Dropout, Layer
 from brisknet.layers._graph import Graph, Port
 from brisknet.losses import LossLike

@@ -18,13 +18,13 @@ from brisknet.tabular import _explanation, _sample, _saving, _targets, _validati
 from brisknet.tabular._encoding.encoder import Block, Encoder
 from brisknet.tabular._encoding.records import RecordEncoder
 from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._explanation import Explanation, Reading
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.table import Table, require_same_order
 from brisknet.tabular._sample import Design, Labelled, Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
-from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
@@ -97,13 +97,15 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
             require_same_order(X, what, given)
         model = type(self)(**self.get_params(deep=False))
         model._notes, random, doubts = [], check_random_state(self.random_state), Doubts()
-        with Workshop(self.precision, self.n_jobs, self.time_limit, self.progress) as workshop:
+        with EnsembleTrainer(
+            self.precision, self.n_jobs, self.time_limit, self.progress
+        ) as trainer:
             table = Table(X)
             targets, model._is_2d = _targets.read_targets("y", y, table.rows)
             model.n_outputs_ = len(targets)
             weights = _targets.read_weights(sample_weight, table.rows)
             data = Labelled(table, *model._learn_targets(targets, weights, doubts))
-            most = workshop.affordable_rows(self.n_members, len(table.names))
+            most = trainer.affordable_rows(self.n_members, len(table.names))
             drawn = _sample.draw_rows(data, most, model._strata(data.truth), random)
             if drawn is not data:
                 model._notes.append(
@@ -115,7 +117,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
             design = model._design(X, data, groups, X_val, y_val)
             sample = _sample.prepare(drawn, table.rows, encoder, design, model._signals, random)
             model._adopt_encoder(sample.encoder)
-            model._train(workshop, sample)
+            model._train(trainer, sample)
         rows, encoder = sample.rows.X[: sample.training_rows], sample.encoder
         model._average_row = _explanation.average_row(rows, encoder)
         model.feature_importances_ = _explanation.importances(
@@ -193,7 +195,7 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         """Return a number for each row. A sample of the rows holds enough of each number."""
         return np.zeros(len(truth), np.intp)
 
-    def _train(self, workshop: Workshop, sample: Sample) -> None:
+    def _train(self, trainer: EnsembleTrainer, sample: Sample) -> None:
         raise NotImplementedError
 
     def _adopt_encoder(self, encoder: Encoder) -> None:

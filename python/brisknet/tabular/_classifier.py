@@ -17,13 +17,13 @@ from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular
 from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
 from brisknet.tabular._member import Task
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
-from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
@@ -227,7 +227,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
     def _strata(self, truth: Array) -> Array:
         return truth[:, 0]
 
-    def _train(self, workshop: Workshop, sample: Sample) -> None:
+    def _train(self, trainer: EnsembleTrainer, sample: Sample) -> None:
         rows = sample.rows
         recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=True)
         self._ensembles = []
@@ -235,7 +235,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         probabilities, hits, scores = [], [], []
         for classes, codes in zip(self._classes, rows.y.T, strict=True):
             task = Task(recipe, self._encoder.layout, max(len(classes), 2), "cross_entropy")
-            fitted = workshop.train(task, rows._replace(y=codes), 1 / self.n_outputs_)
+            fitted = trainer.train(task, rows._replace(y=codes), 1 / self.n_outputs_)
             held = fitted.held_out
             logits, weights = fitted.out_of_fold[held], rows.weights_of(held)
             self._ensembles.append(fitted.ensemble)

@@ -14,9 +14,9 @@ from brisknet._base._types import Array
 from brisknet.losses import Quantile
 from brisknet.tabular._encoding.encoder import Layout
 from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._ensemble_trainer import EnsembleTrainer, Fitted, Rows
 from brisknet.tabular._member import Task, View
 from brisknet.tabular._recipe import Recipe
-from brisknet.tabular._workshop import Fitted, Rows, Workshop
 
 SHARE_OF_TIME = 0.1
 _LEARNED = (0.1, 0.5, 0.9)
@@ -83,7 +83,7 @@ class ErrorModel(NamedTuple):
     @classmethod
     def learn(
         cls,
-        workshop: Workshop,
+        trainer: EnsembleTrainer,
         recipe: Recipe,
         layout: Layout,
         rows: Rows,
@@ -109,7 +109,7 @@ class ErrorModel(NamedTuple):
             rows.random,
         )
         task = Task(recipe, wider, len(_LEARNED) * targets, loss)
-        fitted = workshop.train(task, own_rows, SHARE_OF_TIME)
+        fitted = trainer.train(task, own_rows, SHARE_OF_TIME)
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
         is_one_recipe = len(main.ensemble.members) == rows.validation.members

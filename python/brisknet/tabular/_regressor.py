@@ -17,6 +17,7 @@ from brisknet.tabular import _extrapolation, _recipe, _targets
 from brisknet.tabular._base import BaseTabular
 from brisknet.tabular._encoding.encoder import Block
 from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._errors import SHARE_OF_TIME, ErrorModel
 from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
 from brisknet.tabular._member import Task
@@ -26,7 +27,6 @@ from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._target_scale import TargetScale, find_wild
 from brisknet.tabular._targets import Target
-from brisknet.tabular._workshop import Workshop
 
 if TYPE_CHECKING:
     from brisknet._io._files import Contents
@@ -159,7 +159,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         truth = np.column_stack(list(map(_targets.as_numbers, targets, self._notations)))
         return truth, np.ones(len(truth))
 
-    def _train(self, workshop: Workshop, sample: Sample) -> None:
+    def _train(self, trainer: EnsembleTrainer, sample: Sample) -> None:
         truth, layout = sample.rows.y, self._encoder.layout
         self._require_in_range("y_val", truth)
         learn = TargetScale.proportional if self._is_exponential else TargetScale.learn
@@ -171,7 +171,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=False)
         loss = Tweedie(self.tweedie_power) if self.loss == "tweedie" else _LOSSES[self.loss]
         task = Task(recipe, layout, self.n_outputs_, loss)
-        fitted = workshop.train(task, rows, 1 - SHARE_OF_TIME)
+        fitted = trainer.train(task, rows, 1 - SHARE_OF_TIME)
         held = fitted.held_out
         predicted, weights = fitted.out_of_fold[held], rows.weights_of(held)
         if self.loss == "squared_error":  # a median needs no correction for the logarithm
@@ -186,7 +186,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
                 self._notes.append(f"{name}: {'; '.join(phrases)}")
 
         recipe = _recipe.for_errors(len(held), self.effort)
-        self._errors = ErrorModel.learn(workshop, recipe, layout, rows, sample.copies, fitted)
+        self._errors = ErrorModel.learn(trainer, recipe, layout, rows, sample.copies, fitted)
 
     def _expected(self, logits: Array) -> Array:
         expected = np.empty(logits.shape)

@@ -12,12 +12,12 @@ from brisknet.tabular._cross_fitting import CrossFitter
 from brisknet.tabular._encoding.column import Column
 from brisknet.tabular._encoding.encoder import Encoder
 from brisknet.tabular._encoding.learning import check_kinds, learn_columns
+from brisknet.tabular._ensemble_trainer import Rows
 from brisknet.tabular._member import View
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.table import Table
 from brisknet.tabular._screening import screen
 from brisknet.tabular._validation import Split, Validation
-from brisknet.tabular._workshop import Rows
 
 _RESERVED = 0.2  # the share of a sample that its strata may claim in equal parts
 

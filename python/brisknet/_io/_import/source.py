@@ -8,7 +8,7 @@ import numpy as np
 
 from brisknet import layers
 from brisknet._base._types import Array, Shape
-from brisknet._engine._objective import UNSTATED
+from brisknet._engine._output_loss import UNSTATED
 from brisknet._io._import.assembly import assemble
 from brisknet._io._import.axes import beside
 from brisknet._io._import.outputs import Output

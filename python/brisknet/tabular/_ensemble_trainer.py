@@ -111,7 +111,7 @@ class _Link(Callback):
             run.stop()
 
 
-class Workshop:
+class EnsembleTrainer:
     """Trains the ensembles of one `fit`, within its time limit and under its progress bar."""
 
     def __init__(
@@ -130,7 +130,7 @@ class Workshop:
         self._n_jobs = n_jobs or configured or default
         self._workers = max(backend.effective_n_jobs(self._n_jobs), 1)  # a cluster may have none
 
-    def __enter__(self) -> "Workshop":
+    def __enter__(self) -> "EnsembleTrainer":
         return self
 
     def __exit__(self, *exception: object) -> None:
