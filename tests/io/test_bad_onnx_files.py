@@ -126,6 +126,13 @@ def test_many_uses_of_one_array_count_as_many_arrays(path, monkeypatch):
         bk.from_onnx(path)
 
 
+def test_padding_that_a_stride_hides_is_counted(path):
+    convolution = node("Conv", "x K", "y", pads=[4000] * 4, strides=[9000] * 2)
+    write(path, [convolution], {"x": (1, 1, 2, 2)}, K=np.ones((1, 1, 1, 1), np.float32))
+    with pytest.raises(ValueError, match="pixels"):
+        bk.from_onnx(path)
+
+
 def test_declared_sizes_are_not_believed(path):
     write(path, [node("Relu", "x", "y")], {"x": (1, HUGE, HUGE)})
     with pytest.raises(ValueError, match="too large"):

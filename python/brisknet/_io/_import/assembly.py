@@ -1,5 +1,6 @@
 """Turns the nodes that a model's outputs depend on into layers that are called on values."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from brisknet import layers
+from brisknet._io._files.networks import MOST_PIXELS, check_count
 from brisknet._io._import.tensors import Node, final_places, take
 
 
@@ -58,6 +60,15 @@ def _fuse_activations(nodes: list[Node], outputs: Iterable[Node]) -> None:
             node.inputs = source.inputs
 
 
+def _padded_pixels(node: Node) -> int:
+    """The engine keeps a table of these, and padding can make them far more than a tensor has."""
+    if node.layer is None or not hasattr(node.layer, "padding"):
+        return 0
+    shape = node.inputs[0].shape
+    padding = node.layer._signature("its layer", [shape]).attributes["padding"]
+    return int(math.prod(map(sum, zip(shape[:-1], padding[::2], padding[1::2], strict=True))))
+
+
 def assemble(
     inputs: Mapping[Node, layers.Input], outputs: Mapping[str, Node], name: str | None
 ) -> dict[str, layers.Value]:
@@ -69,6 +80,7 @@ def assemble(
     _share_layers(nodes := _in_order(ends))
     _fuse_activations(nodes, ends)
     nodes = _in_order(ends)
+    check_count("pixels in its windows' inputs", sum(map(_padded_pixels, nodes)), MOST_PIXELS)
     values: dict[Node, layers.Value] = dict(inputs)
     calls = Counter(id(node.layer) for node in nodes)
     for node in nodes:
