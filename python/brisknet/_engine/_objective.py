@@ -12,7 +12,7 @@ from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
 from brisknet._data._sequences import Sequences
 from brisknet._engine._architecture import Architecture
-from brisknet._engine._output_loss import BOUNDED_ACTIVATIONS, OutputLoss
+from brisknet._engine._output_loss import BOUNDED_ACTIVATIONS, POWER_LOSSES, OutputLoss
 from brisknet.losses import (
     LossLike,
 )
@@ -107,7 +107,7 @@ class Objective:
         losses = list(map(copy.copy, self.losses))
         for loss in [losses[index] for index in self.scales]:
             loss.value = loss.output.value
-            if loss.name in _POWERS:  # the engine's start from before the activation
+            if loss.name in POWER_LOSSES:  # the engine's start from before the activation
                 (power,) = loss.parameters or (1.0,)
                 loss.name, loss.function = "custom", functools.partial(_deviance, power)
         return Objective(losses, self.l2)

@@ -34,7 +34,7 @@ _OUTPUT_ACTIVATIONS = {
     "poisson": ("exp", "softplus"),
     "tweedie": ("exp",),
 }
-_POWERS = ("poisson", "tweedie")  # whose variance is a power of the mean
+POWER_LOSSES = ("poisson", "tweedie")  # whose variance is a power of the mean
 BOUNDED_ACTIVATIONS = ("softmax", "sigmoid", "tanh")
 
 # The loss of an imported model whose outputs may be logits: "mse", except that it refuses labels.
@@ -226,7 +226,7 @@ class OutputLoss:
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
             is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
             raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
-        if self.name in _POWERS and y.min() < 0:
+        if self.name in POWER_LOSSES and y.min() < 0:
             raise ValueError(
                 f"{what} holds {y.min():g}, but the {self.name.title()} loss takes no negative "
                 "targets. Use loss='mse' for those."

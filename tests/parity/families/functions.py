@@ -16,7 +16,7 @@ from brisknet import (
     schedules,
 )
 from brisknet._base import _native
-from brisknet._engine._objective import _OUTPUT_ACTIVATIONS
+from brisknet._engine._output_loss import _OUTPUT_ACTIVATIONS
 from parity.problem import (
     Case,
     class_indices,
