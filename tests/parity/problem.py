@@ -127,8 +127,6 @@ class Case:
                 return Problem(self, seed)
             except NearKink:
                 continue
-        if self.rows > 4:  # fewer values give fewer chances
-            return replace(self, rows=self.rows // 2).problem
         raise NearKink("every draw comes near a kink: use fewer rows or a smooth activation")
 
 

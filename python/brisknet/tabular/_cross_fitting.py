@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, lsqr
 
 from brisknet._base._types import Array
+from brisknet.tabular._encoding.category import category_of
 from brisknet.tabular._encoding.column import Column, Features
 from brisknet.tabular._encoding.quantity import snap
 from brisknet.tabular._encoding.statistics import Statistic, combine
@@ -124,7 +125,7 @@ class CrossFitter:
         codes = {
             column.name: np.concatenate([features.levels[column.name] for features in read])
             for column in columns
-            if column.category and column.category.is_embedded
+            if (own := category_of(column)) and own.is_embedded
         }
         pairs = _pairs({name: own[:training_rows] for name, own in codes.items()})
         self._sources = [

@@ -17,7 +17,7 @@ from brisknet._io import _onnx
 from brisknet._io._onnx import Graph, Value
 from brisknet._io._onnx.graph import element_type
 from brisknet.network import Network
-from brisknet.tabular._encoding.category import Category
+from brisknet.tabular._encoding.category import Category, category_of
 from brisknet.tabular._encoding.column import Features
 from brisknet.tabular._encoding.encoder import Encoder
 from brisknet.tabular._encoding.measure import YEAR, Measure
@@ -139,7 +139,7 @@ def encode(encoder: Encoder) -> Value:
         raise ValueError("export_onnx: this model uses no column, so it has no input to export.")
     graph = Graph(np.float64)
     inputs = {
-        column.name: graph.input(str(column.name), (), str if column.category else None)
+        column.name: graph.input(str(column.name), (), str if category_of(column) else None)
         for column in encoder.columns
         if column.kind != "ignore"
     }

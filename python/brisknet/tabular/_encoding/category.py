@@ -154,3 +154,8 @@ class Category(Column):
                 UserWarning,
                 stacklevel=2,
             )
+
+
+def category_of(column: Column) -> Category | None:
+    """Return a column as levels, if it has any. Some text has, besides its words."""
+    return getattr(column, "category", None)

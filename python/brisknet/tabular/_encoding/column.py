@@ -1,14 +1,11 @@
 """What every kind of column has in common."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from brisknet._base._types import Array
 from brisknet.tabular._reading.cells import Cells
 from brisknet.tabular._reading.table import Name
-
-if TYPE_CHECKING:
-    from brisknet.tabular._encoding.category import Category
 
 LEAST_COUNT = 2  # the rows that a word needs; a word seen once can only be memorised
 
@@ -54,11 +51,6 @@ class Column:
     @property
     def kind(self) -> str:
         return "ignore"
-
-    @property
-    def category(self) -> "Category | None":
-        """The column as levels, if it has any."""
-        return None
 
     def encode(self, cells: Cells, into: Features) -> None:
         """Append the column's features."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brisknet._base._types import Array
+from brisknet.tabular._encoding.category import category_of
 from brisknet.tabular._encoding.column import Column, Features
 from brisknet.tabular._encoding.measure import Measure
 from brisknet.tabular._encoding.statistics import Statistic
@@ -72,7 +73,7 @@ class Encoder:
         self._group_starts = np.cumsum([0, *map(len, features.groups[:-1])])
         # Files of format 1 may have no column in use. Their networks take one of zeros.
         self.owners = np.array([pair for own in owners for pair in own] or [(0, 0)])
-        levels = [len(own.levels) for c in self.used if (own := c.category) and own.is_embedded]
+        levels = [len(own.levels) for c in self.used if (own := category_of(c)) and own.is_embedded]
         self.layout = Layout(len(self.owners), len(features.ranks), tuple(levels))
 
     def _positions(self, table: Table, owner: str) -> list[int]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from brisknet._base._types import Array
+from brisknet.tabular._encoding.category import category_of
 from brisknet.tabular._encoding.column import Column, Features
 from brisknet.tabular._encoding.quantity import snap
 from brisknet.tabular._encoding.text import Text
@@ -42,7 +43,7 @@ class Statistic:
         if self.keys is None:
             rows = len(own[0].terms) if len(own) == 1 and isinstance(own[0], Text) else -1
         else:
-            are_levels = len(own) in (1, 2) and all(column.category for column in own)
+            are_levels = len(own) in (1, 2) and all(category_of(column) for column in own)
             rise = self.keys.dtype == np.int64 and (np.diff(self.keys, prepend=-1) > 0).all()
             rows = len(self.keys) if are_levels and rise and self.keys.ndim == 1 else -1
         if self.values.ndim != 2 or not 0 < rows == len(self.values):

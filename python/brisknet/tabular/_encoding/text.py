@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from sklearn.utils.extmath import randomized_svd
 
 from brisknet._base._types import Array
-from brisknet.tabular._encoding.category import Category
+from brisknet.tabular._encoding.category import Category, category_of
 from brisknet.tabular._encoding.column import LEAST_COUNT, Column, Features
 from brisknet.tabular._encoding.quantity import snap
 from brisknet.tabular._reading.cells import Cells
@@ -105,7 +105,7 @@ class Text(Column):
         repeats = isinstance(whole, Category) and sum(whole.shares) > 0.5
         note = f"{len(terms):,} n-grams" + f"; {whole.note}" * repeats
         no_topics = np.empty((len(terms), 0)), np.empty(0)
-        kept = whole.category if repeats else None
+        kept = category_of(whole) if repeats else None
         column = cls(name, whole.missing, note, terms, rarities, *no_topics, kept)
         column._learn_topics(column.vectors(texts))
         return column
