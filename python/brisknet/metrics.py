@@ -2,7 +2,7 @@
 
 Each is `metric(targets, outputs, sample_weight=None) -> float`, and so may a user's own be.
 `outputs` is (rows, outputs); `targets` has that shape too, or holds class indices as (rows,).
-The two accuracies also take integer `outputs`, as `predict_classes` returns them.
+The two accuracies and `f1` also take integer `outputs`, as `predict_classes` returns them.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -13,9 +13,20 @@ import numpy as np
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._data import _arrays
-from brisknet._data._labels import classes_of, is_multilabel
+from brisknet._data._labels import classes_of, is_multilabel, rows_sum_to_one
 
-__all__ = ["MetricsLike", "accuracy", "balanced_accuracy", "mae", "mse", "r2", "rmse"]
+__all__ = [
+    "MetricsLike",
+    "accuracy",
+    "auc",
+    "balanced_accuracy",
+    "f1",
+    "log_loss",
+    "mae",
+    "mse",
+    "r2",
+    "rmse",
+]
 
 Metric: TypeAlias = Callable[..., float]
 MetricsLike: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
@@ -57,21 +68,30 @@ def _weighed(
     return targets[weights > 0], outputs[weights > 0], weights[weights > 0]
 
 
+def _class_pair(
+    targets: Array, outputs: Array, *, takes_classes: bool = True
+) -> tuple[Array, Array]:
+    """As `_paired`, for a metric of classes. Predicted classes come back as (rows,)."""
+    targets, outputs = _paired(targets, outputs)
+    if _arrays.first_nan_row(outputs) is not None:
+        raise ValueError("metric: outputs holds NaN, which names no class. Scale the inputs.")
+    are_classes = takes_classes and outputs.shape[1] == 1 and outputs.dtype.kind in "iu"
+    if are_classes and _are_indices(targets, np.inf):
+        targets, outputs = targets[:, 0], outputs[:, 0]
+    if targets.ndim == 2 and (targets.min() < 0 or targets.max() > 1):
+        raise ValueError(
+            "metric: a classifier has each output's targets from 0 to 1, not from "
+            f"{targets.min():g} to {targets.max():g}. Recode labels as 0 and 1, give each class an "
+            "output, or score a regression with 'mae' or 'r2'."
+        )
+    return targets, outputs
+
+
 def _hits(
     targets: Array, outputs: Array, several_labels: bool | None = None
 ) -> tuple[Array | None, Array]:
     """Return each row's true class, or None for several labels a row, and its share of hits."""
-    targets, outputs = _paired(targets, outputs)
-    if _arrays.first_nan_row(outputs) is not None:
-        raise ValueError("metric: outputs holds NaN, which names no class. Scale the inputs.")
-    if outputs.shape[1] == 1 and outputs.dtype.kind in "iu" and _are_indices(targets, np.inf):
-        targets, outputs = targets[:, 0], outputs[:, 0]
-    if targets.ndim == 2 and (targets.min() < 0 or targets.max() > 1):
-        raise ValueError(
-            "metric: an accuracy takes each output's targets from 0 to 1, not from "
-            f"{targets.min():g} to {targets.max():g}. Recode labels as 0 and 1, give each class an "
-            "output, or score a regression with 'mae' or 'r2'."
-        )
+    targets, outputs = _class_pair(targets, outputs)
     if is_multilabel(targets) if several_labels is None else several_labels:
         return None, ((targets >= 0.5) == (outputs >= 0.5)).sum(axis=1) / targets.shape[1]
     classes = classes_of(targets)
@@ -105,6 +125,107 @@ def _one_class_a_row(classes: Array | None) -> Array:
 
 def _mean_recall(right: Array, totals: Array) -> float:
     return float(np.mean(right[totals > 0] / totals[totals > 0]))
+
+
+def f1(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """2 * hits / (true rows + predicted rows) of a class, or 0 if it has neither.
+
+    Of two classes, it scores class 1. Of more, it is the mean over those that occur or are
+    predicted, and with several labels a row, the mean over all labels.
+    """
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
+    targets, outputs = _class_pair(targets, outputs)
+    several_labels = is_multilabel(targets)
+    return _mean_f1(_f1_counts(targets, outputs, sample_weight, several_labels), several_labels)
+
+
+def _f1_counts(
+    targets: Array, outputs: Array, weights: Array | None, several_labels: bool
+) -> Array:
+    """Return (2, classes): the weight of the hits, and of the true plus the predicted rows."""
+    weights = np.ones(len(targets)) if weights is None else np.asarray(weights, np.float64)
+    if several_labels:
+        true, predicted = targets >= 0.5, outputs >= 0.5
+        return np.array([weights @ (true & predicted), weights @ true + weights @ predicted])
+    true, predicted = classes_of(targets), classes_of(outputs)
+    count = max(2, outputs[0].size, true.max() + 1, predicted.max() + 1)
+    totals = np.bincount(true, weights, count) + np.bincount(predicted, weights, count)
+    return np.array([np.bincount(true, weights * (true == predicted), count), totals])
+
+
+def _mean_f1(counts: Array, several_labels: bool) -> float:
+    hits, totals = counts
+    scores = 2 * hits / np.where(totals > 0, totals, 1)
+    if several_labels:
+        return float(scores.mean())
+    return float(scores[1] if len(scores) == 2 else scores[totals > 0].mean())
+
+
+def auc(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The area under the ROC curve: the chance that a row of a class outscores one outside it.
+
+    A tie counts half. With more than two classes, or several labels a row, it is the mean over
+    those that some rows have and others lack, each against the rest.
+    """
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
+    targets, outputs = _class_pair(targets, outputs, takes_classes=False)
+    weights = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight)
+    width = outputs.shape[1]
+    classes = None if width == 1 or is_multilabel(targets) else classes_of(targets)
+    areas = []
+    for column in [1] if classes is not None and width == 2 else range(width):
+        is_inside = targets[:, column] >= 0.5 if classes is None else classes == column
+        if is_inside.any() and not is_inside.all():
+            areas.append(_area(is_inside, outputs[:, column], weights))
+    if not areas:
+        raise ValueError(
+            "auc: every row has the same class, so there is nothing to rank. Score rows of two or "
+            "more classes."
+        )
+    return float(np.mean(areas))
+
+
+def _area(is_inside: Array, scores: Array, weights: Array) -> float:
+    _, ranks = np.unique(scores, return_inverse=True)
+    inside = np.bincount(ranks, weights * is_inside)
+    outside = np.bincount(ranks, weights * ~is_inside)
+    beaten = outside.cumsum() - outside / 2
+    return float((inside * beaten).sum() / (inside.sum() * outside.sum()))
+
+
+def log_loss(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
+    """The mean of -sum(y * log(p)) over the rows, without a penalty or label smoothing.
+
+    Where the outputs are not one distribution a row, as after a sigmoid, it is the mean of
+    -y * log(p) - (1 - y) * log(1 - p) over rows and outputs. As in scikit-learn, p is kept at least
+    its type's epsilon from 0 and 1.
+    """
+    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
+    targets, outputs = _class_pair(targets, outputs, takes_classes=False)
+    is_categorical = not is_multilabel(targets) and _are_distributions(outputs)
+    return float(np.average(_log_losses(targets, outputs, is_categorical), weights=sample_weight))
+
+
+def _are_distributions(outputs: Array) -> bool:
+    return outputs.shape[1] > 1 and rows_sum_to_one(outputs)
+
+
+def _log_losses(targets: Array, outputs: Array, is_categorical: bool) -> Array:
+    if outputs.min() < 0 or outputs.max() > 1:
+        raise ValueError(
+            f"log_loss: the outputs run from {outputs.min():g} to {outputs.max():g}, so they are "
+            "not probabilities. End the network with 'softmax' or 'sigmoid', or give it a "
+            "cross-entropy as its loss."
+        )
+    least = float(np.finfo(outputs.dtype if outputs.dtype.kind == "f" else np.float64).eps)
+    if is_categorical and targets.ndim == 1:
+        chances = outputs[np.arange(len(outputs)), classes_of(targets)].astype(np.float64)
+        return np.asarray(-np.log(chances.clip(least, 1 - least)))
+    y, p = _columns(targets, outputs)
+    p = p.clip(least, 1 - least)
+    if is_categorical:
+        return np.asarray(-(y * np.log(p)).sum(axis=1))
+    return np.asarray(-(y * np.log(p) + (1 - y) * np.log1p(-p)).mean(axis=1))
 
 
 def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
@@ -150,9 +271,10 @@ def _explained(error: Array, variance: Array) -> float:
     return float(1 - unexplained.mean())
 
 
-SCORES = {metric.__name__: metric for metric in (accuracy, balanced_accuracy, r2)}
-ERRORS = {metric.__name__: metric for metric in (mse, rmse, mae)}
+SCORES = {metric.__name__: metric for metric in (accuracy, balanced_accuracy, f1, auc, r2)}
+ERRORS = {metric.__name__: metric for metric in (log_loss, mse, rmse, mae)}
 BY_NAME = SCORES | ERRORS
+OF_CLASSES = (accuracy, balanced_accuracy, f1, auc, log_loss)
 
 
 def resolve(operation: str, metrics: MetricsLike) -> dict[str, Metric]:

@@ -60,7 +60,7 @@ def _is_by_output(given: Mapping[str, object], names: Sequence[str]) -> bool:
 
 def _is_for(metric: Metric, loss: OutputLoss, losses: Sequence[OutputLoss]) -> bool:
     """A built-in metric goes to the outputs of its kind, if there are any. Others go to all."""
-    counts_classes = metric in _tally.ACCURACIES
+    counts_classes = metric in metrics.OF_CLASSES
     has_kind = metric in metrics.BY_NAME.values()
     suited = [other for other in losses if has_kind and other.is_classifier == counts_classes]
     return not suited or loss in suited

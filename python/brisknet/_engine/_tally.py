@@ -17,6 +17,7 @@ Rows = TypeVar("Rows", Examples, Targets)
 
 PIECE = 2**21  # outputs in one piece: 16 MB in float64
 ACCURACIES = (metrics.accuracy, metrics.balanced_accuracy)
+ADDED_UP = tuple(f for f in metrics.BY_NAME.values() if f is not metrics.auc)
 
 
 def pieces(examples: Rows, outputs: int) -> Iterator[Rows]:
@@ -32,8 +33,8 @@ def pieces(examples: Rows, outputs: int) -> Iterator[Rows]:
 class Tally:
     """Give `add` the rows of each of the `pieces` in order, then read the `scores`.
 
-    A user's metric, such as the area under a curve, need not be a mean over rows. So it is called
-    once, and for it alone the outputs are gathered.
+    `auc` is not a mean over rows, and a user's metric need not be. So those are called once, and
+    for them alone the outputs are gathered.
     """
 
     def __init__(self, chosen: dict[str, Metric], examples: Targets, outputs: int) -> None:
@@ -44,12 +45,14 @@ class Tally:
         self._rows = 0
         if examples.size * outputs <= PIECE:
             return
-        self._built_in = [f for f in chosen.values() if f in metrics.BY_NAME.values()]
+        self._built_in = [f for f in chosen.values() if f in ADDED_UP]
         self._gathers = len(self._built_in) < len(chosen)
         self._sums: dict[str, Any] = defaultdict(float)
         self._origin: Array | None = None
         self._counts_hits = any(f in ACCURACIES for f in self._built_in)
-        self._is_multilabel = self._counts_hits and is_multilabel(examples.values)
+        has_classes = any(f in metrics.OF_CLASSES for f in self._built_in)
+        self._is_multilabel = has_classes and is_multilabel(examples.values)
+        self._is_categorical: bool | None = None  # the first piece's outputs decide
 
     def add(self, rows: Array | None, outputs: Array) -> None:
         piece = self._examples._replace(rows=rows)
@@ -70,7 +73,12 @@ class Tally:
         self._sums["weight"] += weights.sum()
         if self._counts_hits:
             self._add_hits(targets, outputs, weights)
-        if any(f not in ACCURACIES for f in self._built_in):
+        if metrics.f1 in self._built_in:
+            pair = metrics._class_pair(targets, outputs)
+            self._sums["f1"] += metrics._f1_counts(*pair, weights, self._is_multilabel)
+        if metrics.log_loss in self._built_in:
+            self._add_log_losses(*metrics._class_pair(targets, outputs), weights)
+        if any(f not in metrics.OF_CLASSES for f in self._built_in):
             self._add_errors(*metrics._columns(targets, outputs), weights)
 
     def _add_hits(self, targets: Array, outputs: Array, weights: Array) -> None:
@@ -80,6 +88,12 @@ class Tally:
             classes, count = metrics._one_class_a_row(classes), max(outputs.shape[1], 2)
             self._sums["class_weight"] += np.bincount(classes, weights, count)
             self._sums["class_hits"] += np.bincount(classes, hits * weights, count)
+
+    def _add_log_losses(self, targets: Array, outputs: Array, weights: Array) -> None:
+        if self._is_categorical is None:
+            self._is_categorical = not self._is_multilabel and metrics._are_distributions(outputs)
+        losses = metrics._log_losses(targets, outputs, self._is_categorical)
+        self._sums["log_loss"] += (losses * weights).sum()
 
     def _add_errors(self, targets: Array, outputs: Array, weights: Array) -> None:
         if self._origin is None:
@@ -105,6 +119,10 @@ class Tally:
             return float(means["hits"])
         if metric is metrics.balanced_accuracy:
             return metrics._mean_recall(means["class_hits"], means["class_weight"])
+        if metric is metrics.f1:
+            return metrics._mean_f1(means["f1"], self._is_multilabel)
+        if metric is metrics.log_loss:
+            return float(means["log_loss"])
         if metric is metrics.r2:
             variance = means["squared_target"] - means["target"] ** 2
             return metrics._explained(means["squared_error"], variance)

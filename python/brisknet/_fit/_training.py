@@ -183,9 +183,9 @@ class Trainer(EpochLoop):
         """Let built-in metrics refuse their targets now, and not after an epoch of training."""
         loss, validation = self.objective.losses[index], self.data.validation
         # Each try costs a pass over the targets, so skip what the loss's own checks have settled.
-        doubtful: list[Metric] = [metrics.balanced_accuracy]
+        doubtful: list[Metric] = [metrics.balanced_accuracy, metrics.auc]
         if not loss.is_classifier:
-            doubtful += metrics.BY_NAME.values() if loss.function else [metrics.accuracy]
+            doubtful += metrics.BY_NAME.values() if loss.function else metrics.OF_CLASSES
         if tried := {name: metric for name, metric in chosen.items() if metric in doubtful}:
             (scored,) = self.data.parts if validation is None else [validation]
             targets, width = _scoring.scored_targets(loss, scored.output(index))
