@@ -1,4 +1,4 @@
-"""scikit-learn's `MLPClassifier` and `MLPRegressor` on brisknet's engine: change the import."""
+"""scikit-learn's `MLPClassifier` and `MLPRegressor` on brisknet, and estimators of any network."""
 
 try:
     import sklearn  # noqa: F401
@@ -8,6 +8,7 @@ except ImportError as error:
     ) from error
 
 from brisknet.sklearn._classifier import MLPClassifier
+from brisknet.sklearn._networks import NetworkClassifier, NetworkRegressor
 from brisknet.sklearn._regressor import MLPRegressor
 
-__all__ = ["MLPClassifier", "MLPRegressor"]
+__all__ = ["MLPClassifier", "MLPRegressor", "NetworkClassifier", "NetworkRegressor"]

@@ -24,7 +24,7 @@ def find_classes(labels: Array) -> Array:
     if classes.dtype.kind == "c" or (classes.dtype.kind == "f" and (classes % 1).any()):
         raise ValueError(
             "Unknown label type: continuous. A classifier takes whole numbers or text as labels; "
-            "for quantities, use MLPRegressor."
+            "for quantities, use a regressor."
         )
     return classes
 
@@ -111,16 +111,21 @@ def for_onnx(classes: Array) -> Array:
     )
 
 
+def by_position(setting: Any, classes: Array) -> Any:
+    """Key a `class_weight` by position. It may name absent classes, as in a fold, if it has all."""
+    if not isinstance(setting, Mapping):
+        return setting
+    labels = classes.tolist()
+    strays = setting.keys() - set(labels)
+    if strays and not all(label in setting for label in labels):
+        raise ValueError(f"class_weight has the keys {strays}, but the classes are {classes}.")
+    return {
+        position: _checks.real(f"class_weight[{label!r}]", setting[label], at_least=0)
+        for position, label in enumerate(labels)
+        if label in setting
+    }
+
+
 def class_weights(setting: Any, classes: Array, examples: Targets) -> Array:
-    """Return each class's weight. A dict may name absent classes, as in a fold, if it has all."""
-    if isinstance(setting, Mapping):
-        labels = classes.tolist()
-        strays = setting.keys() - set(labels)
-        if strays and not all(label in setting for label in labels):
-            raise ValueError(f"class_weight has the keys {strays}, but the classes are {classes}.")
-        setting = {
-            position: _checks.real(f"class_weight[{label!r}]", setting[label], at_least=0)
-            for position, label in enumerate(labels)
-            if label in setting
-        }
-    return _examples.class_weights(setting, max(len(classes), 2), [examples])
+    """Return each class's weight."""
+    return _examples.class_weights(by_position(setting, classes), max(len(classes), 2), [examples])
