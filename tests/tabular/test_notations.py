@@ -307,3 +307,17 @@ def test_a_stopwatch_shows_minutes_until_the_hour_is_full():
     seconds = 600 + np.arange(ROWS) * 71
     text = [str(datetime.timedelta(seconds=int(s))).removeprefix("0:") for s in seconds]
     assert_array_equal(matrix({"it": text}), matrix({"it": seconds.astype("m8[s]")}))
+
+
+@pytest.mark.parametrize("unit", [" m²", "m²", " m2", " M2", " m³"])
+@pytest.mark.parametrize("sizes", [range(1, 29), range(20, 130), range(1850, 2100)])
+def test_areas_and_volumes_are_no_months(sizes, unit):
+    assert_array_equal(matrix({"it": [f"{n}{unit}" for n in sizes]}), matrix({"it": list(sizes)}))
+
+
+@pytest.mark.parametrize(
+    ("form", "kind"), [("20{1}m{0}", "date"), ("20{1} M{0:02}", "date"), ("M{}-{}", "category")]
+)
+def test_the_letter_m_marks_a_month_only_beside_a_full_year(form, kind):
+    words = [form.format(month, year) for month in range(1, 13) for year in (16, 20, 25)]
+    assert glance({"it": words * 2}).column_kinds_ == {"it": kind}

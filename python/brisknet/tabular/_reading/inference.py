@@ -71,7 +71,10 @@ def _were_cast_wholesale(words: list[str]) -> bool:
 
 def _resembled_notation(words: list[str]) -> type[Notation] | None:
     sample = words[:: len(words) // _MOST_INSPECTED + 1]
-    for notation in (DateNotation, DurationNotation, NumberNotation):
+    # Superscripts arrive as plain digits, so an area of 1990 m² looks like the month 1990m2.
+    are_sizes = 2 * sum(word.casefold().endswith(("m2", "m3")) for word in sample) > len(sample)
+    kinds = (NumberNotation,) if are_sizes else (DateNotation, DurationNotation, NumberNotation)
+    for notation in kinds:
         if 2 * sum(has_digits(word) and notation.resembles(word) for word in sample) > len(sample):
             return notation
     return None

@@ -45,6 +45,7 @@ def _names() -> dict[str, str]:
 def _fields(text: str) -> list[str] | None:
     """Return a date's numbers and month, or None if it holds anything else."""
     fields: list[str] = []
+    needs_full_year = False
     runs = itertools.groupby(text.casefold(), lambda letter: (letter.isdigit(), letter.isalpha()))
     for (is_number, is_word), letters in runs:
         run = "".join(letters)
@@ -52,8 +53,11 @@ def _fields(text: str) -> list[str] | None:
             fields.append(run)
         elif is_word and run in _names():
             fields += _names()[run].split()
+            needs_full_year |= run == "m"  # "2021M3" is a month, but "M10-25" is a bolt
         elif run.strip("-/_., '"):
             return None
+    if needs_full_year and 4 not in map(len, fields):
+        return None
     if "Q" in fields[:-1]:
         at = fields.index("Q")
         fields[at : at + 2] = "M", _QUARTERS.get(fields[at + 1], "")
