@@ -1,5 +1,7 @@
 """Categories of many levels, integer codes and text."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,6 +15,8 @@ from brisknet.tabular._cross_fitting import CrossFitter
 from brisknet.tabular._encoding.encoder import Encoder
 from brisknet.tabular._reading.table import Table
 from tabular.support import QUICK, SMALL, encode, glance, shops
+
+GENRES = ["Action", "Comedy", "Crime", "Drama", "Horror", "Music", "War", "Western"]
 
 
 @pytest.fixture(scope="module")
@@ -124,11 +128,15 @@ def test_a_title_is_known_by_its_spelling():
     [
         ([f"{'好坏'[n % 2]}{chr(0x4E00 + n)}{chr(0x5E00 + n % 9)}" for n in range(60)], "text"),
         ([f"{n * 2654435761 % 2**32:08x}-ab" for n in range(60)], "ignore"),
+        *(
+            ([mark.join(tags) for tags in itertools.combinations(GENRES, 3)], "text")
+            for mark in ",;|"
+        ),
         (["very good", "very bad", "not good"] * 20, "category"),
     ],
 )
 def test_only_many_phrases_are_text(words, kind):
-    assert glance({"it": words, "x": np.arange(60) / 7}).column_kinds_["it"] == kind
+    assert glance({"it": words, "x": np.arange(len(words)) / 7}).column_kinds_["it"] == kind
 
 
 def test_any_column_can_be_text_and_a_gap_is_an_empty_one():

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import brisknet as bk
 from brisknet.tabular import TabularClassifier, TabularRegressor
-from tabular.support import QUICK, encode, houses, shops
+from tabular.support import QUICK, encode, glance, houses, shops
 
 
 def everything(rows, seed=0):
@@ -118,6 +118,21 @@ def test_an_exported_classifier_predicts_the_same(tmp_path):
     for at, expected in enumerate(model.predict_proba(X)):
         assert_allclose(found[f"probabilities_{at}"], expected, atol=1e-5)
         assert_array_equal(found[f"label_{at}"], model.predict(X)[:, at])
+
+
+@pytest.mark.parametrize("count", [3, 20], ids=["one-hot", "embedded"])
+@pytest.mark.parametrize("form", [" kind {}", "kind {}  ", "kind\xa0{}", "ｋｉｎｄ{}", "k²{}"])  # noqa: RUF001
+def test_an_exported_model_knows_levels_as_training_wrote_them(form, count, tmp_path):
+    y = np.arange(200) % count
+    X = pd.DataFrame({"it": list(map(form.format, y))})
+    TabularRegressor(column_kinds={"it": "category"}, **QUICK).fit(X, y).save(tmp_path / "model")
+    model = bk.load(tmp_path / "model")
+    assert_allclose(run_exported(model, X, tmp_path)["prediction"], model.predict(X), atol=1e-4)
+
+
+def test_a_column_without_a_name_is_not_exported(tmp_path):
+    with pytest.raises(ValueError, match="a column has no name"):
+        glance({"": np.arange(20) / 3}).export_onnx(tmp_path / "model.onnx")
 
 
 def test_a_model_of_format_1_is_exported(tmp_path):

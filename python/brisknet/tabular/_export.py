@@ -24,6 +24,7 @@ from brisknet.tabular._encoding.measure import YEAR, Measure
 from brisknet.tabular._encoding.quantity import FARTHEST, Quantity
 from brisknet.tabular._encoding.statistics import KEY_BASE, Statistic
 from brisknet.tabular._ensemble import Ensemble, linear_layers
+from brisknet.tabular._reading.cells import spell
 from brisknet.tabular._reading.table import Name
 from brisknet.tabular._reading.times import DAY
 from brisknet.tabular._target_scale import LARGEST_EXPONENT, TargetScale
@@ -109,8 +110,8 @@ def _category(column: Category, x: Value, groups: list[list[Value]]) -> Value:
     """Add the features, and return the codes."""
     levels = column.levels + column.rare
     others = [(own.lower(), own.upper(), f"{own}.0", own.removesuffix(".0")) for own in levels]
-    spellings = dict.fromkeys(itertools.chain(levels, _GAPS, *others))
-    known = {word: code for word in spellings if (code := column.code(word)) >= 0}
+    spellings = dict.fromkeys(itertools.chain(levels, column.spellings, _GAPS, *others))
+    known = {word: code for word in spellings if (code := column.code(spell(word))) >= 0}
     codes, features = _find(x, list(known.values()), keys_strings=list(known)), Features()
     column.encode_codes(np.append(np.arange(len(levels)), -1), features)
     for group, own in zip(groups, features.groups, strict=True):
@@ -137,6 +138,8 @@ def encode(encoder: Encoder) -> Value:
         )
     if not encoder.used:
         raise ValueError("export_onnx: this model uses no column, so it has no input to export.")
+    if any(column.name == "" for column in encoder.used):
+        raise ValueError("export_onnx: a column has no name, which ONNX needs. Name it, and refit.")
     graph = Graph(np.float64)
     inputs = {
         column.name: graph.input(str(column.name), (), str if category_of(column) else None)

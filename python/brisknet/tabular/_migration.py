@@ -50,7 +50,8 @@ def _column(old: dict[str, Any]) -> dict[str, Any]:
     if kind == "ignore":
         return new
     if kind == "category":
-        return new | {key: old[key] for key in ("levels", "shares", "is_numbered")} | {"rare": []}
+        kept = {key: old[key] for key in ("levels", "shares", "is_numbered")}
+        return new | kept | {"rare": [], "spellings": []}
     # "ymd" stood for years of four digits, which need no order.
     dates = _DATES | {"order": old["date_order"].replace("ymd", "")}
     return new | {

@@ -3,13 +3,13 @@
 import functools
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from brisknet._base._types import Array
 from brisknet.tabular._encoding.column import LEAST_COUNT, Column, Features
-from brisknet.tabular._reading.cells import Cells
+from brisknet.tabular._reading.cells import Cells, spell
 from brisknet.tabular._reading.notation import is_gap, plain_number, truth
 from brisknet.tabular._reading.table import Name
 
@@ -36,12 +36,15 @@ class Category(Column):
             a missing value.
         is_numbered: Whether it arrived as numbers.
         rare: Further levels, which the networks know only by their target statistics.
+        spellings: Training's other ways to write them, such as " Private", which an exported model
+            cannot tidy for itself.
     """
 
     levels: list[str]
     shares: list[float]
     is_numbered: bool
     rare: list[str]
+    spellings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not 0 < len(set(self.levels)) == len(self.levels) == len(self.shares):
@@ -87,6 +90,7 @@ class Category(Column):
         if are_many:
             others = [words[index] for index in order[codes[order] < 0][:_MOST_RARE]]
             column = replace(column, rare=others)
+        column.spellings = [word for word in text.spellings if column.code(spell(word)) >= 0]
         own = sum(map(bool, column.levels + column.rare))
         rare = np.count_nonzero(codes[1:] < 0) - sum(map(bool, column.rare))
         column.note = f"{own:,} level{'s' * (own != 1)}"

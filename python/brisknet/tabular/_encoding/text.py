@@ -21,7 +21,7 @@ from brisknet.tabular._reading.table import Name
 _UNSPACED = "[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]"  # Thai, kana and Han have no spaces
 _TOKEN = re.compile(rf"{_UNSPACED}|\w+|[^\w\s]")
 _WORD = re.compile(rf"{_UNSPACED}|[^\W\d_]{{2,}}")
-_PHRASE = re.compile(rf"{_UNSPACED}|\s")
+_PHRASE = re.compile(rf"{_UNSPACED}|[\s,;|]")  # a list of tags may have no spaces either
 _DIGIT = re.compile(r"\d")
 _GRAM_SIZES = (3, 4)
 _MOST_TERMS, _TOPICS = 16_384, 24

@@ -31,6 +31,7 @@ class Cells(NamedTuple):
         utc_offsets: For dates, the seconds by which each is ahead of UTC; NaN without a zone.
         zone: The name of the dates' time zone, if they share one.
         row_numbers: Where its rows stand in the user's table, for messages.
+        spellings: The texts that `spell` has changed, as they were written.
     """
 
     form: Form
@@ -40,6 +41,7 @@ class Cells(NamedTuple):
     utc_offsets: Array | None = None
     zone: str = ""
     row_numbers: range | Array | None = None
+    spellings: Sequence[str] = ()
 
     @property
     def missing(self) -> Array:
@@ -82,7 +84,7 @@ class Cells(NamedTuple):
         offsets = 0 if self.utc_offsets is None else np.nan_to_num(self.utc_offsets)
         distinct, positions = np.unique(self.values - offsets, return_inverse=True)
         convert = bool if self.form == "boolean" else float
-        words = ["" if np.isnan(value) else _spell(convert(value)) for value in distinct]
+        words = ["" if np.isnan(value) else spell(convert(value)) for value in distinct]
         return _from_texts(words)._gather(positions)
 
 
@@ -185,10 +187,15 @@ def _from_distinct(name: Hashable, values: list[Any]) -> Cells:
         return Cells("duration", each(lambda duration: duration.total_seconds()))
     if all_are(datetime.time):
         return Cells("duration", each(since_midnight))
-    return _from_texts(["" if value is None else _spell(value) for value in values])
+    texts = ["" if value is None else spell(value) for value in values]
+    pairs = zip(values, texts, strict=True)
+    changed = sorted(
+        str(value) for value, text in pairs if isinstance(value, str) and value != text
+    )
+    return _from_texts(texts)._replace(spellings=changed)
 
 
-def _spell(value: Any) -> str:
+def spell(value: Any) -> str:
     """Give 3 and 3.0 the same spelling, since a gap turns a column of integers into floats."""
     if isinstance(value, (float, np.floating)):
         return repr(float(value) + 0.0).removesuffix(".0")
