@@ -5,8 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import brisknet as bk
-from brisknet.tabular import TabularClassifier, TabularRegressor, _recipe
-from brisknet.tabular._ensemble_trainer import blend
+from brisknet.tabular import TabularClassifier, TabularRegressor, _recipe, _validation
+from brisknet.tabular._ensemble_trainer import Rows, _judge, blend
+from brisknet.tabular._member import Task
 from tabular.support import QUICK, noisy
 
 
@@ -26,6 +27,16 @@ def test_a_plateau_ends_long_rounds_at_once_and_short_ones_later():
     assert not long.has_stalled([1.0, 0.9])
     assert long.has_stalled([1.0, 0.999])
     assert not short.has_stalled([1.0, 0.999])
+
+
+def test_a_round_that_is_more_often_right_wins_though_it_is_too_sure():
+    y, places = np.arange(1000) % 2, np.arange(1000)
+    random = np.random.RandomState(0)
+    rows = Rows(y[:, None], y, None, _validation.deal(places, y[:, None], 2, random), [], random)
+    loss = _judge(Task(None, None, 2, "cross_entropy"), rows)
+    modest = 1.4 * np.eye(2)[y ^ (places < 200)]  # right in 80% of the rows, and says so
+    too_sure = 7.0 * np.eye(2)[y ^ (places < 100)]  # right in 90%, and says 99.9%
+    assert loss(too_sure) < 0.7 * loss(modest)
 
 
 def test_a_blend_weighs_errors_that_cancel_and_drops_the_useless():

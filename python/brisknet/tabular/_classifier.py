@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
 from sklearn.metrics import roc_auc_score
 
@@ -16,6 +14,7 @@ from brisknet.network import Network
 from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular
+from brisknet.tabular._calibration import find_sharpness
 from brisknet.tabular._ensemble import Ensemble
 from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
@@ -31,17 +30,6 @@ if TYPE_CHECKING:
 
 _SCORES = ("oof_log_loss", "oof_auc")
 _MOST_SIGNALS = 16  # the commonest classes, for which target statistics are kept
-
-
-def _sharpness(logits: Array, truth: Array, weights: Array) -> float:
-    """Return the factor on the logits that makes these rows likeliest: 1 / temperature."""
-
-    def loss(factor: float) -> float:
-        chosen = log_softmax(logits * factor, axis=1)[np.arange(len(truth)), truth]
-        # The second term is a prior, which keeps a few rows from moving the factor far from 1.
-        return float(-np.average(chosen, weights=weights) + 8 * np.log(factor) ** 2 / len(truth))
-
-    return float(minimize_scalar(loss, bounds=(0.25, 4), method="bounded").x)
 
 
 def _probabilities(logits: Array, sharpness: float, classes: Array) -> Array:
@@ -239,7 +227,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             held = fitted.held_out
             logits, weights = fitted.out_of_fold[held], rows.weights_of(held)
             self._ensembles.append(fitted.ensemble)
-            self._sharpness.append(_sharpness(logits, codes[held], weights))
+            self._sharpness.append(find_sharpness(logits, codes[held], weights))
             hits.append(logits[:, : len(classes)].argmax(axis=1) == codes[held])
             own = _probabilities(logits, self._sharpness[-1], classes)
             scores.append(_log_loss_and_auc(own, codes[held], weights))

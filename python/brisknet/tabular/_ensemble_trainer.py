@@ -17,6 +17,7 @@ from brisknet._fit._progress import Progress
 from brisknet.callbacks import Callback, Run
 from brisknet.network import Network
 from brisknet.tabular import _member
+from brisknet.tabular._calibration import find_sharpness
 from brisknet.tabular._ensemble import Ensemble
 from brisknet.tabular._member import Job, Task, Trained, View
 from brisknet.tabular._recipe import last_activation
@@ -81,10 +82,14 @@ def _judge(task: Task, rows: Rows) -> Callable[[Array], float]:
     """Return the function that gives the task's loss for out-of-fold outputs."""
     held, last = np.flatnonzero(rows.validation.holders()), last_activation(task.loss)
     network = Network([layers.Activation(last)], task.outputs, task.loss, precision="float64")
+    y, weights = rows.y[held], rows.weights_of(held)
 
     def loss(outputs: Array) -> float:
         logits = np.log(outputs[held].clip(min=1e-300)) if last == "exp" else outputs[held]
-        return float(network.evaluate(logits, rows.y[held], rows.weights_of(held))["loss"])
+        # Members grow too sure of themselves while they still improve, and calibration undoes that.
+        if last == "softmax":
+            logits = logits * find_sharpness(logits, y, weights)
+        return float(network.evaluate(logits, y, weights)["loss"])
 
     return loss
 
