@@ -130,6 +130,14 @@ def test_an_exported_model_knows_levels_as_training_wrote_them(form, count, tmp_
     assert_allclose(run_exported(model, X, tmp_path)["prediction"], model.predict(X), atol=1e-4)
 
 
+def test_a_level_of_float32_is_known_by_the_number_that_it_prints_as(tmp_path):
+    X = pd.DataFrame({"dose": [0.1, 0.2, 0.7] * 30})
+    model = TabularRegressor(column_kinds={"dose": "category"}, **QUICK)
+    expected = model.fit(X.astype("float32"), np.arange(90) % 3).predict(X.astype("float32"))
+    assert_array_equal(model.predict(X), expected)
+    assert_allclose(run_exported(model, X, tmp_path)["prediction"], expected, atol=1e-4)
+
+
 def test_a_column_without_a_name_is_not_exported(tmp_path):
     with pytest.raises(ValueError, match="a column has no name"):
         glance({"": np.arange(20) / 3}).export_onnx(tmp_path / "model.onnx")

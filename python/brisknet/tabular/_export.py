@@ -17,7 +17,7 @@ from brisknet._io import _onnx
 from brisknet._io._onnx import Graph, Value
 from brisknet._io._onnx.graph import element_type
 from brisknet.network import Network
-from brisknet.tabular._encoding.category import Category, category_of
+from brisknet.tabular._encoding.category import Category, as_float32, category_of
 from brisknet.tabular._encoding.column import Features
 from brisknet.tabular._encoding.encoder import Encoder
 from brisknet.tabular._encoding.measure import YEAR, Measure
@@ -110,7 +110,8 @@ def _category(column: Category, x: Value, groups: list[list[Value]]) -> Value:
     """Add the features, and return the codes."""
     levels = column.levels + column.rare
     others = [(own.lower(), own.upper(), f"{own}.0", own.removesuffix(".0")) for own in levels]
-    spellings = dict.fromkeys(itertools.chain(levels, column.spellings, _GAPS, *others))
+    fractions = filter(None, map(as_float32, levels))
+    spellings = dict.fromkeys(itertools.chain(levels, column.spellings, _GAPS, fractions, *others))
     known = {word: code for word in spellings if (code := column.code(spell(word))) >= 0}
     codes, features = _find(x, list(known.values()), keys_strings=list(known)), Features()
     column.encode_codes(np.append(np.arange(len(levels)), -1), features)

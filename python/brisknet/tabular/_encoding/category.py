@@ -27,6 +27,12 @@ def _value(word: str) -> float | str | None:
     return "" if is_gap(word) else plain_number(word)
 
 
+def as_float32(word: str) -> str | None:
+    """Return a fraction as float32 prints it, since that type's 0.1 is 0.10000000149011612."""
+    number = plain_number(word)
+    return str(np.float32(number)) if number is not None and 0 < number % 1 < 1 else None
+
+
 @dataclass
 class Category(Column):
     """A column whose values have no order.
@@ -124,6 +130,8 @@ class Category(Column):
         """Ever looser keys for a word, each with the commonest level that has each key."""
         # Readers differ: one's "01234" is another's 1234, and one's "None" another's gap.
         keys: list[Callable[[str], object]] = [str, _folded, _value]
+        if self.is_numbered:
+            keys.append(as_float32)
         if {0, 1} <= set(map(truth, self.levels)):  # else "F" may be female, and "N" north
             keys.append(truth)
         rarest_first = list(enumerate(self.levels + self.rare))[::-1]
