@@ -7,6 +7,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._best import Best
+from brisknet._base._keywords import translated
 from brisknet._base._types import Array, PathLike
 from brisknet._engine._state import Bookmark
 from brisknet._io import _atomic, _files
@@ -169,6 +170,7 @@ class EarlyStopping(Monitor):
         restore_best: End with the best epoch's weights, also when epochs or time run out.
     """
 
+    @translated
     def __init__(
         self,
         monitor: str = "val_loss",
@@ -224,6 +226,7 @@ class ReduceOnPlateau(Monitor):
         min_rate: The rate is not lowered beyond this.
     """
 
+    @translated
     def __init__(
         self,
         monitor: str = "val_loss",
@@ -272,6 +275,7 @@ class Checkpoint(Monitor):
         mode: As for `EarlyStopping`.
     """
 
+    @translated
     def __init__(
         self,
         path: PathLike,

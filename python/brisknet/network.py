@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 from brisknet._base import _checks
+from brisknet._base._keywords import translated
 from brisknet._base._types import Array, Data, PathLike
 from brisknet._engine import _codes, _derivatives, _scoring, _slices, _stacks, _trace, _weights
 from brisknet._engine._holder import ModelHolder
@@ -112,6 +113,7 @@ class Network(ModelHolder):
 
     # Training
 
+    @translated
     def fit(
         self,
         X: Data,

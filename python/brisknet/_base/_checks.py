@@ -10,6 +10,8 @@ from typing import Any, ClassVar, dataclass_transform
 
 import numpy as np
 
+from brisknet._base._keywords import translated
+
 LARGEST_SIZE = 2**31 - 1
 
 
@@ -97,6 +99,7 @@ class Settings:
     def __init_subclass__(cls) -> None:
         # Generating repr, eq and hash for each of some thirty classes would slow the import.
         dataclass(frozen=True, repr=False, eq=False)(cls)
+        cls.__init__ = translated(cls.__init__)  # type: ignore[method-assign]
 
     def __post_init__(self) -> None:
         pass
