@@ -44,5 +44,7 @@ def assert_matches_runtime(path, channels_first=()):
     found = net.predict({name: ours(name, array) for name, array in X.items()})
     for output, expected in zip(session.get_outputs(), session.run(None, X), strict=True):
         array = found[output.name] if isinstance(found, dict) else found
-        np.testing.assert_allclose(array, ours(output.name, expected), 1e-4, 1e-5, strict=True)
+        expected = ours(output.name, expected)
+        assert (array.shape, array.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_allclose(array, expected, 1e-4, 1e-5)
     return net

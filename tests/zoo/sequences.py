@@ -10,7 +10,7 @@ NETWORKS = {
         [
             bk.RNN(3, True, True, nonlinearity="relu"),
             bk.GRU(4, True),
-            bk.PositionEmbedding(7),
+            bk.PositionEmbedding(9),
             bk.SelfAttention(2, bias=False),
             bk.LSTM(3, bidirectional=True),
             bk.Dense(2),

@@ -268,8 +268,8 @@ class Engine final : public Network {
     for (const Output& output :
          prediction.outputs)  // nothing writes to an input that no loss depends on
       std::visit([](auto values) { std::ranges::fill(values, 0); }, output);
-    std::vector<Tap> inputs;
-    for (ValueId input = 0; input < architecture_.input_count(); ++input) inputs.push_back({input});
+    std::vector<Tap> inputs(architecture_.input_count());
+    for (ValueId input = 0; input < std::ssize(inputs); ++input) inputs[input].value = input;
     run(prediction,
         {.purpose = Purpose::derivatives,
          .losses = losses,

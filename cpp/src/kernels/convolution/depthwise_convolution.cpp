@@ -26,6 +26,11 @@ struct ChannelProduct {
 /// Enough sums to hide their latency, and as many as the gradient of a 3 x 3 window has.
 constexpr int most_channel_sums = 9;
 
+BRISKNET_INLINE void finish_channels(Vec sum, const Epilogue& epilogue, Real* to) {
+  const Vec total = epilogue.accumulate ? load(to) + sum : sum;
+  store(to, epilogue.relu ? max(total, 0) : total);
+}
+
 template <int Rows>
 void multiply_channel_tiles(const ChannelProduct& operands, Index first, Index tiles) {
   const auto [left, right, result, targets, epilogue] = operands;
@@ -47,11 +52,8 @@ void multiply_channel_tiles(const ChannelProduct& operands, Index first, Index t
         for (int r = 0; r < Rows; ++r) sums[r] = fma(load(rows[r] + offset), factor, sums[r]);
       }
       BRISKNET_UNROLL
-      for (int r = 0; r < Rows; ++r) {
-        Real* const to = result + targets[row + r] + c;
-        const Vec total = epilogue.accumulate ? load(to) + sums[r] : sums[r];
-        store(to, epilogue.relu ? max(total, 0) : total);
-      }
+      for (int r = 0; r < Rows; ++r)
+        finish_channels(sums[r], epilogue, result + targets[row + r] + c);
     }
   }
 }
