@@ -264,21 +264,20 @@ class Engine final : public Network {
     check_targets(architecture_, objective, data);
   }
 
-  void differentiate(const Prediction& prediction, std::span<const Loss> losses) const {
+  void differentiate(Prediction prediction, std::span<const Loss> losses) const {
     for (const Output& output :
          prediction.outputs)  // nothing writes to an input that no loss depends on
       std::visit([](auto values) { std::ranges::fill(values, 0); }, output);
     std::vector<Tap> inputs(architecture_.input_count());
     for (ValueId input = 0; input < std::ssize(inputs); ++input) inputs[input].value = input;
-    run(prediction,
-        {.purpose = Purpose::derivatives,
-         .losses = losses,
-         .batch_rows = summation::large_microbatch,
-         .slices = 1},
-        inputs);
+    Request request{.purpose = Purpose::derivatives,
+                    .losses = losses,
+                    .batch_rows = summation::large_microbatch,
+                    .slices = 1};
+    run(prediction, request, inputs);
   }
 
-  void forward(const Prediction& prediction, Request request) const {
+  void forward(Prediction prediction, Request request) const {
     // An evaluation may do without the outputs.
     if (request.results.empty() && (request.losses.empty() || !prediction.outputs.empty()))
       request.results = outputs_;
@@ -286,7 +285,7 @@ class Engine final : public Network {
   }
 
   /// `written` are the values whose shapes the outputs have.
-  void run(Prediction prediction, Request request, std::span<const Tap> written) const {
+  void run(Prediction& prediction, Request& request, std::span<const Tap> written) const {
     const Lengths::Survey found = architecture_.lengths.survey(prediction.inputs, prediction.rows);
     if (!found.totals.empty()) prediction.lengths = &architecture_.lengths;
     const auto fits = [&](const Output& output, const Tap& tap) {

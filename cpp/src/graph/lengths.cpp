@@ -79,7 +79,9 @@ void Lengths::check(std::span<const Index> lengths, Index row) const {
 
 Lengths::Survey Lengths::survey(std::span<const Input> inputs, Selection rows) const {
   if (classes_.empty()) return {};
-  Survey found{.capacity = 0, .totals = std::vector<Index>(classes())};
+  Survey found{.capacity = 0,
+               .totals = std::vector<Index>(classes()),
+               .rows_by_size = std::vector<Index>(32)};
   std::vector<Index> lengths(classes());
   for (Index i = 0; i < rows.count; ++i) {
     measure(inputs, rows[i], lengths.data(), 1);

@@ -1,7 +1,6 @@
 // The lengths of sequences, which only the data tells.
 #pragma once
 
-#include <array>
 #include <functional>
 #include <span>
 #include <string>
@@ -33,7 +32,7 @@ class Lengths {
     Index typical = usual_length;  ///< the inputs' mean length, likewise
     std::vector<Index> totals{};   ///< the steps of each class, over all the rows
     /// For each b, how many rows have their longest value above 2^(b - 1) steps and at most 2^b.
-    std::array<Index, 32> rows_by_size{};
+    std::vector<Index> rows_by_size{};
 
     /// The steps of any batch of so many rows fit in as many rows of `capacity` as this returns.
     [[nodiscard]] Index full_rows(Index batch_rows) const;

@@ -190,16 +190,25 @@ bool Updater::stores_gradients(const Optimizer& optimizer) const {
          product_work_ > tuning::longest_update_per_lane * lanes;
 }
 
+namespace {
+
+/// 1 - keep^step, which rounds to 1 once the power is below exp(-40).
+double bias_correction(double keep, std::uint64_t step) {
+  const auto steps = static_cast<double>(step);
+  return (1 - keep) * steps > 40 ? 1 : 1 - std::pow(keep, steps);
+}
+
+}  // namespace
+
 UpdateSettings Updater::prepare(const Job& job, const Optimizer& optimizer, double rate,
                                 std::uint64_t step) {
-  UpdateSettings settings{
-      .optimizer = &optimizer,
-      .rate = rate,
-      .first_correction = 1 - std::pow(optimizer.momentum, static_cast<double>(step)),
-      .second_correction = std::sqrt(1 - std::pow(optimizer.decay, static_cast<double>(step))),
-      .gradient_scale = 1,
-      .l2 = job.l2,
-      .weight_decay = optimizer.weight_decay};
+  UpdateSettings settings{.optimizer = &optimizer,
+                          .rate = rate,
+                          .first_correction = bias_correction(optimizer.momentum, step),
+                          .second_correction = std::sqrt(bias_correction(optimizer.decay, step)),
+                          .gradient_scale = 1,
+                          .l2 = job.l2,
+                          .weight_decay = optimizer.weight_decay};
   if (!stores_gradients(optimizer)) return settings;
   const double norm =
       std::sqrt(store_gradients(job, optimizer.clip_value > 0 ? optimizer.clip_value : INFINITY));

@@ -26,7 +26,7 @@ TargetNames: TypeAlias = Mapping[str, tuple[str, ...]]
 
 def _split(what: str, given: Data, names: Sequence[str], role: str) -> Sequence[tuple[str, Data]]:
     """Return the data of each input or output, with the words by which messages name it."""
-    if isinstance(given, Mapping):
+    if type(given) is not np.ndarray and isinstance(given, Mapping):  # the second test is slow
         parts = _checks.by_name(what, given, names)
     elif len(names) == 1:
         return ((what, given),)
@@ -114,6 +114,8 @@ class Reader:
 
     def column_names(self, X: Data, earlier: FeatureNames) -> FeatureNames:
         """Return the columns of the data frames in X, and `earlier`'s for what is no frame."""
+        if type(X) is np.ndarray:
+            return earlier
         pairs = zip(self.parts("X", X), earlier, strict=True)
         return tuple([_arrays.column_names(part) or names for (_, part), names in pairs])
 
@@ -123,6 +125,8 @@ class Reader:
 
     def target_columns(self, what: str, y: Data, earlier: TargetNames) -> TargetNames:
         """Refuse frames in y that have moved `earlier`'s columns, and add their columns to it."""
+        if type(y) is np.ndarray:
+            return earlier
         found, names = dict(earlier), self._output_names
         for output, (name, part) in zip(names, _split(what, y, names, "output"), strict=True):
             _arrays.refuse_reordered(name, part, earlier.get(output))

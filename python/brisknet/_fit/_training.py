@@ -52,10 +52,9 @@ def train_on_batch(model: Model, X: Data, y: Data, sample_weight: Data) -> float
     if not model.scaling_fitted:
         refuse_one_row("train_on_batch", model, examples)
         fit_scaling("train_on_batch", model, [examples], sample_weight is not None)
-    if type(y) is not np.ndarray:
-        model.reader.target_names = model.reader.target_columns(
-            "train_on_batch: y", y, model.reader.target_names
-        )
+    model.reader.target_names = model.reader.target_columns(
+        "train_on_batch: y", y, model.reader.target_names
+    )
     feed = model.engine.feed(model.objective, examples)
     return _take_step("train_on_batch", model, X, model.objective, feed, rates)
 
@@ -85,8 +84,7 @@ def _take_step(
 ) -> float:
     engine, reader = model.engine, model.reader
     model.bookmark = None
-    if type(X) is not np.ndarray:
-        reader.feature_names = reader.column_names(X, reader.feature_names)
+    reader.feature_names = reader.column_names(X, reader.feature_names)
     try:
         return engine.train(objective, model.rule, feed, feed.examples.size, rates)[0]
     except engine.core.DivergenceError:

@@ -184,7 +184,8 @@ class TrainingData:
                 self.fingerprint = part.fingerprint()
             self.sizes.append(part.size)
             self.is_weighted |= part.is_weighted
-            weight += part.with_class_weights(self.class_weights).total_weight()
+            weighted = part.with_class_weights(self.class_weights) if self.class_weights else part
+            weight += weighted.total_weight()
         require_weight("fit", weight)
         if self.validation is not None:
             weighted = self.validation.with_class_weights(self.class_weights)
