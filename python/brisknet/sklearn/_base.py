@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data, PathLike
 from brisknet._data._examples import Examples, Targets
+from brisknet._engine import _access
 from brisknet._engine._engine import Feed
 from brisknet._engine._reading import require_weight
 from brisknet.losses import LossLike
@@ -349,9 +350,9 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         arrays, blueprint = self._describe(parameters)
         layers, loss = blueprint.layers("auto"), self._loss(parameters)
         network = Network(layers, blueprint.units[0], loss, precision=blueprint.precision)
-        network._model.engine.put_weights(arrays)
+        _access.put_weights(network, arrays)
         if hasattr(self, "feature_names_in_"):
-            network._model.reader.feature_names = (tuple(map(str, self.feature_names_in_)),)
+            _access.name_columns(network, self.feature_names_in_)
         return network
 
     def export_onnx(self, path: PathLike) -> None:

@@ -11,6 +11,7 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from brisknet._base._types import Array, Data
+from brisknet._engine import _access
 from brisknet._engine._output_loss import OutputLoss
 from brisknet.callbacks import CallbackLike
 from brisknet.network import Network
@@ -38,7 +39,7 @@ def _shape_of_example(X: Data) -> Any:
 
 
 def _loss_of(network: Network) -> OutputLoss:
-    return network._model.objective.losses[0]
+    return _access.losses(network)[0]
 
 
 class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
@@ -67,7 +68,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             delattr(self, name)
         source = self.network
         if isinstance(source, Network):
-            ports = source._model.config.graph.inputs
+            ports = _access.inputs(source)
             shape = ports[0].shape if len(ports) == 1 else {p.name: p.shape for p in ports}
         else:
             shape = _shape_of_example(X)
@@ -75,7 +76,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
             return X, shape  # scikit-learn has rules for tables only
         rows = _inputs.read_features(self, X, reset=True)
         # A network that was trained on a frame checks that the columns have not moved since.
-        knows_columns = isinstance(source, Network) and any(source._model.reader.feature_names)
+        knows_columns = isinstance(source, Network) and _access.knows_columns(source)
         return X if knows_columns else rows, shape
 
     def _read_y(self, X: Data, y: Data) -> Array:
@@ -92,7 +93,7 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
                 f"{owner}: network must be a brisknet.Network, or a function of (input_shape, "
                 f"outputs) that returns one, but it gave {type(given).__name__}."
             )
-        if len(given._model.objective.losses) > 1:
+        if len(_access.losses(given)) > 1:
             raise ValueError(
                 f"{owner}: the network has several outputs, and scikit-learn has one y. Join them "
                 "with concatenate, or call the network's own fit."

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from brisknet._base._types import Array
+from brisknet._engine import _access
 from brisknet._io import _onnx
 from brisknet._io._onnx import Graph, Value
 from brisknet._io._onnx.graph import element_type
@@ -162,7 +163,7 @@ def encode(encoder: Encoder) -> Value:
 def _logits(member: Network, X: Value) -> Value:
     linear = Network(linear_layers(member), member.input_shape, precision=member.precision)
     X.graph.dtype = own = np.dtype("float64" if member.precision == "float64" else "float32")
-    state = linear._model.state(with_moments=False)
+    state = _access.state(linear)
     (logits,) = _onnx.predict(state, [X.apply("Cast", to=element_type(own))])
     X.graph.dtype = np.dtype(np.float64)
     return logits.apply("Cast", to=_DOUBLE)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from brisknet._base._types import Array
+from brisknet._engine import _access
 from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
 from brisknet.network import Network
@@ -95,7 +96,7 @@ def train(
     plan = recipe.plan(len(rows), job.steps)
     network.optimizer = recipe.optimizer(job.member, job.steps)
     network.learning_rate = plan.schedule()
-    network._model.engine.limit_threads(threads)
+    _access.limit_threads(network, threads)
     network.fit(
         job.view.inputs(X, layout, rows),
         y[rows],
