@@ -169,7 +169,7 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             try:
                 classes = _labels.find_classes(values)
             except ValueError as error:
-                message = str(error).replace("MLPRegressor", "TabularRegressor")
+                message = str(error).replace("a regressor", "TabularRegressor")
                 raise ValueError(f"{message} The target is {name}.") from None
             codes = classes.searchsorted(values)
             factors = np.ones(len(classes))
