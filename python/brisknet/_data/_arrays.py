@@ -309,6 +309,11 @@ def as_csr(what: str, value: Data, shape: Shape, reader: str) -> Data:
     return matrix if data is matrix.data else matrix.astype(data.dtype)
 
 
+def filled_in(inputs: tuple[Data, ...]) -> tuple[Data, ...]:
+    """Make sparse inputs dense, for calls whose gradients of them are as large anyway."""
+    return tuple([rows.toarray() if is_sparse(rows) else rows for rows in inputs])
+
+
 def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
     """Return the arguments of the engine's view of a CSR matrix."""
     is_narrow = matrix.indices.dtype == matrix.indptr.dtype == np.int32

@@ -1,6 +1,6 @@
 """Derivatives of `predict` with respect to X, and gradients that users work out themselves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -15,17 +15,6 @@ from brisknet._engine._engine import Feed
 from brisknet._engine._model import Model
 from brisknet._engine._objective import Objective
 from brisknet._engine._output_loss import OutputLoss
-
-
-def _dense_inputs(what: str, model: Model, X: Data) -> tuple[Data, ...]:
-    """Fill in sparse inputs, since their gradients are as large anyway."""
-    inputs = model.reader.inputs(what, X)
-    return tuple([rows.toarray() if _arrays.is_sparse(rows) else rows for rows in inputs])
-
-
-def _by_input(model: Model, values: Sequence[Any]) -> Any:
-    ports = model.config.graph.inputs
-    return values[0] if len(ports) == 1 else {p.name: v for p, v in zip(ports, values, strict=True)}
 
 
 def _read_gradient(what: str, model: Model, loss: OutputLoss, given: Data, rows: int) -> Data:
@@ -94,7 +83,7 @@ def given_gradient(model: Model, X: Data, output_gradient: Data) -> tuple[Object
 
 def input_gradient(model: Model, X: Data, output_gradient: Data) -> Any:
     what = "input_gradient: X"
-    inputs = _dense_inputs(what, model, X)
+    inputs = _arrays.filled_in(model.reader.inputs(what, X))
     losses, feed = _read("input_gradient", model, inputs, output_gradient)
     try:
         results = model.engine.native.input_gradients(
@@ -103,7 +92,7 @@ def input_gradient(model: Model, X: Data, output_gradient: Data) -> Any:
     except ValueError as error:
         raise model.reader.explain(what, X, error) from None
     pairs = zip(results, model.config.graph.inputs, strict=True)
-    return _by_input(model, [for_user(result, inputs, port.given_shape) for result, port in pairs])
+    return model.by_input([for_user(result, inputs, port.given_shape) for result, port in pairs])
 
 
 def _as_jacobian(result: Any, rows: Data, outputs: int, shape: Shape) -> Any:
@@ -118,7 +107,7 @@ def _as_jacobian(result: Any, rows: Data, outputs: int, shape: Shape) -> Any:
 
 def jacobian(model: Model, X: Data) -> Any:
     what, engine = "jacobian: X", model.engine
-    inputs = _dense_inputs(what, model, X)
+    inputs = _arrays.filled_in(model.reader.inputs(what, X))
     jacobians = []
     for loss in model.objective.losses:
         if loss.is_free:
@@ -132,5 +121,5 @@ def jacobian(model: Model, X: Data) -> Any:
             raise model.reader.explain(what, X, error) from None
         parts = zip(results, inputs, model.config.graph.inputs, strict=True)
         shaped = [_as_jacobian(r, rows, loss.outputs, port.given_shape) for r, rows, port in parts]
-        jacobians.append(_by_input(model, shaped))
+        jacobians.append(model.by_input(shaped))
     return model.by_output(jacobians)

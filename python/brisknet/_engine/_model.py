@@ -106,6 +106,13 @@ class Model:
             ) from None
         self.scaling_fitted |= other.scaling_fitted and share > 0
 
+    def by_input(self, values: Sequence[Any]) -> Any:
+        """Return a value for each input as users get it: alone, or in a dict."""
+        ports = self.config.graph.inputs
+        if len(ports) == 1:
+            return values[0]
+        return {port.name: value for port, value in zip(ports, values, strict=True)}
+
     def by_output(self, values: Sequence[Any]) -> Any:
         """Return a value for each output as users get it: alone, or in a dict."""
         if not self.config.graph.is_keyed:

@@ -36,10 +36,9 @@ class Trace(NamedTuple):
 
 
 def dense_batch(operation: str, model: Model, X: Data, y: Data, sample_weight: Data) -> Examples:
-    """Read a batch with sparse inputs filled in, since their gradients are as large anyway."""
+    """Read a batch with sparse inputs filled in."""
     examples = model.reader.batch(operation, X, y, sample_weight)
-    inputs = [rows.toarray() if _arrays.is_sparse(rows) else rows for rows in examples.inputs]
-    return examples._replace(inputs=tuple(inputs))
+    return examples._replace(inputs=_arrays.filled_in(examples.inputs))
 
 
 def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -> Trace:
@@ -62,10 +61,6 @@ def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -
     z, a, delta = map(list, zip(*map(of_value, architecture.results), strict=True))
     if objective.scales:
         inputs = engine.trace(objective.in_users_units(), examples, training)[-1]
-    by_name = {
-        port.name: for_user(gradient, given, port.given_shape)
-        for port, gradient in zip(ports, inputs, strict=True)
-    }
-    return Trace(
-        loss, z, a, delta, gradients, by_name if len(ports) > 1 else by_name[ports[0].name]
-    )
+    pairs = zip(ports, inputs, strict=True)
+    shaped = [for_user(gradient, given, port.given_shape) for port, gradient in pairs]
+    return Trace(loss, z, a, delta, gradients, model.by_input(shaped))
