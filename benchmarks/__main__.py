@@ -12,19 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from . import machine, report
+from . import machine, report, serving
 from .contenders import CONTENDERS
 from .kinds import KINDS
 from .nets import Dropout, Flip, Job, Net, Shift, training
 from .race import Result, disagreement, race, started
 from .sweep import random_job
 from .worker import Worker
-from .workloads import FEATURES, OTHER_SHAPES, TABLE, WORKLOADS
+from .workloads import FEATURES, OTHER_SHAPES, TABLE, WORKLOADS, other_shape
 
 T = TypeVar("T")
 Timer: TypeAlias = Callable[[Job], Result]
 
-_EVERYONE = ["brisknet", "scikit-learn", "pytorch", "jax", "onnxruntime"]
+_EVERYONE = ["brisknet", "scikit-learn", "pytorch", "jax", "onnxruntime", "openvino"]
 _SECTIONS: dict[str, tuple[str, Callable[[Net], Job]]] = {
     "fit": ("Training, per step", training),
     "row": ("Predicting one row", lambda net: Job(net, "predict", 1)),
@@ -71,6 +71,12 @@ def _features(nets: Sequence[Net], time: Timer, time_ours: Timer) -> Iterator[st
     yield f"### Training `table` with one feature changed, per step\n\n{report.features(results)}"
 
 
+def _serving(nets: Sequence[Net], options: argparse.Namespace, time: Timer) -> Iterator[str]:
+    for part in options.parts:
+        if results := list(map(time, serving.jobs(part, nets, options.rows))):
+            yield f"### {serving.PARTS[part]}\n\n{report.comparison(results, with_rows=True)}"
+
+
 def _sweep(jobs: Sequence[Job], seed: int, time: Timer) -> Iterator[str]:
     yield f"### Random jobs of seed {seed}\n\n{report.worst_first(list(map(time, jobs)))}"
 
@@ -113,6 +119,11 @@ def _make_parser() -> argparse.ArgumentParser:
         add("kinds", "networks beyond a plain stack", ["brisknet", *_EVERYONE[2:]]),
         add("shapes", "other shapes of the same kinds", _EVERYONE),
     ]
+    served = add("serving", "prediction beside the runtimes", ["brisknet", *_EVERYONE[-2:]])
+    for flag, choices in {"--parts": serving.PARTS, "--rows": serving.ROWS}.items():
+        served.add_argument(flag, nargs="+", choices=choices, default=list(choices), help="to time")
+    for command in (*comparisons, served):
+        command.add_argument("--seed", type=int, help="draw other shapes of the same kinds")
     for command in comparisons:
         command.add_argument("--chart", type=Path, help="where to draw the speed-ups")
     for command in (
@@ -148,6 +159,7 @@ def main() -> None:
     nets = {
         "workloads": WORKLOADS,
         "kinds": KINDS,
+        "serving": WORKLOADS + KINDS,
         "shapes": OTHER_SHAPES,
         "bfloat16": [net for net in WORKLOADS if net.name in ("mnist", "table", "wide", "face")],
         "threads": WORKLOADS + OTHER_SHAPES,
@@ -160,6 +172,9 @@ def main() -> None:
         if unknown := set(options.only) - set(names):
             parser.error(f"--only: no {', '.join(sorted(unknown))} among {', '.join(names)}")
         nets = [net for net in nets if net.name in options.only]
+    if options.command != "sweep" and getattr(options, "seed", None) is not None:
+        nets = [other_shape(net, options.seed) for net in nets]
+        print(*(f"- {net.name}: {net}, batch {net.batch}" for net in nets), "", sep="\n")
     contenders = list(dict.fromkeys(options.contenders + ["pytorch-compiled"] * options.compile))
 
     with started(contenders, options.threads, options.avx2) as workers:
@@ -174,6 +189,8 @@ def main() -> None:
                 sections = _features(nets, time, partial(timer, ours))
             case "sweep":
                 sections = _sweep([job for job in jobs if job.net in nets], options.seed, time)
+            case "serving":
+                sections = _serving(nets, options, time)
             case "bfloat16":
                 time_both = partial(_in_both_precisions, time)
                 sections = _by_task(nets, options.tasks, time_both, report.bfloat16)

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, TypeAlias
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from typing import Any, Literal, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
+Resize: TypeAlias = Callable[[int], int]
 Task: TypeAlias = Literal["fit", "predict", "evaluate"]
 
 # Each loss, with the activation that its network ends in.
@@ -46,6 +47,9 @@ class Layer:
     def weight_shape(self, shape: Shape) -> Shape | None:
         return None
 
+    def resized(self, resize: Resize) -> Self:
+        return self
+
     def __str__(self) -> str:
         settings = [str(value) for name, value in vars(self).items() if name != "activation"]
         return type(self).__name__ + (f"({','.join(settings)})" if settings else "")
@@ -60,6 +64,9 @@ class Dense(Layer):
 
     def weight_shape(self, shape: Shape) -> Shape:
         return (shape[0], self.units)
+
+    def resized(self, resize: Resize) -> Self:
+        return replace(self, units=resize(self.units))
 
     def __str__(self) -> str:
         return str(self.units)
@@ -78,6 +85,9 @@ class Conv(Layer):
 
     def weight_shape(self, shape: Shape) -> Shape:
         return (*[self.kernel] * (len(shape) - 1), shape[-1], self.filters)
+
+    def resized(self, resize: Resize) -> Self:
+        return replace(self, filters=resize(self.filters))
 
 
 @dataclass(frozen=True)
@@ -146,6 +156,14 @@ class Net:
             yield layer, shape
             shape = layer.output_shape(shape)
 
+    def resized(self, resize: Resize) -> Self:
+        """Return another shape of this kind of network, with each size passed through `resize`."""
+        first, *rest = self.input_shape
+        side = resize(first)
+        shape = (side, side, rest[1]) if len(rest) == 2 else (side, *map(resize, rest))
+        layers = tuple(layer.resized(resize) for layer in self.layers)
+        return replace(self, input_shape=shape, layers=layers, batch=resize(self.batch))
+
     @property
     def outputs(self) -> int:
         return self.layers[-1].output_shape(())[0]
@@ -208,6 +226,9 @@ class Kind(Net):
     def multiplications(self) -> int:
         raise NotImplementedError
 
+    def resized(self, resize: Resize) -> Self:
+        return replace(super().resized(resize), units=resize(self.units))
+
     def adapt_data(self, rng: Any, X: Any, y: Any) -> tuple[Any, Any]:
         """Replace normal inputs and one target a row, as for tokens or a label at each step."""
         return X, y
@@ -225,7 +246,15 @@ class Kind(Net):
         raise UnsupportedError
 
     def __str__(self) -> str:
-        return repr(self)
+        own = {
+            field.name: value
+            for field in fields(self)
+            if field.kw_only and field.name != "batch"
+            if (value := getattr(self, field.name)) != field.default
+        }
+        settings = ", ".join(f"{name}={value}" for name, value in own.items())
+        chain = f"{'x'.join(map(str, self.input_shape))}-{type(self).__name__}({settings})"
+        return ", ".join([chain, self.loss, self.optimizer, self.precision])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -248,6 +277,10 @@ class SequenceKind(Kind):
     def suits_scan(self) -> bool:
         return self.multiplications * self.batch < 1e7
 
+    def resized(self, resize: Resize) -> Self:
+        sizes = {"tokens": resize(self.tokens), "embedded": resize(self.embedded)}
+        return replace(super().resized(resize), **sizes)
+
     def adapt_data(self, rng: Any, X: Any, y: Any) -> tuple[Any, Any]:
         if self.every_step:
             y = rng.integers(self.outputs, size=(len(X), self.steps))
@@ -262,6 +295,7 @@ class Job:
     task: Task
     rows: int
     bfloat16: bool = False  # products in bfloat16, and all else in the net's float32
+    int8: bool = False  # quantized, with the job's rows as the sample
 
     @property
     def steps(self) -> int:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,8 +44,9 @@ def started(
     contenders: Sequence[str], threads: Sequence[int], avx2: bool
 ) -> Iterator[list[Worker]]:
     with ExitStack() as stack:
+        folder = stack.enter_context(TemporaryDirectory())
         workers = [
-            stack.enter_context(closing(Worker(contender, count, avx2)))
+            stack.enter_context(closing(Worker(contender, count, avx2, folder)))
             for count in threads
             for contender in contenders
         ]
@@ -70,7 +72,8 @@ def race(workers: Sequence[Worker], job: Job, repeats: int, seconds: float) -> R
             worker.ask("warm_up")
     else:
         answers = {worker.contender: worker.ask("answer") for worker in able}
-        if fault := disagreement(answers, tolerance=5e-2 if job.bfloat16 else 1e-3):
+        tolerance = 0.15 if job.int8 else 5e-2 if job.bfloat16 else 1e-3
+        if fault := disagreement(answers, tolerance):
             raise RuntimeError(f"{fault} on {job.net}")
 
     rounds = [[worker.ask("measure", seconds) for worker in able] for _ in range(repeats)]

@@ -51,19 +51,20 @@ def conditions(versions: Sequence[str], threads: Sequence[int], repeats: int, av
     )
 
 
-def comparison(results: Sequence[Result]) -> str:
-    """A row per network and a column per contender."""
+def comparison(results: Sequence[Result], with_rows: bool = False) -> str:
+    """A row per job and a column per contender."""
     entrants = _entrants(results)
     ours = [name for name in OURS if any(result.speedup(name) for result in results)]
     rows = [
         [
-            result.job.net.name,
+            result.job.net.name + (f", {result.job.rows:,}" if with_rows else ""),
             *(_time(result.best(name)) for name in entrants),
             *(_ratio(result.speedup(name)) for name in ours),
         ]
         for result in results
     ]
-    table = _table(["Network", *entrants, *(f"Speed-up of {name}" for name in ours)], rows)
+    label = "Network, rows" if with_rows else "Network"
+    table = _table([label, *entrants, *(f"Speed-up of {name}" for name in ours)], rows)
     return table + "".join(_summary(results, name) for name in ours)
 
 

@@ -39,20 +39,20 @@ _AVX2_VARIABLES = {
 class Stopwatch:
     """The worker's side. Each public method is a request."""
 
-    def __init__(self, contender: str, threads: int) -> None:
+    def __init__(self, contender: str, threads: int, folder: Path) -> None:
         entry = CONTENDERS[contender]
         module = importlib.import_module(f"{__package__}.contenders.{entry.module}")
         self.model_type: type[Model] = getattr(module, entry.model)
         self.library = importlib.import_module(entry.library)
-        self.threads = threads
+        self.threads, self.folder = threads, folder
 
     def version(self) -> str:
-        return f"{self.library.__name__} {self.library.__version__}"
+        return f"{self.library.__name__} {self.library.__version__.partition('-')[0]}"
 
     def prepare(self, job: Job) -> bool:
         """Build the job's model, and return whether this library can."""
         try:
-            self.model = self.model_type(job, self.threads)
+            self.model = self.model_type(job, self.threads, self.folder)
         except UnsupportedError:
             return False
         self.count = 1
@@ -91,15 +91,17 @@ class Stopwatch:
 class Worker:
     """The race's side. With `threads` of 0, brisknet chooses as it does for a user."""
 
-    def __init__(self, contender: str, threads: int, avx2: bool) -> None:
+    def __init__(self, contender: str, threads: int, avx2: bool, folder: str) -> None:
         self.contender, self.threads = contender, threads
         environment = {k: v for k, v in os.environ.items() if k not in _UNSET_VARIABLES}
         environment |= dict.fromkeys(_THREAD_VARIABLES, str(threads)) if threads else {}
         environment |= _AVX2_VARIABLES if avx2 else {}
+        environment["ORT_DISABLE_TELEMETRY"] = "1"  # it reports to its maker otherwise
         self._connection, theirs = Pipe()
+        arguments = [contender, str(threads), folder, str(theirs.fileno())]
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, contender, str(threads), str(theirs.fileno())],
+                [sys.executable, "-m", __name__, *arguments],
                 cwd=Path(__file__).parents[1],
                 env=environment,
                 pass_fds=[theirs.fileno()],
@@ -128,20 +130,21 @@ class Worker:
             raise SystemExit(f"The process of {self.contender} ended; see above.") from None
         self._process.send_signal(signal.SIGSTOP)
         if isinstance(reply, RuntimeError):
-            raise reply
+            raise RuntimeError(f"{self.contender} failed:\n{reply}")
         return reply
 
 
-def _serve(contender: str, threads: int, connection: Connection) -> None:
-    stopwatch = Stopwatch(contender, threads)
+def _serve(stopwatch: Stopwatch, connection: Connection) -> None:
     connection.send(None)
     while True:
         request, arguments = connection.recv()
         try:
             connection.send(getattr(stopwatch, request)(*arguments))
         except Exception:
-            connection.send(RuntimeError(f"{contender} failed:\n{traceback.format_exc()}"))
+            connection.send(RuntimeError(traceback.format_exc()))
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], int(sys.argv[2]), Connection(int(sys.argv[3])))
+    _serve(
+        Stopwatch(sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])), Connection(int(sys.argv[4]))
+    )

@@ -1,6 +1,7 @@
 """The fixed sets of networks."""
 
 from dataclasses import replace
+from random import Random
 
 from .nets import (
     HIDDEN_ACTIVATIONS,
@@ -57,6 +58,12 @@ def convolutional(
         layers += [*activated(Conv(count, kernel), activation, norm), Pool()]
     head = [Dense(units, activation=activation) for units in widths[:-1]]
     return Net(name, image, (*layers, Flatten(), *head, Dense(widths[-1])), batch)
+
+
+def other_shape(net: Net, seed: int) -> Net:
+    """Return a network of the same kind, with each size drawn from 3/4 to 4/3 of its own."""
+    rng = Random(f"{seed}/{net.name}")
+    return net.resized(lambda size: round(size * (4 / 3) ** rng.uniform(-1, 1)))
 
 
 TABLE_WIDTHS = (64, 256, 256, 256, 10)

@@ -17,5 +17,6 @@ CONTENDERS = {
     "pytorch-compiled": Entry("with_torch", "CompiledPyTorch", "torch"),
     "jax": Entry("with_jax", "Jax", "jax"),
     "onnxruntime": Entry("with_onnxruntime", "OnnxRuntime", "onnxruntime"),
+    "openvino": Entry("with_openvino", "OpenVino", "openvino"),
 }
 OURS = ("brisknet", "drop-in")

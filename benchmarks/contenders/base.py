@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -21,14 +22,16 @@ class Model(ABC):
     """
 
     has_bfloat16 = False
+    has_int8 = False
     has_kinds = False
 
-    def __init__(self, job: Job, threads: int) -> None:
-        if job.bfloat16 and not self.has_bfloat16:
+    def __init__(self, job: Job, threads: int, folder: Path) -> None:
+        """`folder` is shared by the processes of one race."""
+        if (job.bfloat16 and not self.has_bfloat16) or (job.int8 and not self.has_int8):
             raise UnsupportedError
         if isinstance(job.net, Kind) and not self.has_kinds:
             raise UnsupportedError
-        self.job, self.net, self.threads = job, job.net, threads
+        self.job, self.net, self.threads, self.folder = job, job.net, threads, folder
         self.rng = np.random.default_rng(0)
         net = job.net
         example = (net.nonzeros,) if net.nonzeros else net.input_shape

@@ -23,23 +23,28 @@ _OPTIMIZERS: dict[str, Any] = {
 
 class Brisknet(Model):
     has_bfloat16 = has_kinds = True
+    has_int8 = hasattr(bk.Network, "quantize")
 
     def build(self) -> None:
         bk.set_num_threads(self.threads or None)
-        net = self.net
         self.inputs = self.array_or_csr()
+        self.network: Any = self._make_network()
+        if self.job.int8:
+            self.network = self.network.quantize(self.inputs)
+
+    def _make_network(self) -> bk.Network:
+        net = self.net
         options: dict[str, Any] = {
             "loss": bk.Quantile(nets.QUANTILE) if net.loss == "quantile" else net.loss,
             "optimizer": _OPTIMIZERS[net.optimizer](learning_rate=nets.LEARNING_RATE),
             "precision": "bfloat16" if self.job.bfloat16 else net.precision,
         }
         if isinstance(net, nets.Kind):
-            self.network = net.in_brisknet(**options)
-            return
+            return net.in_brisknet(**options)
         output = replace(net.layers[-1], activation=net.output_activation)
         layers = replace(net, layers=(*net.layers[:-1], output)).walk()
         built = [self._layer(place, *layer) for place, layer in enumerate(layers)]
-        self.network = bk.Network(built, net.input_shape, **options)
+        return bk.Network(built, net.input_shape, **options)
 
     def fit(self, epochs: int) -> None:
         self.network.fit(

@@ -1,10 +1,10 @@
 """Transformers: blocks of x + attention(LayerNorm(x)) and x + Dense(gelu(Dense(LayerNorm(x))))."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from ..nets import NORM_EPSILON, SequenceKind
+from ..nets import NORM_EPSILON, Resize, SequenceKind
 
 _BLOCK_ARRAYS = 12
 _EXPANSION = 4
@@ -26,6 +26,10 @@ class Transformer(SequenceKind):
         width, steps = self.channels, self.steps
         per_step = self.blocks * width * ((4 + 2 * _EXPANSION) * width + 2 * steps)
         return steps * per_step + width * self.outputs * (steps if self.every_step else 1)
+
+    def resized(self, resize: Resize) -> Self:
+        width = self.heads * resize(self.embedded // self.heads)
+        return replace(super().resized(resize), embedded=width)
 
     def in_brisknet(self, **options: Any) -> Any:
         import brisknet as bk
@@ -101,19 +105,5 @@ NETS = [
         every_step=True,
         blocks=4,
         heads=4,
-    ),
-    Transformer(
-        "encoder-odd", (50,), batch=40, units=4, tokens=3000, embedded=60, blocks=1, heads=3
-    ),
-    Transformer(
-        "gpt-odd",
-        (100,),
-        batch=10,
-        units=90,
-        tokens=90,
-        embedded=96,
-        every_step=True,
-        blocks=3,
-        heads=6,
     ),
 ]

@@ -6,10 +6,10 @@ Each is described once, in terms of `Steps`, which one library or another then c
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
 
-from ..nets import Kind
+from ..nets import Kind, Resize
 
 
 class Steps(Protocol):
@@ -112,6 +112,12 @@ class ImageKind(Kind):
     def body(self, steps: Steps, x: Any) -> Any:
         raise NotImplementedError
 
+    def resized(self, resize: Resize) -> Self:
+        net, first = super().resized(resize), 4 * resize(self.widths[0] // 4)
+        side = net.input_shape[0] // 4 * 4  # so that a U-Net's halves meet again
+        widths = tuple(width * first // self.widths[0] for width in self.widths)
+        return replace(net, input_shape=(side, side, self.input_shape[2]), widths=widths)
+
     def _graph(self) -> tuple[Any, Any, int]:
         steps = _InBrisknet(self.output_activation)
         image = steps.bk.Input(self.input_shape)
@@ -190,9 +196,6 @@ class UNet(ImageKind):
 
 NETS = [
     ResNet("resnet", (32, 32, 3), batch=64, units=10, widths=(16, 32, 64)),
-    ResNet("resnet-odd", (28, 28, 1), batch=50, units=7, widths=(24, 48, 96)),
     Separable("separable", (48, 48, 1), batch=64, units=7, widths=(16, 32, 64, 128)),
-    Separable("separable-odd", (56, 56, 3), batch=33, units=10, widths=(24, 48, 96, 192)),
     UNet("u-net", (64, 64, 1), batch=16, loss="mse", units=1, widths=(16, 32, 64)),
-    UNet("u-net-narrow", (48, 48, 3), batch=32, loss="mse", units=3, widths=(8, 16, 32)),
 ]

@@ -1,10 +1,10 @@
 """Recurrent layers on signals or tokens, with a label for each sequence or for each step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from ..nets import SequenceKind
+from ..nets import Resize, SequenceKind
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -50,6 +50,9 @@ class Recurrent(SequenceKind):
         per_step = _GATES[self.cell] * self.width * (inputs + self.depth * self.width)
         head = self.width * self.outputs * (self.steps if self.every_step else 1)
         return self.directions * (self.steps * per_step + head)
+
+    def resized(self, resize: Resize) -> Self:
+        return replace(super().resized(resize), width=resize(self.width))
 
     def in_brisknet(self, **options: Any) -> Any:
         import brisknet as bk
@@ -124,19 +127,5 @@ NETS = [
         cell="LSTM",
         width=256,
         depth=2,
-    ),
-    Recurrent("forecast-odd", (37, 7), batch=20, loss="mse", units=3, cell="GRU", width=50),
-    Recurrent("activity-odd", (90, 9), batch=50, units=5, cell="LSTM", width=100),
-    Recurrent(
-        "tagger-odd",
-        (45,),
-        batch=24,
-        units=17,
-        tokens=5000,
-        embedded=50,
-        every_step=True,
-        cell="LSTM",
-        width=72,
-        directions=2,
     ),
 ]

@@ -1,10 +1,10 @@
 """Dense blocks with skip connections: x + Dense(relu(Dense(LayerNorm(x))))."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from ..nets import NORM_EPSILON, Kind
+from ..nets import NORM_EPSILON, Kind, Resize
 
 _BLOCK_ARRAYS = 6
 
@@ -21,6 +21,9 @@ class Residual(Kind):
     @property
     def multiplications(self) -> int:
         return self.width * (self.input_shape[0] + 2 * self.blocks * self.width + self.outputs)
+
+    def resized(self, resize: Resize) -> Self:
+        return replace(super().resized(resize), width=resize(self.width))
 
     def in_brisknet(self, **options: Any) -> Any:
         import brisknet as bk
@@ -58,5 +61,4 @@ class Residual(Kind):
 
 NETS = [
     Residual("residual", (32,), batch=128, loss="mse", units=1, width=128, blocks=3),
-    Residual("residual-odd", (21,), batch=100, units=5, width=90, blocks=4),
 ]
