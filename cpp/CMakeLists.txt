@@ -47,6 +47,7 @@ foreach(isa IN LISTS every_isa)
                                  BRISKNET_REAL=${real_${precision}})
     target_sources(brisknet_${isa} PRIVATE $<TARGET_OBJECTS:brisknet_${variant}>)
   endforeach()
+  target_compile_definitions(brisknet_${isa}_float32 PRIVATE BRISKNET_INT8)
 endforeach()
 
 if(TARGET brisknet_avx512_bfloat16)

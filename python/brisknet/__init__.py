@@ -58,6 +58,7 @@ from brisknet.loading import from_onnx, from_torch, load
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, Huber, Quantile, Tweedie
 from brisknet.network import Network
 from brisknet.optimizers import LBFGS, SGD, Adam, AdamW, RMSprop
+from brisknet.quantized import Departure, QuantizedNetwork
 
 __version__ = VERSION
 
@@ -84,6 +85,7 @@ __all__ = [
     "Conv2DTranspose",
     "CrossEntropy",
     "Dense",
+    "Departure",
     "DivergenceError",
     "Dropout",
     "EarlyStopping",
@@ -109,6 +111,7 @@ __all__ = [
     "PiecewiseEmbedding",
     "PositionEmbedding",
     "Quantile",
+    "QuantizedNetwork",
     "RMSprop",
     "RandomAffine",
     "RandomErase",

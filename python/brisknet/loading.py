@@ -19,6 +19,7 @@ _Extents: TypeAlias = int | Sequence[int | None]
 # A kind's name in a file, and the module and class that stand for it. Only the name is stable.
 _KINDS = {
     "network": ("brisknet.network", "Network"),
+    "quantized_network": ("brisknet.quantized", "QuantizedNetwork"),
     "tabular_classifier": ("brisknet.tabular", "TabularClassifier"),
     "tabular_regressor": ("brisknet.tabular", "TabularRegressor"),
 }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
+from brisknet import quantized
 from brisknet._base import _checks
 from brisknet._base._keywords import translated
 from brisknet._base._types import Array, Data, PathLike
@@ -260,6 +261,20 @@ class Network(ModelHolder):
             else _checks.integer(f"{what}: seed", seed, 0, 2**64 - 1)
         )
         return model.by_output(model.forward(what, X, model.engine.outputs, seed))
+
+    def quantize(
+        self, X_sample: Data, *, keep: Sequence[int | str] | int | str = ()
+    ) -> quantized.QuantizedNetwork:
+        """Return a copy for prediction, whose dense and convolutional layers compute in int8.
+
+        Weights get a scale for each unit, and activations one for each channel. The result's
+        `departure` tells how far it is from this network on the sample.
+
+        Args:
+            X_sample: A few hundred or thousand typical rows, which show the range of each value.
+            keep: Layers to leave in float32, by index or name.
+        """
+        return quantized.quantize(self, X_sample, keep)
 
     def stream(self) -> Stream:
         """Return a `Stream`, which takes sequences one step at a time with the present weights.

@@ -77,7 +77,7 @@ def test_the_zoo_holds_every_layer():
             yield from kinds_in(layer.graph.layers if hasattr(layer, "graph") else ())
 
     held = {kind for name in zoo.NETWORKS for kind in kinds_in(zoo.build(name).layers)}
-    kinds = bk.Layer._by_operation.values()
+    kinds = [kind for kind in bk.Layer._by_operation.values() if not kind.int8_arrays]
     assert held == {kind for kind in kinds if kind.__module__.startswith("brisknet.")}
 
 

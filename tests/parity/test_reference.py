@@ -25,6 +25,7 @@ def test_every_native_function_has_a_twin():
 def test_every_operation_has_both_twins_and_a_case():
     operations = {*_native.core.operations}
     assert {*reference.TWINS} == operations
+    operations -= {name for name in operations if name.startswith("int8")}  # see test_int8.py
     assert {*TORCH} == operations
     networks = [case.network("float32", 0) for case in CASES.values()]
     used = {layer.operation for net in networks for layer in net._model.architecture.layers}

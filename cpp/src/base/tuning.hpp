@@ -69,6 +69,8 @@ inline constexpr Index long_row_bytes = 2048;
 inline constexpr Index few_product_rows = 24;
 inline constexpr Index long_depth_block = 128;
 inline constexpr Index streaming_depth_block = 32;
+/// An int8 layer makes this many sums, and turns them into its result while they are in the cache.
+inline constexpr Index integer_sums_at_once = 6144;
 /// A strip of one cache line fetches too little at each stride this long to hide the wait.
 inline constexpr Index far_stride_bytes = 768;
 

@@ -1,36 +1,48 @@
-// A right operand that is multiplied again and again by a few rows, as a recurrent layer's is.
+// A right operand that is multiplied again and again: the weights of a layer that predicts, or
+// those of a recurrent layer.
 #pragma once
 
 #include <algorithm>
 
 #include "base/tuning.hpp"
-#include "kernels/product/product.hpp"
+#include "kernels/product/pairing.hpp"
 #include "parallel/part.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
+
 /// The layout of a copy of it in strips of columns, each contiguous, so that it streams from the
 /// cache. A matrix that fits the first-level cache is one strip.
 class Panels {
  public:
+  /// A pair of bfloat16 values, or a quad of bytes, counts as one in `depth`.
   Panels(Index depth, Index columns)
       : depth_(depth),
         columns_(columns),
-        width_(depth * padded(columns) * Index{sizeof(Real)} <= tuning::first_level_bytes
-                   ? padded(columns)
-                   : tile_vectors * lanes) {}
+        width_(is_small(depth, columns) ? padded(columns)
+                                        : std::min(padded(columns), tile_vectors * lanes)) {}
+
+  static bool is_small(Index depth, Index columns) {
+    return depth * padded(columns) * Index{sizeof(Real)} <= tuning::first_level_bytes;
+  }
 
   [[nodiscard]] Index size() const { return round_up(count() * depth_ * width_, per_cache_line); }
+  /// Where an element lies in the copy.
+  [[nodiscard]] Index offset(Index row, Index column) const {
+    return (column / width_ * depth_ + row) * width_ + column % width_;
+  }
 
   /// Writes one part of the copy at `data`.
+  template <bool InPairs = false>
   void pack(const Right& matrix, Real* data, Part part) const {
     for (Index i = part.begin(count()); i < part.end(count()); ++i) {
       const Block to = panel(data, i);
-      if (matrix.transposed) {
-        transpose(matrix.block.middle_rows(i * width_, to.columns), to.data, to.stride);
-      } else {
-        copy(matrix.block.middle_columns(i * width_, to.columns), to);
-      }
+      pack_strip<InPairs>(matrix.middle_columns(i * width_, to.columns), to);
     }
+  }
+
+  /// The copy as the operand of a product, in which it has this many rows.
+  [[nodiscard]] Right packed(const Real* data, Index rows) const {
+    return {.block = {data, rows, columns_, width_}, .column_step = width_ < columns_ ? depth_ : 1};
   }
 
   /// result = left * the matrix, in Real even where other products round to bfloat16. Every other

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/summation.hpp"
-#include "kernels/product/product.hpp"
+#include "kernels/panels.hpp"
 #include "ops/core/schema.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -75,6 +75,10 @@ DenseNode::DenseNode(const Site& site)
   work_per_row = input().lines() * parameters[0].rows * padded(parameters[0].columns);
   needs = {.inputs = learns, .applies_input_derivative = true};
 
+  const bool is_worth_packing = multiplies_pairs || !Panels::is_small(width, units);
+  if (predicts() && !narrow_ && !site.inputs[0].sparse && is_worth_packing)
+    packed_ = reserve_constants(panels().size());
+
   // Threads exchange either each slice's partial gradient or the whole batch's input and delta.
   if (site.slices * width <= lines * (width + units) / units) return;
   parameters[0].summation = ParameterUse::by_blocks;
@@ -90,13 +94,23 @@ Tasks DenseNode::tasks() const {
   Tasks tasks{.forward = {task<&DenseNode::forward>(this, work_per_row, scope, strips)},
               .backward = {task<&DenseNode::backward>(
                   this, work_per_row, needs_input_delta_ ? scope : Task::rows, input_strips)}};
-  if (has_folded()) tasks.prepare = {task<&DenseNode::fold>(this)};
+  if (has_folded() || packed_ != absent) tasks.prepare = {task<&DenseNode::prepare>(this)};
   if (depth_parts_ > 1) {
     tasks.forward = {task<&DenseNode::multiply_depth_parts>(this, work_per_row, Task::columns,
                                                             depth_parts_ * strips),
                      task<&DenseNode::sum_depth_parts>(this)};
   }
   return tasks;
+}
+
+Panels DenseNode::panels() const {
+  return {ceil_div(parameters[0].rows, multiplies_pairs ? 2 : 1), parameters[0].columns};
+}
+
+void DenseNode::prepare(const Work& work) const {
+  fold(work);  // only in prediction, where one thread prepares
+  if (packed_ != absent)
+    panels().pack<multiplies_pairs>({matrix(work)}, work.constants() + packed_, {});
 }
 
 Block DenseNode::depth_part(const Work& work, Index index) const {
@@ -132,7 +146,9 @@ void DenseNode::forward(const Work& work) const {
     narrow_product(x, weights, bias(work), work.output());
     return activate(work);
   }
-  const auto [first, count] = work.columns(weights.columns);
+  const bool is_packed = packed_ != absent && x.rows > 1;
+  const auto [first, count] = work.part.of(
+      weights.columns, is_packed ? std::max(tile_vectors * lanes, per_cache_line) : per_cache_line);
   if (count == 0) return;
   const Block z = work.output().middle_columns(first, count);
   if (x.rows == 1) {
@@ -140,9 +156,11 @@ void DenseNode::forward(const Work& work) const {
                      work.scratch.packing);
     return activate(work);
   }
-  product(Strided::rows_of(x), {weights.middle_columns(first, count)}, z, work.scratch.packing,
+  const Right right =
+      is_packed ? panels().packed(work.constants() + packed_, weights.rows) : Right{weights};
+  product(Strided::rows_of(x), right.middle_columns(first, count), z, work.scratch.packing,
           {.bias = bias(work) + first, .relu = has_relu()});
-  if (!has_relu()) activate(work);
+  if (!has_relu()) activate(work, {first, count});
 }
 
 void DenseNode::backward(const Work& work) const {

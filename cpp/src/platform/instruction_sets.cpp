@@ -3,9 +3,14 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <initializer_list>
 
 #include "platform/compiler.hpp"
+
+#if defined(__linux__) && !defined(BRISKNET_X86)
+#include <sys/auxv.h>
+#endif
 
 namespace brisknet {
 
@@ -70,6 +75,13 @@ Level cpu_level() {
   return level;
 }
 
+bool has_dot_products(std::string_view isa) {
+  static const bool wide = cpu_level() >= Level::avx512 && has(cpuid(7).ecx, {11});
+  static const bool narrow =
+      cpu_level() >= Level::avx2 && cpuid(7).eax >= 1 && has(cpuid(7, 1).eax, {4});
+  return isa == "avx512" ? wide : isa == "avx2" && narrow;
+}
+
 }  // namespace
 
 std::span<const char* const> supported_isas() {
@@ -86,6 +98,24 @@ std::span<const char* const> supported_isas() {
 }
 
 bool supports_bfloat16() { return false; }
+
+namespace {
+bool has_dot_products(std::string_view /*isa*/) {
+#if defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#elif defined(__linux__)
+  constexpr unsigned long dot_products = 1 << 20;  // HWCAP_ASIMDDP, which old headers lack
+  return (getauxval(AT_HWCAP) & dot_products) != 0;
+#else
+  return false;
 #endif
+}
+}  // namespace
+#endif
+
+bool uses_dot_products(std::string_view isa) {
+  const char* const setting = std::getenv("BRISKNET_DOT_PRODUCTS");
+  return (setting == nullptr || std::string_view(setting) != "0") && has_dot_products(isa);
+}
 
 }  // namespace brisknet

@@ -24,6 +24,7 @@ class Tensor(NamedTuple):
     is_parameter: bool  # as opposed to a statistic, which has no gradient
     trainable: bool
     is_float64: bool  # in every precision
+    is_int8: bool  # in a file
 
 
 class Operation(NamedTuple):
@@ -104,7 +105,12 @@ class Architecture:
         for index, layer in enumerate(self.layers):
             learns = isinstance(layer, TrainableLayer) and layer.trainable
             for name, shape, is_statistic, is_float64 in self._arrays[index]:
-                kind = not is_statistic, learns and not is_statistic, is_float64
+                kind = (
+                    not is_statistic,
+                    learns and not is_statistic,
+                    is_float64,
+                    name in layer.int8_arrays,
+                )
                 self.tensors.append(Tensor(index, name, shape, *kind))
             self._first_tensors.append(len(self.tensors))
 

@@ -17,6 +17,7 @@ from brisknet._engine._engine import Engine
 from brisknet._engine._objective import Objective
 from brisknet._engine._output_loss import OutputLoss
 from brisknet.layers import Dense, Standardize
+from brisknet.layers._int8 import Int8Dense
 
 # For each input, the columns of the data frame that it was last trained on.
 FeatureNames: TypeAlias = tuple[tuple[str, ...] | None, ...]
@@ -157,6 +158,8 @@ class Reader:
             _arrays.refuse_reordered(what, given, self.feature_names[index])
             read = _sequences.as_input if is_free(shape) else _arrays.as_rows
             return read(what, given, shape, label)
+        if any(isinstance(architecture.layers[reader], Int8Dense) for reader in readers):
+            return self._input(index, what, given.toarray())
         for reader in readers:
             if not isinstance(layer := architecture.layers[reader], Dense):
                 reason = "Centring would fill in the zeros. " * isinstance(layer, Standardize)

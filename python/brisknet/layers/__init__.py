@@ -1,5 +1,6 @@
 """Layers. They are immutable descriptions; the weights belong to the `Network`."""
 
+from brisknet.layers import _int8 as _int8  # not public, but model files name its layers
 from brisknet.layers._augmentation import *
 from brisknet.layers._base import Layer as Layer
 from brisknet.layers._base import LeakyReLU as LeakyReLU

@@ -81,6 +81,9 @@ class Layer(_checks.Settings):
     # Whether it moves values between positions, and so would spoil a signal taken for an image.
     moves_values: ClassVar[bool] = False
 
+    # The arrays that hold whole numbers from -127 to 127, which a file stores as bytes.
+    int8_arrays: ClassVar[tuple[str, ...]] = ()
+
     _by_operation: ClassVar[dict[str, type["Layer"]]] = {}
     _attribute_names: ClassVar[tuple[str, ...]] = ()
 

@@ -35,6 +35,7 @@ from .images import (
     TransposedConvolution,
     UpSampling,
 )
+from .int8 import Int8Convolution, Int8Dense
 from .layers import (
     TWINS,
     Dense,
@@ -87,6 +88,8 @@ __all__ = [
     "Function",
     "GlobalAveragePool",
     "GlobalMaxPool",
+    "Int8Convolution",
+    "Int8Dense",
     "Join",
     "Layer",
     "LayerNorm",

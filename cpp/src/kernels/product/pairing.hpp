@@ -15,4 +15,14 @@ Strided pair_in_depth(Strided from, Index rows, Index depth, Real* to);
 /// to[i] pairs from[i] and from[i + distance], for each i below `size`.
 void pair_at_distance(const Real* from, Index size, Index distance, Real* to);
 
+/// Copies a right operand into a strip, as the tile reads it.
+template <bool InPairs>
+void pack_strip(const Right& right, Block to) {
+  if constexpr (InPairs) {
+    right.transposed ? transpose_pairs(right.block, to) : pair_rows(right.block, to);
+  } else {
+    right.transposed ? transpose(right.block, to.data, to.stride) : copy(right.block, to);
+  }
+}
+
 }  // namespace brisknet::BRISKNET_VARIANT

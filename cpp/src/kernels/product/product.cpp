@@ -40,7 +40,7 @@ constexpr std::array<TileFunction<Left>, 8> tiles_of_width(std::integer_sequence
 template <typename Left>
 constexpr auto tile_functions = []<int... Vector>(std::integer_sequence<int, Vector...>) {
   return std::array{tiles_of_width<Left, Vector + 1>(
-      std::make_integer_sequence<int, max_tile_rows(Vector + 1)>{})...};
+      std::make_integer_sequence<int, max_tile_rows<Left>(Vector + 1)>{})...};
 }(std::make_integer_sequence<int, max_tile_vectors>{});
 
 /// Covers rows with tiles that differ by at most one row, since a very short tile has too few
@@ -48,23 +48,11 @@ constexpr auto tile_functions = []<int... Vector>(std::integer_sequence<int, Vec
 template <typename Left>
 void multiply_strip(const Strip<Left>& strip, Index rows, Index vectors) {
   const auto& functions = tile_functions<Left>[vectors - 1];
-  const Index count = ceil_div(rows, max_tile_rows(static_cast<int>(vectors)));
+  const Index count = ceil_div(rows, max_tile_rows<Left>(static_cast<int>(vectors)));
   const Index short_rows = rows / count;
   const Index tall_count = rows - count * short_rows;
   if (tall_count > 0) functions[short_rows](strip, 0, tall_count);
   functions[short_rows - 1](strip, tall_count * (short_rows + 1), count - tall_count);
-}
-
-/// Rearranges `columns` columns of the right operand, from `first` on, into the strip `to`.
-template <bool InPairs>
-void pack_strip(Right right, Index first, Index columns, Block to) {
-  if constexpr (!InPairs) {
-    transpose(right.block.middle_rows(first, columns), to.data, to.stride);
-  } else if (right.transposed) {
-    transpose_pairs(right.block.middle_rows(first, columns), to);
-  } else {
-    pair_rows(right.block.middle_columns(first, columns), to);
-  }
 }
 
 /// The whole width of the result, for rows and a depth that fit the caches.
@@ -75,20 +63,19 @@ BRISKNET_INLINE void multiply_block(const Left& left, const Right& right, const 
   const Index depth = ceil_div(right.depth(), is_paired<Left> ? 2 : 1);
   for (Index column = 0; column < result.columns;) {
     const Index remaining = ceil_div(result.columns - column, lanes);
-    const Index vectors = remaining <= max_tile_vectors ? remaining : tile_vectors;
+    const Index widest = right.column_step > 1 ? tile_vectors : max_tile_vectors;
+    const Index vectors = remaining <= widest ? remaining : tile_vectors;
     const Index width = vectors * lanes;
 
     Strip<Left> strip{left, packed, width, depth, result.data + column, result.stride, epilogue};
     if (epilogue.bias != nullptr) strip.epilogue.bias += column;
     strip.epilogue.derivative = epilogue.derivative.shifted(column);
-    if (is_paired<Left> || right.transposed) {
-      pack_strip<is_paired<Left>>(right, column, std::min(width, result.columns - column),
-                                  {packed, depth, width, width});
-    } else if (copies_strips(right, result.rows)) {
-      copy({right.block.data + column, depth, width, right.block.stride},
-           {packed, depth, width, width});
+    const Right own = right.middle_columns(column, std::min(width, result.columns - column));
+    if (!right.is_packed() &&
+        (is_paired<Left> || right.transposed || copies_strips(right, result.rows))) {
+      pack_strip<is_paired<Left>>(own, {packed, depth, width, width});
     } else {
-      strip.right = right.block.data + column;
+      strip.right = own.block.data;
       strip.right_stride = right.block.stride;
     }
     multiply_strip(strip, result.rows, vectors);
@@ -126,6 +113,13 @@ BRISKNET_INLINE void multiply_slab(const Indexed& left, const Right& right, cons
                  packing, epilogue);
 }
 
+template <bool InPairs, bool InOneStep>
+BRISKNET_INLINE void multiply_slab(const Quads<InOneStep>& left, const Right& right,
+                                   const Block& result, Packing& packing,
+                                   const Epilogue& epilogue) {
+  multiply_block(left, right, result, packing, epilogue);
+}
+
 template <bool InPairs, typename Left>
 BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block& result,
                               Packing& packing, const Epilogue& epilogue) {
@@ -137,7 +131,7 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
   const Index limit =
       long_rows && !copies_strips(right, result.rows) ? in_place_limit : depth_block;
   const Index depth_step = even_part(depth, InPairs ? 2 * limit : limit, 2 * lanes);
-  const Index row_step = even_part(result.rows, row_block, max_tile_rows(tile_vectors));
+  const Index row_step = even_part(result.rows, row_block, max_tile_rows<Left>(tile_vectors));
 
   for (Index row = 0; row < result.rows; row += row_step) {
     const Block rows = result.middle_rows(row, std::min(row_step, result.rows - row));
@@ -149,8 +143,9 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
         part.derivative = epilogue.derivative.shifted(row * result.stride);
       }
       const Right slab{right.transposed ? right.block.middle_columns(k, count)
-                                        : right.block.middle_rows(k, count),
-                       right.transposed};
+                                        : right.block.middle_rows(
+                                              InPairs && right.is_packed() ? k / 2 : k, count),
+                       right.transposed, right.column_step};
       multiply_slab<InPairs>(left.from(row, given_in_pairs ? k / 2 : k), slab, rows, packing, part);
     }
   }
@@ -167,6 +162,14 @@ void product(const Indexed& left, const Right& right, const Block& result, Packi
              const Epilogue& epilogue) {
   multiply<multiplies_pairs>(left, right, result, packing, epilogue);
 }
+
+#if defined(BRISKNET_INT8)
+void product(const Bytes& left, const Right& right, const Block& result, Packing& packing,
+             bool in_one_step) {
+  if (in_one_step) return multiply<false>(Quads<true>{left}, right, result, packing, {});
+  multiply<false>(Quads<false>{left}, right, result, packing, {});
+}
+#endif
 
 void unrounded_product(const Strided& left, const Right& right, const Block& result,
                        Packing& packing, const Epilogue& epilogue) {

@@ -4,6 +4,7 @@
 // or divided among threads. That is why bits depend on neither the thread count nor a row's place.
 #pragma once
 
+#include <cstdint>
 #include <span>
 
 #include "kernels/block.hpp"
@@ -30,24 +31,39 @@ struct Strided {
 
 /// A left operand whose element (i, k) is data[row_offsets[i] + depth_offsets[k]]. With one table
 /// for pixels and one for a kernel's taps, this is a convolution's im2col matrix, never built.
-struct Indexed {
-  const Real* data;
+template <typename Value>
+struct IndexedOf {
+  const Value* data;
   const Index* row_offsets;
   const Index* depth_offsets;
 
-  [[nodiscard]] const Real* row(Index i) const { return data + row_offsets[i]; }
+  [[nodiscard]] const Value* row(Index i) const { return data + row_offsets[i]; }
   [[nodiscard]] Index offset(Index k) const { return depth_offsets[k]; }
-  [[nodiscard]] Indexed from(Index i, Index k) const {
+  [[nodiscard]] IndexedOf from(Index i, Index k) const {
     return {data, row_offsets + i, depth_offsets + k};
   }
 };
+
+using Indexed = IndexedOf<Real>;
+/// Each of its elements is the four bytes from that place on.
+using Bytes = IndexedOf<std::uint8_t>;
 
 /// A right operand of depth x columns, or its transpose.
 struct Right {
   ConstBlock block;
   bool transposed = false;
+  /// Above 0 if `Panels` has packed it, in pairs for bfloat16. The strip that starts at column c
+  /// then lies c * column_step values on, and the block's stride is that within a strip.
+  Index column_step = 0;
 
   [[nodiscard]] Index depth() const { return transposed ? block.columns : block.rows; }
+  [[nodiscard]] bool is_packed() const { return column_step > 0; }
+  /// If it is packed, `first` must be the start of a tile's strip.
+  [[nodiscard]] Right middle_columns(Index first, Index count) const {
+    if (transposed) return {block.middle_rows(first, count), true};
+    return {block.middle_columns(is_packed() ? first * column_step : first, count), false,
+            column_step};
+  }
 };
 
 /// What happens to a tile while it is in registers.
@@ -67,6 +83,11 @@ void product(const Strided& left, const Right& right, const Block& result, Packi
              const Epilogue& epilogue = {});
 void product(const Indexed& left, const Right& right, const Block& result, Packing& packing,
              const Epilogue& epilogue = {});
+
+/// result = left * right for a packed operand of quads, as 32-bit integers in the places of Reals.
+/// Only the float32 variant defines it. `in_one_step` is for a CPU that has dot products of bytes.
+void product(const Bytes& left, const Right& right, const Block& result, Packing& packing,
+             bool in_one_step);
 
 /// As `product`, in Real whatever the variant.
 void unrounded_product(const Strided& left, const Right& right, const Block& result,

@@ -2,17 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <type_traits>
 
 #include "kernels/product/product.hpp"
 #include "simd/bfloat16.hpp"
+#include "simd/int8.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
-
-/// As many rows as leave registers for one row of the right operand and one broadcast value.
-/// Beyond 8, the row pointers would no longer fit in the scalar registers.
-constexpr int max_tile_rows(int vectors) {
-  return std::min(8, (target::vector_registers - 1 - vectors) / vectors);
-}
 
 /// A left operand, and with it a right one, in which each Real holds two bfloat16 values.
 template <typename Left>
@@ -22,6 +18,37 @@ template <typename Left>
 inline constexpr bool is_paired = false;
 template <typename Left>
 inline constexpr bool is_paired<Paired<Left>> = true;
+
+/// A left operand of bytes, and with it a right one in which each Real holds four.
+template <bool InOneStep>
+struct Quads : Bytes {
+  [[nodiscard]] Quads from(Index i, Index k) const { return {Bytes::from(i, k)}; }
+};
+
+template <typename Left>
+inline constexpr bool is_quads = std::is_base_of_v<Bytes, Left>;
+
+/// As many rows as leave registers for one row of the right operand, one broadcast value and what a
+/// product in several steps needs. Beyond 8, the row pointers would no longer fit in the scalar
+/// registers.
+template <typename Left>
+constexpr int max_tile_rows(int vectors) {
+  const int spare = std::is_same_v<Left, Quads<false>> ? 3 : 1;
+  return std::min(8, (target::vector_registers - spare - vectors) / vectors);
+}
+
+BRISKNET_INLINE Vec broadcast(const Real* value) { return *value; }
+
+template <typename Left>
+BRISKNET_INLINE Vec multiply_add(Vec left, Vec right, Vec sum) {
+  if constexpr (is_quads<Left>) {
+    return fma_quads<std::is_same_v<Left, Quads<true>>>(left, right, sum);
+  } else if constexpr (is_paired<Left>) {
+    return fma_pairs(left, right, sum);
+  } else {
+    return fma(left, right, sum);
+  }
+}
 
 /// A strip of the result that is one tile wide.
 template <typename Left>
@@ -57,14 +84,14 @@ BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
   const auto start_from = [](Vec& sum, const Real* at) { sum = load(at); };
   if (epilogue.accumulate) {
     for_each_sum(sums, result, stride, start_from);
-  } else if (epilogue.bias != nullptr) {
+  } else if (!is_quads<Left> && epilogue.bias != nullptr) {
     for_each_sum(sums, epilogue.bias, 0, start_from);
   } else {
     for_each_sum(sums, result, 0, [](Vec& sum, Real*) { sum = 0; });
   }
 
   const Left left = strip.left;
-  const Real* rows[Rows];
+  decltype(left.row(0)) rows[Rows];
   BRISKNET_UNROLL
   for (int r = 0; r < Rows; ++r) rows[r] = left.row(first_row + r);
   const Real* right = strip.right;
@@ -78,24 +105,19 @@ BRISKNET_INLINE void multiply_tile(const Strip<Left>& strip, Index first_row) {
     const Index offset = left.offset(k);
     BRISKNET_UNROLL
     for (int r = 0; r < Rows; ++r) {
-      const Vec down = rows[r][offset];
+      const Vec down = broadcast(rows[r] + offset);
       BRISKNET_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        if constexpr (is_paired<Left>) {
-          sums[r][v] = fma_pairs(down, across[v], sums[r][v]);
-        } else {
-          sums[r][v] = fma(down, across[v], sums[r][v]);
-        }
-      }
+      for (int v = 0; v < Vectors; ++v)
+        sums[r][v] = multiply_add<Left>(down, across[v], sums[r][v]);
     }
     right += right_stride;
   } while (++k < depth);
 
-  if (epilogue.relu) {
-    for_each_sum(sums, result, stride, [](Vec sum, Real* at) { store(at, max(sum, 0)); });
-    return;
-  }
-  if (epilogue.derivative.kind == Derivative::relu) {
+  if (is_quads<Left>) {
+    // Integer sums are stored as they are.
+  } else if (epilogue.relu) {
+    return for_each_sum(sums, result, stride, [](Vec sum, Real* at) { store(at, max(sum, 0)); });
+  } else if (epilogue.derivative.kind == Derivative::relu) {
     for_each_sum(sums, epilogue.derivative.values + first_row * stride, stride,
                  [](Vec& sum, const Real* at) { sum = only(load(at) > 0, sum); });
   } else if (epilogue.derivative.kind == Derivative::slopes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/panels.hpp"
 #include "ops/core/fusion.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -21,6 +22,8 @@ class DenseNode : public LinearNode {
   [[nodiscard]] bool narrow() const { return narrow_; }
 
  private:
+  [[nodiscard]] Panels panels() const;
+  void prepare(const Work& work) const;
   void multiply_depth_parts(const Work& work) const;
   void sum_depth_parts(const Work& work) const;
   [[nodiscard]] Block depth_part(const Work& work, Index index) const;
@@ -31,6 +34,8 @@ class DenseNode : public LinearNode {
   /// With few rows, a thread should keep to the rows of W that it updates. So the inputs are cut
   /// into parts, by shape alone, whose products are summed in order.
   Index depth_parts_ = 1;
+  /// For prediction, the offset of a packed copy of W among the constants.
+  Index packed_ = absent;
 };
 
 /// A dense layer that reads compressed sparse rows straight from the caller's data.

@@ -26,8 +26,12 @@ Tasks Node::tasks() const {
 }
 
 void Node::activate(const Work& work) const {
+  if (!activation->is_linear()) activate(work, work.columns(output.width()));
+}
+
+void Node::activate(const Work& work, Range columns) const {
   if (activation->is_linear()) return;
-  const auto [first, count] = work.columns(output.width());
+  const auto [first, count] = columns;
   Real* const slopes = work.block(work.binding.slopes).data;
   activation->apply(work.output().middle_columns(first, count),
                     slopes == nullptr ? nullptr : slopes + first, activation_parameter);

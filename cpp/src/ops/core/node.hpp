@@ -135,6 +135,7 @@ class Node {
   [[nodiscard]] const Layout& input() const { return inputs[0]; }
   /// Turns z into a, in the columns of `Work::part`.
   void activate(const Work& work) const;
+  void activate(const Work& work, Range columns) const;
   /// Makes room for more constants, which start as zeros. Returns their offset.
   Index reserve_constants(Index size);
 };

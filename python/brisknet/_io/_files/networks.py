@@ -40,7 +40,8 @@ def encode(state: State, arrays: dict[str, Array], prefix: str) -> dict[str, Any
     for store in ("weights", *moments):
         for tensor, array in zip(tensors, getattr(snapshot, store), strict=True):
             if store == "weights" or tensor.is_parameter:
-                arrays[_name(prefix, store, tensor)] = array
+                stored = array.astype(np.int8) if tensor.is_int8 else array
+                arrays[_name(prefix, store, tensor)] = stored
     for tensor, array in zip(tensors, snapshot.unaveraged, strict=False):
         arrays[_name(prefix, "unaveraged", tensor)] = array
     losses = Objective.of(architecture, config.loss, config.loss_weights, config.l2).losses
@@ -177,6 +178,7 @@ def _name(prefix: str, store: str, tensor: Tensor) -> str:
 def _take(arrays: dict[str, Array], prefix: str, store: str, tensor: Tensor, dtype: Any) -> Array:
     name = _name(prefix, store, tensor)
     array, dtype = arrays.pop(name), np.dtype(np.float64) if tensor.is_float64 else dtype
+    dtype = np.dtype(np.int8) if tensor.is_int8 else dtype
     if (array.shape, array.dtype) != (tensor.shape, dtype):
         raise ValueError(
             f"{name!r} is {array.dtype} of shape {array.shape}, but its layer takes {dtype} of "
