@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 from . import machine, report, serving
-from .contenders import CONTENDERS
+from .contenders import CONTENDERS, OURS
 from .kinds import KINDS
 from .nets import Dropout, Flip, Job, Net, Shift, training
 from .race import Result, disagreement, race, started
-from .sweep import random_job
+from .sweep import FAMILIES, random_job
 from .worker import Worker
 from .workloads import FEATURES, OTHER_SHAPES, TABLE, WORKLOADS, other_shape
 
@@ -135,9 +135,10 @@ def _make_parser() -> argparse.ArgumentParser:
             "--tasks", nargs="+", choices=_SECTIONS, default=list(_SECTIONS), help="what to time"
         )
     add("features", "each activation, loss, optimizer and layer", ["brisknet", "pytorch"])
-    sweep = add("sweep", "seeded random jobs, worst first", [*_EVERYONE, "drop-in"])
+    sweep = add("sweep", "seeded random jobs, worst first", [*_EVERYONE, *OURS[1:]])
+    sweep.set_defaults(seconds=0.02)
     sweep.add_argument("--seed", type=int, default=0, help="which jobs to draw")
-    sweep.add_argument("--count", type=int, default=40, help="how many jobs to draw")
+    sweep.add_argument("--count", type=int, default=3 * len(FAMILIES), help="how many jobs to draw")
     # scikit-learn is left out because it scales some losses differently.
     check = add("check", "that all train the same network", ["brisknet", "pytorch", "jax"])
     check.set_defaults(threads=[1])
@@ -188,6 +189,7 @@ def main() -> None:
                 ours = [worker for worker in workers if worker.contender == "brisknet"]
                 sections = _features(nets, time, partial(timer, ours))
             case "sweep":
+                time = partial(time, only_close_calls=True)
                 sections = _sweep([job for job in jobs if job.net in nets], options.seed, time)
             case "serving":
                 sections = _serving(nets, options, time)

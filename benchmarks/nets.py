@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from random import Random
 from typing import Any, Literal, Self, TypeAlias
 
 Shape: TypeAlias = tuple[int, ...]
@@ -32,6 +33,12 @@ MOMENTUM = 0.9
 WEIGHT_DECAY = 0.01
 QUANTILE = 0.9
 NORM_EPSILON = 1e-5
+
+
+class Dice(Random):
+    def size(self, low: int, high: int) -> int:
+        """Draw a whole number whose logarithm is uniform."""
+        return int(math.exp(self.uniform(math.log(low), math.log(high + 1))))
 
 
 @dataclass(frozen=True)
@@ -218,6 +225,11 @@ class Kind(Net):
     batch: int
     units: int  # of the last layer
 
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        """Draw a network, given the fields that all kinds have except for `input_shape`."""
+        raise NotImplementedError
+
     @property
     def outputs(self) -> int:
         return self.units
@@ -264,6 +276,15 @@ class SequenceKind(Kind):
     tokens: int = 0
     embedded: int = 0  # the length of a token's vector
     every_step: bool = False  # has a label
+
+    @staticmethod
+    def random_input(dice: Dice, loss: str, tokens: bool = False) -> dict[str, Any]:
+        """Draw this class's fields and `input_shape`."""
+        steps, every_step = dice.size(4, 256), loss == "cross_entropy" and dice.random() < 0.5
+        if not tokens and dice.random() < 0.5:
+            return {"input_shape": (steps, dice.size(1, 64)), "every_step": every_step}
+        table = {"tokens": dice.size(20, 30_000), "embedded": dice.size(4, 192)}
+        return {"input_shape": (steps,), "every_step": every_step, **table}
 
     @property
     def steps(self) -> int:

@@ -1,18 +1,24 @@
 """Run the contenders in turn on each job, and keep each one's best thread count."""
 
+import math
 import statistics
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from .contenders import OURS
 from .nets import Job
 from .worker import Worker
+
+Times: TypeAlias = dict[Worker, list[float]]
+
+# Noise, or a second core's cache, may make up this much of a peer's lag.
+_MARGIN = 1.5
 
 
 class Timing(NamedTuple):
@@ -64,22 +70,67 @@ def disagreement(answers: dict[str, Any], tolerance: float) -> str | None:
     return None
 
 
-def race(workers: Sequence[Worker], job: Job, repeats: int, seconds: float) -> Result:
-    """Time `job` in `repeats` rounds. Taking turns spreads any drift of the machine over all."""
-    able = [worker for worker in workers if worker.ask("prepare", job)]
-    if job.task == "fit":
-        for worker in able:
-            worker.ask("warm_up")
-    else:
-        answers = {worker.contender: worker.ask("answer") for worker in able}
-        tolerance = 0.15 if job.int8 else 5e-2 if job.bfloat16 else 1e-3
-        if fault := disagreement(answers, tolerance):
-            raise RuntimeError(f"{fault} on {job.net}")
+def _fastest_peer(times: Times) -> float:
+    peers = (min(own) for worker, own in times.items() if worker.contender not in OURS)
+    return min(peers, default=math.inf)
 
-    rounds = [[worker.ask("measure", seconds) for worker in able] for _ in range(repeats)]
+
+def _is_hopeless(worker: Worker, times: Times) -> bool:
+    """Whether a peer's times so far leave it no chance to be the fastest."""
+    if worker.contender in OURS:
+        return False
+    if worker in times:
+        return min(times[worker]) > _MARGIN * _fastest_peer(times)
+    return any(
+        min(own) * other.threads / worker.threads > _MARGIN * _fastest_peer(times)
+        for other, own in times.items()
+        if other.contender == worker.contender and other.threads == 1
+    )
+
+
+def _is_won(times: Times) -> bool:
+    """Whether each interface of ours is further ahead than noise could explain."""
+    ours: dict[str, list[float]] = {}
+    for worker, own in times.items():
+        if worker.contender in OURS:
+            ours.setdefault(worker.contender, []).extend(own)
+    return all(_MARGIN * min(own) < _fastest_peer(times) for own in ours.values())
+
+
+def race(
+    workers: Sequence[Worker],
+    job: Job,
+    repeats: int,
+    seconds: float,
+    only_close_calls: bool = False,
+) -> Result:
+    """Time `job` in `repeats` rounds. Taking turns spreads any drift of the machine over all.
+
+    `only_close_calls` saves time where the question is who wins: a peer that is far behind is not
+    tried further, and a job that is clearly won has one round.
+    """
+    times: Times = {}
+    answers = {}
+    for worker in workers:
+        if (only_close_calls and _is_hopeless(worker, times)) or not worker.ask("prepare", job):
+            continue
+        if job.task == "fit":
+            worker.ask("warm_up")
+        else:
+            answers[worker.contender] = worker.ask("answer")
+        times[worker] = [worker.ask("measure", seconds)]
+    if fault := disagreement(answers, 0.15 if job.int8 else 5e-2 if job.bfloat16 else 1e-3):
+        raise RuntimeError(f"{fault} on {job.net}")
+    for _ in range(repeats - 1):
+        if only_close_calls and _is_won(times):
+            break
+        for worker, own in times.items():
+            if not (only_close_calls and _is_hopeless(worker, times)):
+                own.append(worker.ask("measure", seconds))
+
     result = Result(job, {})
-    for worker, times in zip(able, zip(*rounds, strict=True), strict=True):
-        timing = Timing(statistics.median(times), worker.threads)
+    for worker, own in times.items():
+        timing = Timing(statistics.median(own), worker.threads)
         result.timings.setdefault(worker.contender, []).append(timing)
 
     figures = [

@@ -12,6 +12,7 @@ class Entry(NamedTuple):
 CONTENDERS = {
     "brisknet": Entry("with_brisknet", "Brisknet", "brisknet"),
     "drop-in": Entry("with_sklearn", "DropIn", "brisknet"),
+    "estimator": Entry("with_estimators", "Estimator", "brisknet"),
     "scikit-learn": Entry("with_sklearn", "ScikitLearn", "sklearn"),
     "pytorch": Entry("with_torch", "PyTorch", "torch"),
     "pytorch-compiled": Entry("with_torch", "CompiledPyTorch", "torch"),
@@ -19,4 +20,4 @@ CONTENDERS = {
     "onnxruntime": Entry("with_onnxruntime", "OnnxRuntime", "onnxruntime"),
     "openvino": Entry("with_openvino", "OpenVino", "openvino"),
 }
-OURS = ("brisknet", "drop-in")
+OURS = ("brisknet", "drop-in", "estimator")

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from ..nets import QUANTILE, Job, Kind, UnsupportedError
+from ..nets import LOSSES, QUANTILE, Job, Kind, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
 
@@ -127,3 +127,10 @@ def scores(xp: ModuleType, loss: str, z: Any, y: Any) -> dict[str, Any]:
     elif loss == "binary_cross_entropy":
         result["accuracy"] = xp.mean((z >= 0) == y)
     return result
+
+
+def scores_of_outputs(loss: str, a: Array, y: Array) -> dict[str, Any]:
+    """As `scores`, from the last layer's values after its activation."""
+    if LOSSES[loss] == "linear":
+        return scores(np, loss, a, y)
+    return scores(np, loss, np.log(a / (1 - a) if LOSSES[loss] == "sigmoid" else a), y)

@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .. import nets
 from ..nets import UnsupportedError
-from .base import Array, Model, scores
+from .base import Array, Model, scores_of_outputs
 
 _ACTIVATIONS = {"relu": "relu", "tanh": "tanh", "sigmoid": "logistic", "linear": "identity"}
 _SOLVERS: dict[str, dict[str, Any]] = {
@@ -52,9 +52,7 @@ class ScikitLearn(Model):
         return outputs.reshape(self.job.rows, -1)[:, -self.net.outputs :]
 
     def evaluate(self) -> dict[str, float]:
-        a, loss = self.predict(), self.net.loss
-        z = a if loss == "mse" else np.log(a / (1 - a) if loss == "binary_cross_entropy" else a)
-        return scores(np, loss, z, self.y)
+        return scores_of_outputs(self.net.loss, self.predict(), self.y)
 
     def _make_estimator(self) -> Any:
         net, fitting = self.net, self.job.task == "fit"

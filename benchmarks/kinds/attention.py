@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..nets import NORM_EPSILON, Resize, SequenceKind
+from ..nets import NORM_EPSILON, Dice, Resize, SequenceKind
 
 _BLOCK_ARRAYS = 12
 _EXPANSION = 4
@@ -20,6 +20,13 @@ class Transformer(SequenceKind):
 
     blocks: int
     heads: int
+
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        heads = dice.choice([1, 2, 3, 4, 4, 8])
+        common |= cls.random_input(dice, common["loss"], tokens=True)
+        common["embedded"] = heads * dice.size(4, 64)
+        return cls(blocks=dice.randint(1, 3), heads=heads, **common)
 
     @property
     def multiplications(self) -> int:

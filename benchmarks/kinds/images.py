@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
-from ..nets import Kind, Resize
+from ..nets import Dice, Kind, Resize
 
 
 class Steps(Protocol):
@@ -109,6 +109,12 @@ class _InTorch:
 class ImageKind(Kind):
     widths: tuple[int, ...]  # the channels at each size of the image
 
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        first, levels = dice.size(4, 48), dice.randint(2, 4)
+        shape = (8 * dice.size(2, 12), 8 * dice.size(2, 12), dice.choice([1, 3]))
+        return cls(input_shape=shape, widths=tuple(first << i for i in range(levels)), **common)
+
     def body(self, steps: Steps, x: Any) -> Any:
         raise NotImplementedError
 
@@ -177,6 +183,10 @@ class Separable(ImageKind):
 
 
 class UNet(ImageKind):
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        return super().random(dice, **common | {"loss": "mse", "units": dice.size(1, 8)})
+
     def body(self, steps: Steps, x: Any) -> Any:
         def twice(x: Any, width: int) -> Any:
             return steps.convolve(steps.convolve(x, width, 3), width, 3)

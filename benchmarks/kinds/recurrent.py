@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..nets import Resize, SequenceKind
+from ..nets import Dice, Resize, SequenceKind
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 
@@ -43,6 +43,17 @@ class Recurrent(SequenceKind):
     width: int
     depth: int = 1
     directions: int = 1
+
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        return cls(
+            cell=dice.choice(["RNN", "GRU", "GRU", "LSTM", "LSTM"]),
+            width=dice.size(4, 384),
+            depth=dice.choice([1, 1, 2, 3]),
+            directions=dice.choice([1, 1, 2]),
+            **cls.random_input(dice, common["loss"]),
+            **common,
+        )
 
     @property
     def multiplications(self) -> int:

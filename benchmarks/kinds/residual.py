@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..nets import NORM_EPSILON, Kind, Resize
+from ..nets import NORM_EPSILON, Dice, Kind, Resize
 
 _BLOCK_ARRAYS = 6
 
@@ -17,6 +17,11 @@ def _blocks(weights: Sequence[Any]) -> list[Sequence[Any]]:
 class Residual(Kind):
     width: int
     blocks: int
+
+    @classmethod
+    def random(cls, dice: Dice, **common: Any) -> Self:
+        shape, width = (dice.size(1, 512),), dice.size(8, 768)
+        return cls(input_shape=shape, width=width, blocks=dice.randint(1, 5), **common)
 
     @property
     def multiplications(self) -> int:
