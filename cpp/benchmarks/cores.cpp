@@ -1,36 +1,30 @@
 // Forecasts how training scales to many cores. It is a simulation: docs/scaling.md says what it
-// leaves out. The trainer divides a short epoch as it would for so many threads, one core runs and
-// times every part, and replay.hpp plays them back. The arguments may name networks.
+// leaves out. The trainer divides a short epoch as it would for so many threads, recorder.hpp times
+// the parts, and replay.hpp plays them back. The arguments may name networks.
 #include <atomic>
 #include <brisknet/brisknet.hpp>
-#include <chrono>
 #include <cmath>
 #include <cstdio>
 #include <map>
 #include <numeric>
 #include <random>
 #include <string>
-#include <utility>
 
 #include "parallel/probe.hpp"
 #include "parallel/team.hpp"
+#include "recorder.hpp"
 #include "replay.hpp"
 
 namespace brisknet::replay {
 namespace {
 
-constexpr int repeats = 4;          // of each recording; a part's least time counts
 constexpr double tolerance = 0.15;  // of the forecast for two cores
 
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-/// Of as many calls as fit in a quarter of a second.
+/// Of as many calls as fit in so many seconds.
 template <typename Function>
-double least_time(Function function) {
+double least_time(double seconds, Function function) {
   double least = INFINITY;
-  for (double start = now(), end = start + 0.25; start < end; start = now()) {
+  for (double start = now(), end = start + seconds; start < end; start = now()) {
     function();
     least = std::min(least, now() - start);
   }
@@ -40,7 +34,7 @@ double least_time(Function function) {
 Costs measure_costs() {
   constexpr int count = 200;
   Team team(2);
-  const double meeting = least_time([&] {
+  const double meeting = least_time(0.02, [&] {
     for (int i = 0; i < count; ++i) {
       std::atomic<bool> arrived = false;  // or the caller would take the worker's part back
       team.share(2, 2, [&](Part part, int /*thread*/) {
@@ -51,7 +45,7 @@ Costs measure_costs() {
     }
   });
   Queue queue;
-  const double claims = least_time([&] {
+  const double claims = least_time(0.002, [&] {
     for (queue.deal({}, count); queue.take(true) != absent;) {
     }
   });
@@ -123,7 +117,7 @@ class Experiment {
   double run(int threads) {
     double least = INFINITY;
     for_each_strategy(threads, [&](Probe& /*probe*/) {
-      least = std::min(least, least_time([this] { epoch(); }));
+      least = std::min(least, least_time(0.25, [this] { epoch(); }));
     });
     return least;
   }
@@ -131,9 +125,7 @@ class Experiment {
   std::vector<Recording> record(int threads) {
     std::vector<Recording> recordings;
     for_each_strategy(threads, [&](Probe& probe) {
-      Recording least = record_epoch(probe);
-      for (int i = 0; i < repeats; ++i) keep_least(least, record_epoch(probe));
-      recordings.push_back(std::move(least));
+      recordings.push_back(Recorder(probe, [this] { epoch(); }).record());
     });
     return recordings;
   }
@@ -161,35 +153,6 @@ class Experiment {
     }
   }
 
-  Recording record_epoch(Probe& probe) {
-    Recording recording;
-    double clock = now();
-    const auto lap = [&] {
-      const double start = std::exchange(clock, now());
-      return clock - start;
-    };
-    probe.share = [&](int threads, Index parts, const std::function<void(Index)>& run_part) {
-      Job& job = recording.emplace_back(Job{lap(), threads, std::vector<double>(parts)});
-      lap();
-      for (Index i = 0; i < parts; ++i) {
-        run_part(i);
-        job.parts[i] = lap();
-      }
-    };
-    epoch();
-    probe.share = {};
-    recording.push_back({lap(), 1, {0}});
-    return recording;
-  }
-
-  static void keep_least(Recording& least, const Recording& other) {
-    for (std::size_t i = 0; i < least.size(); ++i) {
-      least[i].serial_before = std::min(least[i].serial_before, other.at(i).serial_before);
-      std::ranges::transform(least[i].parts, other[i].parts, least[i].parts.begin(),
-                             std::ranges::min);
-    }
-  }
-
   Index batch_;
   std::unique_ptr<Network> network_;
   std::vector<float> labels_;
@@ -205,7 +168,7 @@ double total_work(const Recording& recording) {
 }
 
 /// Prints a row of the table, and returns whether it meets its targets.
-bool report(const Workload& workload, Costs costs) {
+bool report(const Workload& workload) {
   Experiment experiment(workload);
   // Parts are timed more kindly than whole epochs, so the time on one core is never taken as more
   // than the sum of a recording's parts.
@@ -214,7 +177,11 @@ bool report(const Workload& workload, Costs costs) {
   std::map<int, double> forecasts;
   double best = INFINITY;  // the tuner also tries fewer threads
   double unequal = INFINITY;
+  std::vector<double> messages;
   for (const int cores : {2, 4, 8, 16, 64}) {
+    // The system, or the host of a virtual machine, may move the threads nearer or further apart.
+    const Costs costs = measure_costs();
+    messages.push_back(costs.message);
     for (const Recording& recording : experiment.record(cores)) {
       alone = std::min(alone, total_work(recording));
       best = std::min(best, time(recording, std::vector(cores, 1.0), costs));
@@ -226,8 +193,10 @@ bool report(const Workload& workload, Costs costs) {
 
   const double microseconds = 1e6 / static_cast<double>(workload.steps);
   const double error = forecasts[2] / real - 1;
-  std::printf("| %s | %.0f | %.0f | %.0f (%+.0f%%) |", workload.name.c_str(), alone * microseconds,
-              real * microseconds, forecasts[2] * microseconds, 100 * error);
+  const auto [nearest, furthest] = std::ranges::minmax(messages);
+  std::printf("| %s | %.0f to %.0f ns |", workload.name.c_str(), nearest * 1e9, furthest * 1e9);
+  std::printf(" %.0f | %.0f | %.0f (%+.0f%%) |", alone * microseconds, real * microseconds,
+              forecasts[2] * microseconds, 100 * error);
   for (const int cores : {4, 8, 16, 64}) std::printf(" %.1fx |", alone / forecasts[cores]);
   std::printf(" %.1fx |\n", alone / unequal);
   return std::abs(error) <= tolerance &&
@@ -242,16 +211,13 @@ bool report(const Workload& workload, Costs costs) {
 int main(int argc, char** argv) {
   using namespace brisknet::replay;
   const std::vector<std::string> names(argv + 1, argv + argc);
-  const Costs costs = measure_costs();
-  std::printf(
-      "A message between cores takes %.0f ns, and a claim %.0f ns. Times are us a step.\n\n",
-      costs.message * 1e9, costs.claim * 1e9);
-  std::puts("| Network | 1 core | 2 cores | 2, forecast | 4 | 8 | 16 | 64 | 4 fast and 4 slow |");
-  std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|");
+  std::puts("Times are us a step. A message goes from one core to another.\n");
+  std::puts(
+      "| Network | Message | 1 core | 2 cores | 2, forecast | 4 | 8 | 16 | 64 | 4 fast, 4 slow |");
+  std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
   bool met = true;
   for (const Workload& workload : workloads()) {
-    if (names.empty() || std::ranges::count(names, workload.name) > 0)
-      met &= report(workload, costs);
+    if (names.empty() || std::ranges::count(names, workload.name) > 0) met &= report(workload);
   }
   if (!met) std::puts("\nA forecast misses the real time on two cores, or a speed-up its target.");
   return met ? 0 : 1;

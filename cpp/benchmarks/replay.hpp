@@ -14,6 +14,7 @@ struct Job {
   double serial_before;  ///< what the caller did alone since the last job
   int threads;
   std::vector<double> parts;
+  double traffic = 1;  ///< how many times as long they take when each thread has its own caches
 };
 using Recording = std::vector<Job>;
 
@@ -38,7 +39,7 @@ inline double time_job(const Job& job, std::span<const double> speeds, Costs cos
     if (claims) {
       busy.push_back({thread, threads});
     } else {
-      clocks[thread] += job.parts[thread] / speeds[thread];
+      clocks[thread] += job.parts[thread] * job.traffic / speeds[thread];
     }
   }
   while (!busy.empty()) {
@@ -52,7 +53,7 @@ inline double time_job(const Job& job, std::span<const double> speeds, Costs cos
     if (part == absent) {
       busy.erase(first_free);
     } else {
-      clocks[thread] += job.parts[part] / speeds[thread];
+      clocks[thread] += job.parts[part] * job.traffic / speeds[thread];
     }
   }
   double end = clocks[0];

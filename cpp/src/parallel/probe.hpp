@@ -12,8 +12,10 @@ namespace brisknet {
 struct Probe {
   /// Picks each step's strategy, in the tuner's place.
   std::function<Strategy(std::span<const Strategy>)> choose;
+  /// Runs a part, with the scratch memory of a thread.
+  using Run = std::function<void(Index part, int thread)>;
   /// If set, takes the place of the threads: it must call `run` with each of the parts.
-  std::function<void(int threads, Index parts, const std::function<void(Index)>& run)> share;
+  std::function<void(int threads, Index parts, const Run& run)> share;
 
   static inline const Probe* current = nullptr;
 };

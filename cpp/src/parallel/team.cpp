@@ -195,8 +195,8 @@ Queue& Team::queue_of(int thread) { return thread == 0 ? queue_ : workers_[threa
 void Team::share(const Posting& posting, Poller* poller) {
   const int threads = posting.threads;
   if (const Probe* const probe = Probe::current; probe != nullptr && probe->share) {
-    return probe->share(threads, posting.parts, [&](Index index) {
-      posting.function(posting.job, {index, posting.parts}, 0);
+    return probe->share(threads, posting.parts, [&](Index index, int thread) {
+      posting.function(posting.job, {index, posting.parts}, thread);
     });
   }
   for (int i = 0; posting.parts > threads && i < threads; ++i)
