@@ -59,7 +59,7 @@ struct Workload {
   std::vector<Layer> layers;
   Index batch;
   Index steps;
-  std::map<int, double> targets;  ///< the least speed-up on so many cores
+  std::map<int, int> targets;  ///< the least speed-up on so many cores
 };
 
 std::vector<Workload> workloads() {
@@ -167,8 +167,8 @@ double total_work(const Recording& recording) {
   return total;
 }
 
-/// Prints a row of the table, and returns whether it meets its targets.
-bool report(const Workload& workload) {
+/// Prints a row of the table, and returns a line for each target that it misses.
+std::string report(const Workload& workload) {
   Experiment experiment(workload);
   // Parts are timed more kindly than whole epochs, so the time on one core is never taken as more
   // than the sum of a recording's parts.
@@ -199,10 +199,17 @@ bool report(const Workload& workload) {
               forecasts[2] * microseconds, 100 * error);
   for (const int cores : {4, 8, 16, 64}) std::printf(" %.1fx |", alone / forecasts[cores]);
   std::printf(" %.1fx |\n", alone / unequal);
-  return std::abs(error) <= tolerance &&
-         std::ranges::all_of(workload.targets, [&](const auto& target) {
-           return alone / forecasts[target.first] >= target.second;
-         });
+
+  std::string misses;
+  if (std::abs(error) > tolerance)
+    misses += "\nThe forecast for " + workload.name + " misses the real time on two cores.";
+  for (const auto& [cores, target] : workload.targets) {
+    if (alone / forecasts[cores] < target) {
+      misses += "\nOn " + std::to_string(cores) + " cores, " + workload.name +
+                " misses its target of " + std::to_string(target) + "x.";
+    }
+  }
+  return misses;
 }
 
 }  // namespace
@@ -215,10 +222,10 @@ int main(int argc, char** argv) {
   std::puts(
       "| Network | Message | 1 core | 2 cores | 2, forecast | 4 | 8 | 16 | 64 | 4 fast, 4 slow |");
   std::puts("|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|");
-  bool met = true;
+  std::string misses;
   for (const Workload& workload : workloads()) {
-    if (names.empty() || std::ranges::count(names, workload.name) > 0) met &= report(workload);
+    if (names.empty() || std::ranges::count(names, workload.name) > 0) misses += report(workload);
   }
-  if (!met) std::puts("\nA forecast misses the real time on two cores, or a speed-up its target.");
-  return met ? 0 : 1;
+  std::puts(misses.c_str());
+  return misses.empty() ? 0 : 1;
 }
