@@ -34,6 +34,7 @@ if(MSVC) # clang-cl too
     message(FATAL_ERROR "brisknet needs Visual Studio 2022 or later.")
   else()
     set(flags_arithmetic /fp:precise)
+    add_compile_options(/MP) # or Visual Studio compiles one file at a time
   endif()
 else()
   add_compile_options(-Wall -Wextra -Wshadow)

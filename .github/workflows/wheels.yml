@@ -48,11 +48,14 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - if: runner.os != 'Windows'
-        run: grep '^python3 -m venv ' README.md | while read -r line; do bash -c "$line"; done
+        shell: bash # with pipefail, so that finding no command is a failure
+        run: grep '^python3 -m venv ' README.md | while read -r line; do bash -c "$line" </dev/null; done
       - if: runner.os == 'Windows'
         shell: pwsh
         run: |
-          foreach ($line in (Get-Content README.md) -match '^python -m venv ') {
+          $lines = (Get-Content README.md) -match '^python -m venv '
+          if (-not $lines) { throw 'README.md has no commands for Windows.' }
+          foreach ($line in $lines) {
             Invoke-Expression $line
             if ($LASTEXITCODE) { exit $LASTEXITCODE }
           }
