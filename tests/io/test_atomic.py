@@ -5,6 +5,7 @@ import os
 import signal
 import stat
 import sys
+import threading
 import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -103,6 +104,29 @@ def test_a_kill_in_mid_write_leaves_the_earlier_file(path):
     """)
     assert result.returncode == -signal.SIGXFSZ
     assert bk.load(path).seed == 1
+
+
+def test_an_exit_in_mid_write_leaves_the_earlier_file(path):
+    regressor(seed=1).save(path)
+    result = run_python(f"""
+        import os
+        from brisknet._io import _atomic
+        def parts():
+            yield bytes(10**6)
+            os._exit(7)
+        _atomic.write("save", {str(path)!r}, parts())
+    """)
+    assert result.returncode == 7
+    assert bk.load(path).seed == 1
+
+
+def test_a_file_that_is_being_read_is_replaced(path):
+    regressor(seed=1).save(path)
+    net = regressor(seed=2)
+    with path.open("rb") as reader:
+        threading.Timer(0.3, reader.close).start()
+        net.save(path)
+    assert bk.load(path).seed == 2
 
 
 @posix_only
