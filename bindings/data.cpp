@@ -26,9 +26,18 @@ Held<Input> sequences(const py::array& steps, const py::handle& starts) {
   return {*view, py::make_tuple(steps, starts)};
 }
 
+/// Weights of one axis belong to the rows, and any others to the terms of their losses.
 Target target_of(const py::tuple& fields) {
   Target target{input_of(fields[0]), fields[1].cast<bool>()};
-  if (!fields[2].is_none()) target.weights = span_of<double>(fields[2]);
+  const py::object weights = fields[2];
+  if (weights.is_none()) return target;
+  if (!py::isinstance<py::array>(weights)) {
+    target.term_weights = sequences(weights.attr("values"), weights.attr("starts")).view;
+  } else if (weights.cast<py::array>().ndim() > 1) {
+    target.term_weights = input_of(weights);
+  } else {
+    target.weights = span_of<double>(weights);
+  }
   return target;
 }
 

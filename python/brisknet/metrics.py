@@ -1,11 +1,16 @@
 """Scores for `fit` and `evaluate`, which take them by name.
 
 Each is `metric(targets, outputs, sample_weight=None) -> float`, and so may a user's own be.
-`outputs` is (rows, outputs); `targets` has that shape too, or holds class indices as (rows,).
-The two accuracies and `f1` also take integer `outputs`, as `predict_classes` returns them.
+Where a cross-entropy follows a linear layer, metrics get the probabilities of its logits.
+
+Args:
+    targets: In the shape of `outputs`, or class indices as (rows,).
+    outputs: (rows, outputs). The two accuracies and `f1` also take integers, as `predict_classes`
+        returns them.
+    sample_weight: A weight for each row, or for each target. What has the weight 0 is left out.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,10 +57,46 @@ def _are_indices(values: Array, count: float) -> bool:
     return bool(is_whole and values.min() >= 0 and values.max() < count)
 
 
+def _terms(
+    targets: Array, outputs: Array, weights: Array | None
+) -> tuple[Array, Array, Array] | None:
+    """If the targets of a row differ in weight, return the columns of all three that have any."""
+    if weights is None or np.ndim(weights) < 2:
+        return None
+    weights = _arrays.as_finite("metric: sample_weight", weights, np.float64)
+    weights = weights.reshape(len(weights), -1)
+    if weights.shape[1] == 1:
+        return None
+    targets, outputs = _paired(targets, outputs)
+    if weights.shape != targets.shape or weights.min() < 0:
+        raise ValueError(
+            "metric: sample_weight must have one weight a row or the shape of targets, "
+            f"{targets.shape}, and none may be negative."
+        )
+    if (weights == weights[:, :1]).all():
+        return None
+    counts, used = weights > 0, weights.any(axis=0)
+    targets, outputs = np.where(counts, targets, 0), np.where(counts, outputs, 0)
+    return targets[:, used], outputs[:, used], weights[:, used]
+
+
+def _each_output(targets: Array, outputs: Array, weights: Array) -> Iterator[tuple[Array, ...]]:
+    """Yield the rows that count in each column."""
+    for column, rows in enumerate(weights.T > 0):
+        yield targets[rows, column], outputs[rows, column], weights[rows, column]
+
+
 def _weighed(
     targets: Array, outputs: Array, weights: Array | None
 ) -> tuple[Array, Array, Array | None]:
-    """Leave out the rows of weight 0, since 0 times an error that overflows is NaN."""
+    """Leave out the rows of weight 0, since 0 times an error that overflows is NaN.
+
+    Where the targets of a row differ in weight, each becomes a row of its own.
+    """
+    if (terms := _terms(targets, outputs, weights)) is not None:
+        targets, outputs, weights = (array.reshape(-1, 1) for array in terms)
+    if weights is not None and np.ndim(weights) > 1:
+        weights = np.reshape(weights, (len(weights), -1))[:, 0].astype(np.float64)
     if weights is None or np.all(weights):
         return targets, outputs, weights
     targets = _arrays.as_numbers("metric: targets", targets)
@@ -109,6 +150,8 @@ def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None)
 
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of the accuracies within each class that occurs."""
+    if _terms(targets, outputs, sample_weight) is not None:
+        _one_class_a_row(None)
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     found, hits = _hits(targets, outputs)
     classes = _one_class_a_row(found)
@@ -131,8 +174,11 @@ def f1(targets: Array, outputs: Array, sample_weight: Array | None = None) -> fl
     """2 * hits / (true rows + predicted rows) of a class, or 0 if it has neither.
 
     Of two classes, it scores class 1. Of more, it is the mean over those that occur or are
-    predicted, and with several labels a row, the mean over all labels.
+    predicted, and with several labels a row, the mean over all labels. scikit-learn calls such a
+    mean "macro".
     """
+    if (terms := _terms(targets, outputs, sample_weight)) is not None:
+        return float(np.mean([f1(*own) for own in _each_output(*terms)]))
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     targets, outputs = _class_pair(targets, outputs)
     several_labels = is_multilabel(targets)
@@ -167,6 +213,9 @@ def auc(targets: Array, outputs: Array, sample_weight: Array | None = None) -> f
     A tie counts half. With more than two classes, or several labels a row, it is the mean over
     those that some rows have and others lack, each against the rest.
     """
+    if (terms := _terms(targets, outputs, sample_weight)) is not None:
+        mixed = [own for own in _each_output(*terms) if own[0].min() < 0.5 <= own[0].max()]
+        return _mean_area([auc(*own) for own in mixed])
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     targets, outputs = _class_pair(targets, outputs, takes_classes=False)
     weights = np.ones(len(targets)) if sample_weight is None else np.asarray(sample_weight)
@@ -177,6 +226,10 @@ def auc(targets: Array, outputs: Array, sample_weight: Array | None = None) -> f
         is_inside = targets[:, column] >= 0.5 if classes is None else classes == column
         if is_inside.any() and not is_inside.all():
             areas.append(_area(is_inside, outputs[:, column], weights))
+    return _mean_area(areas)
+
+
+def _mean_area(areas: Sequence[float]) -> float:
     if not areas:
         raise ValueError(
             "auc: every row has the same class, so there is nothing to rank. Score rows of two or "
@@ -194,7 +247,7 @@ def _area(is_inside: Array, scores: Array, weights: Array) -> float:
 
 
 def log_loss(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
-    """The mean of -sum(y * log(p)) over the rows, without a penalty or label smoothing.
+    """The mean of -sum(y * log(p)) over the rows, without a penalty, class weights or smoothing.
 
     Where the outputs are not one distribution a row, as after a sigmoid, it is the mean of
     -y * log(p) - (1 - y) * log(1 - p) over rows and outputs. As in scikit-learn, p is kept at least
@@ -237,7 +290,7 @@ def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
 
 
 def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
-    """The mean squared error over rows and outputs."""
+    """The mean of (output - target)**2 over rows and outputs."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     errors = np.subtract(*_columns(targets, outputs))
     return float(np.average(errors**2, axis=0, weights=sample_weight).mean())
@@ -249,7 +302,7 @@ def rmse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> 
 
 
 def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
-    """The mean absolute error over rows and outputs."""
+    """The mean of |output - target| over rows and outputs."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
     errors = np.subtract(*_columns(targets, outputs))
     return float(np.average(np.abs(errors), axis=0, weights=sample_weight).mean())
@@ -257,10 +310,12 @@ def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> f
 
 def r2(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """1 - mse / variance, averaged over outputs. A constant target scores 1 if met, else 0."""
-    targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
+    terms = _terms(targets, outputs, sample_weight)
+    targets, outputs, sample_weight = terms or _weighed(targets, outputs, sample_weight)
     targets, outputs = _columns(targets, outputs)
     error = np.average((targets - outputs) ** 2, axis=0, weights=sample_weight)
-    shifted = targets - targets[0]  # so that a constant's variance is exactly 0
+    first = np.take_along_axis(targets, terms[2].argmax(axis=0)[None], 0) if terms else targets[0]
+    shifted = targets - first  # so that a constant's variance is exactly 0
     centred = shifted - np.average(shifted, axis=0, weights=sample_weight)
     variance = np.average(centred**2, axis=0, weights=sample_weight)
     return _explained(error, variance)

@@ -178,7 +178,7 @@ def test_pandas_objects_with_one_index_in_two_orders_are_refused():
         net.fit(shuffled, targets, 1)
     with refused(net, ValueError, r"validation y\['price'\] has the same index"):
         net.fit(frame, targets, 1, validation_data=(shuffled, targets))
-    with pytest.raises(ValueError, match="sample_weight has the same index"):
+    with pytest.raises(ValueError, match=r"sample_weight.* has the same index"):
         net.evaluate(X, targets, {"kind": pd.Series(WEIGHTS)[::-1]})
     unrelated = frame.set_axis(frame.index + 7)
     assert net.evaluate(unrelated, targets) == net.evaluate(X, Y)

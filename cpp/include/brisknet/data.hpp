@@ -109,6 +109,9 @@ struct Target {
   Input values;  ///< Sequences for an output with a free length, and otherwise a Matrix
   bool class_indices = false;         ///< one class for each softmax, not a value for each output
   std::span<const double> weights{};  ///< one per row; empty means all 1
+  /// A further factor on each term of a row's loss: on each softmax of a cross-entropy, and else on
+  /// each output. Sequences may also have one for each step. Where it is 0, the target is not used.
+  std::optional<Input> term_weights{};
 };
 
 struct Dataset {

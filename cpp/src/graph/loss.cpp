@@ -84,8 +84,9 @@ class LossNode final : public Node {
       parameters_[i] =
           static_cast<Real>(given == 0 ? function.default_parameter : loss.parameters[i % given]);
     }
-    scratch_size =
-        rows_at_once_ * target_stride_ + padded(rows_at_once_) + 2 * lanes * (layout.width() + 1);
+    // The targets and their weights, the rows' weights, and the kernel's own.
+    scratch_size = 2 * rows_at_once_ * target_stride_ + padded(rows_at_once_) +
+                   loss_scratch_size(layout.width());
     require(!mixed || !layout.ragged(), "Mixup cannot blend targets of free lengths");
     if (mixed) scratch_size += layout.example_size();
     work_per_row = 0;
@@ -128,8 +129,12 @@ class LossNode final : public Node {
   /// The loss against the targets of `rows`, times `share`.
   [[nodiscard]] double apply(const Work& work, Selection rows, double share, Block delta) const {
     const Target& target = work.batch.data->targets[index_];
-    const ConstBlock targets = read_targets(target.values, rows, work.scratch.values);
-    Real* const weights = work.scratch.values + rows_at_once_ * target_stride_;
+    const Index room = rows_at_once_ * target_stride_;
+    const ConstBlock targets = read_lines(target.values, rows, work.scratch.values);
+    const ConstBlock term_weights =
+        target.term_weights ? read_lines(*target.term_weights, rows, work.scratch.values + room)
+                            : ConstBlock{};
+    Real* const weights = work.scratch.values + 2 * room;
     const Index lines = work.lines(input(), 0).count;
 
     // Scaled in double, since weights far from 1 may well be beyond float32 until they are divided.
@@ -141,12 +146,12 @@ class LossNode final : public Node {
     if (!target.weights.empty()) factor = weighs_rows ? 1 : factor * target.weights[rows[0]];
     return apply_loss(function_,
                       {work.input(), targets, target.class_indices, weighs_rows ? weights : nullptr,
-                       parameters_.data(), factor},
+                       parameters_.data(), factor, term_weights},
                       delta, weights + padded(rows_at_once_));
   }
 
-  /// A row of targets for each line of the outputs.
-  [[nodiscard]] ConstBlock read_targets(const Input& data, Selection rows, Real* room) const {
+  /// A row of targets, or of their weights, for each line of the outputs.
+  [[nodiscard]] ConstBlock read_lines(const Input& data, Selection rows, Real* room) const {
     const Index columns = column_count(data);
     Block targets{room, rows.count, columns, padded(columns)};
     if (const auto* sequences = std::get_if<Sequences>(&data)) {
@@ -307,6 +312,14 @@ void check_targets(const Architecture& architecture, const Objective& objective,
     require(column_count(target.values) == (target.class_indices ? classes : output.size()),
             "targets must be one class index for each softmax, or one value per output");
     check_steps(architecture, data, value, target.values);
+    if (!target.term_weights) continue;
+    const Input& weights = *target.term_weights;
+    const Index columns = column_count(weights);
+    require(!objective.per_weight, "a loss that is divided by its weights takes one weight a row");
+    require(row_count(weights) == rows &&
+                (columns == classes || (columns == output.size() && !acts_on_last_axis(loss))),
+            "there must be one weight for each softmax, or one per output");
+    check_steps(architecture, data, value, weights);
   }
 }
 

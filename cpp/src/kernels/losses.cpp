@@ -9,10 +9,11 @@ namespace brisknet::BRISKNET_VARIANT {
 struct LossGroup {
   Real* outputs;  ///< replaced by the derivative, times `weight`
   const Real* targets;
+  const Real* output_weights;  ///< null means 1
   const Real* parameters;
   Index count;
   Vec weight;
-  Real* losses;  ///< receives one vector, not weighted
+  Real* losses;  ///< receives one vector, without `weight`
 };
 
 namespace {
@@ -78,8 +79,12 @@ void per_output(const LossGroup& group) {
   Vec total = 0;
   for (Index i = 0; i < group.count; ++i) {
     Real* const output = group.outputs + i * lanes;
-    const Tangent loss =
-        Function(load(output), load(group.targets + i * lanes), group.parameters[i]);
+    Tangent loss = Function(load(output), load(group.targets + i * lanes), group.parameters[i]);
+    if (group.output_weights != nullptr) {
+      // A term of no weight adds nothing, even where it is not a number.
+      const Vec weight = load(group.output_weights + i * lanes);
+      loss = {only(weight > 0, loss.value * weight), only(weight > 0, loss.slope * weight)};
+    }
     total += loss.value;
     store(output, loss.slope * group.weight);
   }
@@ -130,6 +135,9 @@ double apply_loss(const LossFunction& loss, const LossTerms& terms, Block delta,
   Real* const outputs = scratch;
   Real* const targets = outputs + count * lanes;
   Real* const row_losses = targets + count * lanes;
+  Real* const term_weights = row_losses + lanes;
+  const bool weighs_outputs = terms.term_weights.columns > 1;
+  const bool weighs_rows = terms.weights != nullptr || terms.term_weights.columns == 1;
   const double factor = terms.factor / static_cast<double>(loss.averages_outputs ? count : 1);
 
   double total = 0;
@@ -140,13 +148,17 @@ double apply_loss(const LossFunction& loss, const LossTerms& terms, Block delta,
       const Vec label = load(targets);
       for (Index i = 0; i < count; ++i) store(targets + i * lanes, only(label == i, 1));
     }
-    const Vec weight =
-        terms.weights == nullptr ? Vec(factor) : load(terms.weights + first) * factor;
+    Vec weight = terms.weights == nullptr ? Vec(factor) : load(terms.weights + first) * factor;
+    if (terms.term_weights.data != nullptr) {
+      transpose(terms.term_weights.middle_rows(first, rows), term_weights, lanes);
+      if (!weighs_outputs) weight = weight * load(term_weights);
+    }
     // A row of no weight adds nothing, even where its loss would overflow.
-    for (Index i = 0; terms.weights != nullptr && i < 2 * count; ++i) {
+    for (Index i = 0; weighs_rows && i < 2 * count; ++i) {
       store(outputs + i * lanes, only(weight > 0, load(outputs + i * lanes)));  // and the targets
     }
-    loss.apply({outputs, targets, terms.parameters, count, weight, row_losses});
+    loss.apply({outputs, targets, weighs_outputs ? term_weights : nullptr, terms.parameters, count,
+                weight, row_losses});
     total += sum(only(first_lanes(rows), load(row_losses) * weight));
     if (delta.data != nullptr) {
       transpose({outputs, count, rows, lanes}, delta.row(first), delta.stride);

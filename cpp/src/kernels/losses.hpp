@@ -27,10 +27,15 @@ struct LossTerms {
   const Real* weights;     ///< per row, with `lanes` readable values after the last; null means 1
   const Real* parameters;  ///< per output
   double factor;           ///< multiplies the loss
+  /// Further factors: one column, or unless the loss is a softmax's, one per output. It may be
+  /// null.
+  ConstBlock term_weights{};
 };
 
 /// Returns the weighted sum of the rows' losses, and writes its derivative with respect to the
-/// outputs to `delta` unless that is null. `scratch` holds 2 * lanes * (outputs + 1) values.
+/// outputs to `delta` unless that is null. `scratch` holds `loss_scratch_size` values.
 double apply_loss(const LossFunction& loss, const LossTerms& terms, Block delta, Real* scratch);
+
+constexpr Index loss_scratch_size(Index outputs) { return 3 * lanes * (outputs + 1); }
 
 }  // namespace brisknet::BRISKNET_VARIANT

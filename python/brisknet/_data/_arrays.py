@@ -25,6 +25,10 @@ _GAP_REMEDY = "Fill them in or drop those rows."
 _TIMES = (np.datetime64, np.timedelta64, datetime.date, datetime.timedelta)
 
 
+class MissingValuesError(ValueError):
+    """Data has gaps: NaN, None, a frame's nulls or masked values."""
+
+
 def is_sparse(value: Data) -> bool:
     # Nobody holds a sparse matrix without having imported SciPy, which is slow to import.
     sparse = sys.modules.get("scipy.sparse")
@@ -103,6 +107,16 @@ def as_real(what: str, value: Data) -> Array:
     raise TypeError(f"{what} has the dtype {dtype}. Pass a plain array of numbers.")
 
 
+def with_gaps(what: str, value: Data) -> Array:
+    """As `as_numbers`, but missing values become NaN."""
+    try:
+        return as_numbers(what, value)
+    except MissingValuesError:
+        entries: Array = np.ma.array(value, object).filled(np.nan)
+        is_gap = np.vectorize(_is_missing, [bool])(entries)
+        return _from_objects(what, np.where(is_gap, np.nan, entries), column_names(value))
+
+
 def cast(array: Array, dtype: Any) -> Array:
     """Convert quietly: what overflows becomes infinite, and the caller's check reports it."""
     with np.errstate(over="ignore"):
@@ -149,7 +163,7 @@ def refuse_masked(what: str, value: Data) -> None:
     masked = sys.modules.get("numpy.ma")
     parts = value if isinstance(value, (list, tuple)) else [value]
     if masked and any(isinstance(p, masked.MaskedArray) and masked.is_masked(p) for p in parts):
-        raise ValueError(f"{what} has masked values. {_GAP_REMEDY}")
+        raise MissingValuesError(f"{what} has masked values. {_GAP_REMEDY}")
     refuse_null_categories(what, value)
 
 
@@ -226,9 +240,13 @@ def _from_objects(what: str, array: Array, names: tuple[str, ...] | None) -> Arr
     place = describe_place(row, column, names)
     if isinstance(item, (str, bytes)):
         raise TypeError(f"{what} holds text ({item!r} in {place}). {_TEXT_REMEDY}")
-    if item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant"):
-        raise ValueError(f"{what} has missing values, the first in {place}. {_GAP_REMEDY}")
+    if _is_missing(item):
+        raise MissingValuesError(f"{what} has missing values, the first in {place}. {_GAP_REMEDY}")
     raise TypeError(f"{what} holds a {type(item).__name__} in {place}. Pass real numbers only.")
+
+
+def _is_missing(item: Any) -> bool:
+    return item is None or type(item).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
 def _is_real(kind: type) -> bool:
@@ -247,7 +265,7 @@ def non_finite_error(what: str, value: Data, row: int, column: int, precision: s
     if is_sparse(value):
         found = value.tocsr()[row, column]
     else:
-        found = np.ravel(as_real(what, value)[row])[column]
+        found = np.ravel(with_gaps(what, value)[row])[column]
     return explain_non_finite(
         what, found, describe_place(row, column, column_names(value)), precision
     )
@@ -255,7 +273,9 @@ def non_finite_error(what: str, value: Data, row: int, column: int, precision: s
 
 def explain_non_finite(what: str, found: float, place: str, precision: str) -> ValueError:
     if np.isnan(found):
-        return ValueError(f"{what} has NaN or missing values, the first in {place}. {_GAP_REMEDY}")
+        return MissingValuesError(
+            f"{what} has NaN or missing values, the first in {place}. {_GAP_REMEDY}"
+        )
     if np.isinf(found):
         return ValueError(f"{what} holds infinity in {place}. Replace it or drop the row.")
     return ValueError(

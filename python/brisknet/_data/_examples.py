@@ -20,7 +20,9 @@ class Targets(NamedTuple):
 
     # (rows,) class indices, (rows, outputs), (rows, positions) class indices, or `Sequences`.
     values: Data
-    weights: Array | None
+    # None, (rows,), or one for each term of the loss, as (rows, terms) or `Sequences`. A term is a
+    # softmax or a class index where there are those, and else an output.
+    weights: Data
     rows: Array | None = None  # None for all
 
     @property
@@ -39,13 +41,20 @@ class Targets(NamedTuple):
         else:
             lines = values.reshape(-1, channels) if channels else values.reshape(-1)
             counts = np.array(len(lines) // len(values))
-        weights = self.weights
-        return Targets(lines, None if weights is None else weights[self.selection].repeat(counts))
+        if self.weights is None:
+            return Targets(lines, None)
+        weights = self.weights if self.rows is None else self.weights[self.rows]
+        if is_by_row(weights):
+            return Targets(lines, weights.repeat(counts))
+        weights = weights.steps if isinstance(weights, Sequences) else weights
+        shape = len(lines) if weights.size == len(lines) else lines.shape
+        return Targets(lines, weights.reshape(shape))
 
-    def loss_weights(self, class_weights: Array | None) -> Array | None:
+    def loss_weights(self, class_weights: Array | None) -> Data:
         """Return each row's sample weight times its class's weight."""
         if class_weights is None:
             return self.weights
+        _require_one_weight_a_row(self.weights)
         if self.values.ndim == 1:
             weights = class_weights[self.values.astype(np.intp, copy=False)]
         else:
@@ -54,6 +63,7 @@ class Targets(NamedTuple):
 
     def class_totals(self, classes: int) -> Array:
         """Return each class's total sample weight."""
+        _require_one_weight_a_row(self.weights)
         targets = self.values[self.selection]
         weights = np.ones(len(targets)) if self.weights is None else self.weights[self.selection]
         if targets.ndim == 1:
@@ -66,7 +76,7 @@ class Examples(NamedTuple):
 
     inputs: tuple[Data, ...]  # for each input, an array of (rows, ...), `Sequences` or CSR
     targets: tuple[Data, ...]  # for each output, as in `Targets`
-    weights: tuple[Array | None, ...]  # for each output
+    weights: tuple[Data, ...]  # likewise
     rows: Array | None = None  # None for all
 
     @property
@@ -86,7 +96,7 @@ class Examples(NamedTuple):
 
     def row_weights(self) -> Array | None:
         """Return each row's largest weight in any output, or None if all rows count."""
-        given = [weights for weights in self.weights if weights is not None]
+        given = [largest_by_row(weights) for weights in self.weights if weights is not None]
         return functools.reduce(np.maximum, given) if len(given) == len(self.weights) else None
 
     def total_weight(self) -> float:
@@ -107,6 +117,29 @@ class Examples(NamedTuple):
             sample = sample.reshape(len(sample), -1)[:, :_FINGERPRINT_COLUMNS]
             checksum = zlib.crc32(sample.astype(np.float64).tobytes(), checksum)
         return checksum
+
+
+def is_by_row(weights: Data) -> bool:
+    return len(weights.shape) == 1
+
+
+def largest_by_row(weights: Data) -> Array:
+    """Return the largest of each row's weights."""
+    if is_by_row(weights):
+        return np.asarray(weights)
+    if isinstance(weights, Sequences):
+        by_step = weights.steps.reshape(len(weights.steps), -1).max(axis=1)
+        firsts = np.cumsum(weights.lengths) - weights.lengths
+        return np.maximum.reduceat(by_step, firsts).astype(np.float64)
+    return np.asarray(weights.reshape(len(weights), -1).max(axis=1), np.float64)
+
+
+def _require_one_weight_a_row(weights: Data) -> None:
+    if weights is not None and not is_by_row(weights):
+        raise ValueError(
+            "fit: class_weight needs one class a row, but sample_weight has a weight for each "
+            "label. Multiply the classes' weights into sample_weight."
+        )
 
 
 def without_idle_targets(targets: Array, weights: Array) -> Array:

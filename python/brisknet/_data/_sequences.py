@@ -1,13 +1,15 @@
 """Data with a free length: an array of any one length, or a list of arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from brisknet._base._types import Array, Data, Shape
 from brisknet._data import _arrays
+
+_Read: TypeAlias = Callable[[str, Data], Array]
 
 
 class Sequences:
@@ -63,6 +65,12 @@ class Sequences:
         shifts = np.repeat(firsts - (np.cumsum(lengths) - lengths), lengths)
         return self.of_lengths(self.values[np.arange(len(shifts)) + shifts], lengths)
 
+    def place_of(self, step: int) -> str:
+        """Say where one of `steps` lies."""
+        ends = np.cumsum(self.lengths)
+        row = int(np.searchsorted(ends, step, "right"))
+        return f"row {row}, step {step - ends[row] + self.lengths[row]}"
+
     def with_values(self, values: Array) -> "Sequences":
         return Sequences(values, self.starts)
 
@@ -85,17 +93,17 @@ def for_user(result: Any, inputs: Sequence[Data], shape: Shape | None = None) ->
     return steps.reshape(len(starts) - 1, -1, *steps.shape[1:])
 
 
-def as_sequences(what: str, value: Data) -> Sequences:
+def as_sequences(what: str, value: Data, read: _Read = _arrays.as_real) -> Sequences:
     """Read rows whose steps all have one shape. An array stays in place, and a list is joined."""
     if not isinstance(value, (list, tuple)):
-        array = _arrays.unwrap(what, value)
+        array = value if isinstance(value, np.ndarray) else _arrays.unwrap(what, value)
         if array.dtype != object or array.ndim != 1:  # as a column of lists arrives
-            array = _arrays.as_real(what, array)
+            array = read(what, array)
             if array.ndim < 2 or not array.size:
                 raise _shapeless(what, array.shape)
             return Sequences(array)
         value = array
-    rows = [_row(f"{what}[{index}]", row) for index, row in enumerate(value)]
+    rows = [_row(f"{what}[{index}]", row, read) for index, row in enumerate(value)]
     if not rows:
         raise _shapeless(what, (0,))
     for index, row in enumerate(rows):
@@ -107,12 +115,12 @@ def as_sequences(what: str, value: Data) -> Sequences:
     return Sequences.of_lengths(np.concatenate(rows), list(map(len, rows)))
 
 
-def _row(what: str, value: Data) -> Array:
+def _row(what: str, value: Data, read: _Read) -> Array:
     if type(value) is np.ndarray and value.dtype == object and value.ndim == 1:
         value = list(value)  # a list of lists from a frame
     if value is None:
         raise ValueError(f"{what} is missing. Leave the row out.")
-    row = _arrays.as_real(what, value)
+    row = read(what, value)
     if not row.ndim:
         raise ValueError(
             f"{what} is one number, but each row must be a sequence. For one sequence, put it in "

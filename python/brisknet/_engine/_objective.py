@@ -10,6 +10,7 @@ import numpy as np
 from brisknet._base import _checks, _native
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays
+from brisknet._data._examples import is_by_row
 from brisknet._data._sequences import Sequences
 from brisknet._engine._architecture import Architecture
 from brisknet._engine._output_loss import BOUNDED_ACTIVATIONS, POWER_LOSSES, OutputLoss
@@ -118,7 +119,7 @@ def _deviance(
 ) -> tuple[float, Array]:
     """The half deviance, up to a term that does not depend on the means."""
     weights = np.ones(len(means)) if sample_weight is None else sample_weight
-    shares = weights.reshape(-1, *[1] * (means.ndim - 1)) / means.size
+    shares = weights.reshape(*weights.shape, *[1] * (means.ndim - weights.ndim)) / means.size
     means = np.maximum(means, np.finfo(means.dtype).tiny)
     factors = means ** (1 - power)
     falling = np.log(means) if power == 1 else factors / (1 - power)
@@ -129,7 +130,7 @@ def _deviance(
 class PythonLoss:
     """A user's function with its targets. The engine calls it with a batch's outputs and rows."""
 
-    def __init__(self, loss: OutputLoss, targets: Data, weights: Array | None) -> None:
+    def __init__(self, loss: OutputLoss, targets: Data, weights: Data) -> None:
         self._function, self._weights = loss.function, weights
         self._shape = loss.output.shape[loss.is_free :]
         is_like_output = targets.shape[1:] == (loss.outputs,)
@@ -139,8 +140,11 @@ class PythonLoss:
         outputs, targets = outputs.reshape(-1, *self._shape), self._targets[rows]
         weights = None if self._weights is None else self._weights[rows]
         if isinstance(targets, Sequences):  # the function takes each step as a row
-            weights = None if weights is None else weights.repeat(targets.lengths)
+            if weights is not None:
+                weights = weights.repeat(targets.lengths) if is_by_row(weights) else weights.steps
             targets = targets.steps
+        if weights is not None and not is_by_row(weights):
+            weights = weights.reshape(targets.shape).astype(np.float64)
         options = {} if weights is None else {"sample_weight": weights}
         result = self._function(outputs, targets.astype(outputs.dtype), **options)
         if not (isinstance(result, (tuple, list)) and len(result) == 2 and np.ndim(result[0]) == 0):

@@ -221,37 +221,44 @@ class OutputLoss:
             f"{(rows, *self.output.shape)}. {remedy}"
         )
 
-    def check_values(self, what: str, y: Array, are_indices: bool) -> None:
-        """Refuse finite targets that the loss is not defined for."""
+    def check_values(self, what: str, targets: Data) -> None:
+        """Refuse finite, shaped targets that the loss is not defined for."""
+        y = targets.values if isinstance(targets, Sequences) else targets
+
+        def first(is_bad: Array) -> str:
+            index = int(is_bad.argmax())
+            return f"{y.flat[index]:g} in {self._place_of(targets, index)}"
+
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
             is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
             raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
         if self.name in POWER_LOSSES and y.min() < 0:
             raise ValueError(
-                f"{what} holds {y.min():g}, but the {self.name.title()} loss takes no negative "
+                f"{what} holds {first(y < 0)}, but the {self.name.title()} loss takes no negative "
                 "targets. Use loss='mse' for those."
             )
         if not self.is_classifier:
             return
         low, high = y.min(), y.max()
-        if are_indices:
-            if y.dtype.kind == "f" and (fractions := y[y != np.floor(y)]).size:
+        if self.are_indices(targets):
+            if y.dtype.kind == "f" and (is_fraction := y != np.floor(y)).any():
                 raise ValueError(
-                    f"{what} holds {fractions[0]:g}, but class labels are whole numbers. For "
+                    f"{what} holds {first(is_fraction)}, but class labels are whole numbers. For "
                     "regression, end with a linear layer and use loss='mse'."
                 )
             if low < 0 or high >= self.channels:
                 raise ValueError(
-                    f"{what} holds the label {low if low < 0 else high:g}, but {self.channels} "
-                    f"outputs take labels from 0 to {self.channels - 1}. Give the last layer one "
-                    "unit for each class, and renumber with np.unique(y, return_inverse=True)."
+                    f"{what} holds the label {first((y < 0) | (y >= self.channels))}, but "
+                    f"{self.channels} outputs take labels from 0 to {self.channels - 1}. Give the "
+                    "last layer one unit for each class, and renumber with np.unique(y, "
+                    "return_inverse=True). To ignore a label, give it a sample_weight of 0."
                 )
         elif low < 0 or high > 1:
             remedy = "Recode the labels; for more than two classes, use one softmax output for each"
             if len(self.output.shape) == 3 and low >= 0:
                 remedy = f"Divide pixels of 0 to 255 by 255. Or {remedy.lower()}"
             raise ValueError(
-                f"{what} holds {low if low < 0 else high:g}, but {self.name!r} takes labels 0 and "
+                f"{what} holds {first((y < 0) | (y > 1))}, but {self.name!r} takes labels 0 and "
                 f"1 or probabilities between them. {remedy}."
             )
         elif self.name == "cross_entropy" and not rows_sum_to_one(y.reshape(-1, self.channels)):
@@ -259,3 +266,16 @@ class OutputLoss:
                 f"{what} has rows that do not sum to 1, so they are not class probabilities. For "
                 "several labels a row, use 'sigmoid' with loss='binary_cross_entropy'."
             )
+
+    def _place_of(self, targets: Data, index: int) -> str:
+        """Say where an entry of some shaped targets lies."""
+        if isinstance(targets, Sequences):
+            return targets.place_of(index // math.prod(targets.shape[2:]))
+        row, entry = divmod(index, targets[0].size)
+        positions = self.output.shape[:-1]
+        if not positions or targets[0].size % math.prod(positions):
+            return f"row {row}"
+        position = entry // (targets[0].size // math.prod(positions))
+        if len(positions) == 1:
+            return f"row {row}, step {position}"
+        return f"row {row}, pixel {divmod(position, positions[1])}"

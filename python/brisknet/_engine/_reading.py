@@ -1,23 +1,24 @@
 """Reads and checks users' data for one network."""
 
-import contextlib
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, Data
 from brisknet._data import _arrays, _sequences
-from brisknet._data._examples import Examples, without_idle_targets
-from brisknet._data._sequences import Sequences, is_free
-from brisknet._engine import _codes, _tokens
+from brisknet._data._examples import Examples
+from brisknet._data._sequences import is_free
+from brisknet._engine import _codes, _targets, _tokens
 from brisknet._engine._engine import Engine
 from brisknet._engine._objective import Objective
-from brisknet._engine._output_loss import OutputLoss
+from brisknet._engine._targets import read_targets
 from brisknet.layers import Dense, Standardize
 from brisknet.layers._int8 import Int8Dense
+
+__all__ = ["FeatureNames", "Reader", "TargetNames", "read_targets", "require_weight"]
 
 # For each input, the columns of the data frame that it was last trained on.
 FeatureNames: TypeAlias = tuple[tuple[str, ...] | None, ...]
@@ -37,42 +38,6 @@ def _split(what: str, given: Data, names: Sequence[str], role: str) -> Sequence[
         keys = ", ".join(f"{name!r}: ..." for name in names)
         raise TypeError(f"{what} must be a dict with an entry for each {role}: {{{keys}}}.")
     return [(f"{what}[{name!r}]", part) for name, part in zip(names, parts, strict=True)]
-
-
-def read_targets(
-    engine: Engine,
-    loss: OutputLoss,
-    what: str,
-    targets: Array,
-    given: Data,
-    weights: Array | None,
-    *,
-    is_finite: bool = False,
-) -> Array:
-    """Check and shape the `targets` read from `given`. A row of weight 0 may hold anything."""
-    if weights is not None:
-        if loss.is_classifier:  # valid labels stay, since they stratify a split
-            with contextlib.suppress(ValueError):
-                return read_targets(engine, loss, what, targets, given, None)
-        targets = without_idle_targets(targets, weights)
-    if not is_finite:
-        engine.check_finite(what, targets.reshape(len(targets), -1), given)
-    targets = loss.shape_targets(what, targets)
-    loss.check_values(what, targets, loss.are_indices(targets))
-    return targets
-
-
-def _read_steps(
-    engine: Engine, loss: OutputLoss, what: str, targets: Sequences, weights: Array | None
-) -> Sequences:
-    """As `read_targets`, for a target at each step of an output with a free length."""
-    targets = loss.shape_steps(what, targets)
-    if weights is not None and not weights.all():
-        steps = without_idle_targets(targets.steps, weights.repeat(targets.lengths))
-        targets = Sequences.of_lengths(steps, targets.lengths)
-    engine.check_finite(what, targets, targets)
-    loss.check_values(what, targets.values, loss.are_indices(targets))
-    return targets
 
 
 def require_weight(operation: str, total: float) -> None:
@@ -217,15 +182,14 @@ class Reader:
         given = _split(f"{prefix} y", y, self._output_names, "output")
         if self.target_names:
             self.target_columns(f"{prefix} y", y, self.target_names)
+        factors = self._weights(f"{prefix} sample_weight", sample_weight)
         if type(X) is not np.ndarray or type(y) is not np.ndarray:
-            factors = (
-                sample_weight.values() if isinstance(sample_weight, Mapping) else [sample_weight]
-            )
-            named = [(f"{prefix} sample_weight", part) for part in factors]
-            _arrays.refuse_misaligned([*self.parts(what, X), *given, *named])
+            _arrays.refuse_misaligned([*self.parts(what, X), *given, *factors])
         losses = self._objective.losses
         arrays: list[Data] = [
-            _sequences.as_sequences(*part) if loss.is_free else _arrays.as_numbers(*part)
+            _sequences.as_sequences(*part, _arrays.with_gaps)
+            if loss.is_free
+            else _arrays.with_gaps(*part)
             for loss, part in zip(losses, given, strict=True)
         ]
         for (name, _), array in zip(given, arrays, strict=True):
@@ -242,14 +206,11 @@ class Reader:
             )
         if scan:
             self.scan(what, X, inputs, is_whole_set=prefix == "fit:", is_held_out=is_held_out)
-        weights = self._weights(f"{prefix} sample_weight", sample_weight, rows)
-        targets = [
-            _read_steps(engine, f, name, a, w)
-            if f.is_free
-            else read_targets(engine, f, name, a, part, w)
-            for f, (name, part), a, w in zip(losses, given, arrays, weights, strict=True)
+        read = [
+            _targets.read(engine, *own) for own in zip(losses, arrays, given, factors, strict=True)
         ]
-        return Examples(inputs, tuple(targets), weights)
+        targets, weights = zip(*read, strict=True)
+        return Examples(inputs, targets, weights)
 
     def scan(
         self,
@@ -289,23 +250,13 @@ class Reader:
                     "row, end the last recurrent layer without return_sequences, or pool."
                 )
 
-    def _weights(self, what: str, given: Data, rows: int) -> tuple[Array | None, ...]:
-        """Read one array for all outputs, or a dict with one for some of them."""
-        names, losses = self._output_names, self._objective.losses
-        if given is None:
-            return (None,) * len(names)
-        is_keyed = isinstance(given, Mapping)
-        parts = _checks.by_name(what, given, names, required=False) if is_keyed else None
-        weights: list[Any] = []
-        for loss, name, part in zip(losses, names, parts or [given] * len(names), strict=True):
-            place = f"{what}[{name!r}]" if is_keyed else what
-            if part is not None:
-                part = _arrays.as_sample_weight(place, part, rows)
-                self._engine.check_finite(place, part[:, None], part)
-                if loss.function is not None:
-                    _checks.takes_sample_weight(f"{place} is given, but the loss", loss.function)
-            weights.append(part)
-        return tuple(weights)
+    def _weights(self, what: str, given: Data) -> Sequence[tuple[str, Data]]:
+        """Return each output's weights, from one array for all or a dict with one for some."""
+        names = self._output_names
+        if given is None or not isinstance(given, Mapping):
+            return [(what, given)] * len(names)
+        parts = _checks.by_name(what, given, names, required=False)
+        return [(f"{what}[{name!r}]", part) for name, part in zip(names, parts, strict=True)]
 
     def batch(
         self, operation: str, X: Data, y: Data, sample_weight: Data, *, scan: bool = True

@@ -9,7 +9,7 @@ from brisknet import metrics
 from brisknet._base import _checks
 from brisknet._base._types import Array
 from brisknet._data import _arrays
-from brisknet._data._examples import Examples, Targets
+from brisknet._data._examples import Examples, Targets, largest_by_row
 from brisknet._data._sequences import Sequences
 from brisknet._engine import _tally
 from brisknet._engine._engine import Engine, Feed, row_numbers
@@ -104,7 +104,7 @@ def _refuse_nan(operation: str, piece: Targets, outputs: Array) -> None:
         rows = rows.repeat(piece.values.lengths[rows])
     is_bad = np.isnan(outputs).any(axis=1)
     if piece.weights is not None:
-        is_bad &= piece.weights[rows] > 0
+        is_bad &= largest_by_row(piece.weights)[rows] > 0
     if is_bad.any():
         raise DivergenceError.in_outputs(operation, rows[is_bad.argmax()])
 

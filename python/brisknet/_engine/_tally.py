@@ -9,7 +9,7 @@ import numpy as np
 
 from brisknet import metrics
 from brisknet._base._types import Array
-from brisknet._data._examples import Examples, Targets
+from brisknet._data._examples import Examples, Targets, is_by_row
 from brisknet._data._labels import is_multilabel
 from brisknet.metrics import Metric
 
@@ -34,7 +34,8 @@ class Tally:
     """Give `add` the rows of each of the `pieces` in order, then read the `scores`.
 
     `auc` is not a mean over rows, and a user's metric need not be. So those are called once, and
-    for them alone the outputs are gathered.
+    for them alone the outputs are gathered. So they are where each target has its own weight, and
+    then they take no more memory than the targets do.
     """
 
     def __init__(self, chosen: dict[str, Metric], examples: Targets, outputs: int) -> None:
@@ -43,7 +44,8 @@ class Tally:
         self._built_in: list[Metric] = []  # those that are added up, which one piece does not need
         self._gathers = True
         self._rows = 0
-        if examples.size * outputs <= PIECE:
+        weighs_rows = examples.weights is None or is_by_row(examples.weights)
+        if examples.size * outputs <= PIECE or not weighs_rows:
             return
         self._built_in = [f for f in chosen.values() if f in ADDED_UP]
         self._gathers = len(self._built_in) < len(chosen)

@@ -15,18 +15,18 @@ class _Variance:
     """A weighted mean and variance, merged block by block (Chan et al.)."""
 
     def __init__(self, columns: int) -> None:
-        self.weight = 0.0
+        self.weight = np.zeros(columns)
         self.mean = np.zeros(columns)
         self.squares = np.zeros(columns)
 
     def add(self, values: Array, weights: Array) -> None:
-        """Take in some rows. `values` is overwritten."""
-        weight = weights.sum()
+        """Take in rows, with weights of (rows, 1) or for each value. `values` is overwritten."""
+        weight = weights.sum(axis=0)
         # einsum rather than a BLAS product, whose bits may depend on its thread count.
-        mean = np.einsum("r,rc->c", weights, values) / weight
+        mean = np.einsum("rc,rc->c", weights, values) / np.where(weight > 0, weight, 1)
         values -= mean
-        gap, share = mean - self.mean, weight / (self.weight + weight)
-        self.squares += np.einsum("r,rc,rc->c", weights, values, values)
+        gap, share = mean - self.mean, weight / np.where(weight > 0, self.weight + weight, 1)
+        self.squares += np.einsum("rc,rc,rc->c", weights, values, values)
         self.squares += gap**2 * self.weight * share
         self.mean += gap * share
         self.weight += weight
@@ -40,31 +40,38 @@ class Moments:
     """Measures values as they were given, and tells their spread from their rounding."""
 
     def __init__(self, columns: int, is_weighted: bool) -> None:
-        # Values are taken relative to the first row, so a constant has a variance of exactly 0.
+        # Values are relative to each column's first, so a constant has a variance of exactly 0.
         self._origin = np.zeros(columns)
         self._weighted = _Variance(columns)
         self._plain = _Variance(columns) if is_weighted else self._weighted
-        self._squared_weights = 0.0
+        self._squared_weights = np.zeros(columns)
         self._low, self._high = np.zeros(columns), np.zeros(columns)
         self._epsilon = float(np.finfo(np.float64).eps)
         self._fits_float32 = np.ones(columns, bool)
         self._short_values = np.zeros(columns)  # how many end in ten zero bits
 
     def add(self, block: Array, weights: Array) -> None:
+        """Take in some rows, with a weight for each or for each value. Those of 0 do not count."""
         values = block.astype(np.float64, order="C").reshape(-1, len(self._origin))
-        weights = np.repeat(weights, len(values) // len(block))
-        if not self._weighted.weight:
-            self._origin = values[0].copy()
+        if weights.ndim == 1:
+            weights = np.repeat(weights, len(values) // len(block))
+        weights = weights.astype(np.float64, copy=False).reshape(len(values), -1)
+        counts = weights > 0
+        if self.is_empty.any():
+            firsts = np.take_along_axis(values, counts.argmax(axis=0)[None], 0)[0]
+            self._origin = np.where(self.is_empty & counts.any(axis=0), firsts, self._origin)
+        if not counts.all():
+            values = np.where(counts, values, self._origin)
         self._low = np.minimum(self._low, values.min(axis=0) - self._origin)
         self._high = np.maximum(self._high, values.max(axis=0) - self._origin)
-        self._note_precision(block.dtype, values)
+        self._note_precision(block.dtype, values, counts)
         values -= self._origin
         if self._plain is not self._weighted:
-            self._plain.add(values.copy(), np.ones(len(values)))
+            self._plain.add(values.copy(), counts.astype(np.float64))
         self._weighted.add(values, weights)
-        self._squared_weights += float((weights**2).sum())
+        self._squared_weights += (weights**2).sum(axis=0)
 
-    def _note_precision(self, dtype: np.dtype[Any], values: Array) -> None:
+    def _note_precision(self, dtype: np.dtype[Any], values: Array, counts: Array) -> None:
         if dtype.kind != "f":
             self._fits_float32[:] = False
         elif dtype.itemsize < 8:
@@ -73,14 +80,17 @@ class Moments:
             with np.errstate(over="ignore"):
                 fits = values[:, narrow].astype(np.float32) == values[:, narrow]
             self._fits_float32[narrow] &= fits.all(axis=0)
-            self._short_values[narrow] += (values[:, narrow].view(np.uint64) % 1024 == 0).sum(0)
+            is_short = values[:, narrow].view(np.uint64) % 1024 == 0
+            is_short &= np.broadcast_to(counts, values.shape)[:, narrow]
+            self._short_values[narrow] += is_short.sum(axis=0)
 
     def _is_within(self, epsilon: float | Array) -> Array:
         return np.asarray(self._high - self._low <= _ROUNDING_RANGE * epsilon * abs(self._origin))
 
     @property
-    def is_empty(self) -> bool:
-        return not self._weighted.weight
+    def is_empty(self) -> Array:
+        """Whether each column has had no value yet."""
+        return np.asarray(self._weighted.weight == 0)
 
     @property
     def mean(self) -> Array:
@@ -101,10 +111,9 @@ class Moments:
     def deviation(self) -> Array:
         """The weighted deviation, unless a few heavy rows hide the spread of all the others."""
         weighted, plain = self._weighted.deviation, self._plain.deviation
-        effective_rows = self._weighted.weight**2 / max(self._squared_weights, 1e-300)
-        if effective_rows > max(self._plain.weight / 10, 2):
-            return weighted
-        return np.where(weighted < plain / 10, plain, weighted)
+        effective_rows = self._weighted.weight**2 / np.maximum(self._squared_weights, 1e-300)
+        are_few = effective_rows <= np.maximum(self._plain.weight / 10, 2)
+        return np.where(are_few & (weighted < plain / 10), plain, weighted)
 
     def scale(self, centre: bool, smallest: float) -> list[Array]:
         """Return [mean, deviation], or without `centre`, [0, root mean square]."""

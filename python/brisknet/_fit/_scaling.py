@@ -6,7 +6,7 @@ from itertools import islice
 import numpy as np
 
 from brisknet._base._types import Array, Data, size_of
-from brisknet._data._examples import Examples
+from brisknet._data._examples import Examples, is_by_row, largest_by_row
 from brisknet._data._sequences import Sequences
 from brisknet._engine import _weights
 from brisknet._engine._architecture import Architecture
@@ -38,9 +38,10 @@ def _blocks(
                 yield part, rows[weights > 0], weights[weights > 0]
 
 
-def _add(moments: Moments, block: Data, weights: Array) -> None:
+def _add(moments: Moments, block: Data, weights: Data) -> None:
     if isinstance(block, Sequences):
-        block, weights = block.steps, weights.repeat(block.lengths)
+        weights = weights.repeat(block.lengths) if is_by_row(weights) else weights.steps
+        block = block.steps
     moments.add(block, weights)
 
 
@@ -87,8 +88,13 @@ def _measure_targets(
     )
     shares_scale |= is_convolved(model.architecture, loss.output)
     moments = Moments(loss.channels if shares_scale else loss.outputs, is_weighted)
-    for part, rows, weights in _blocks(parts, loss.outputs, lambda part: part.weights[index]):
-        _add(moments, part.targets[index][rows], weights)
+
+    def row_weights(part: Examples) -> Array | None:
+        return None if part.weights[index] is None else largest_by_row(part.weights[index])
+
+    for part, rows, weights in _blocks(parts, loss.outputs, row_weights):
+        own = part.weights[index]
+        _add(moments, part.targets[index][rows], weights if own is None else own[rows])
     return moments
 
 
@@ -201,14 +207,20 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
             model.objective.losses[index],
             _measure_targets(model, parts, is_weighted, index),
         )
-        if moments.is_empty:
+        what = f"y[{loss.output.name!r}]" if model.objective.is_keyed else "y"
+        if moments.is_empty.all():
             raise ValueError(
                 f"{operation}: every row has the weight 0 for the output {loss.output.name!r}, so "
                 "scale_targets has nothing to measure. Begin with rows that have this target. To "
                 "leave the output untrained, give it a loss weight of 0."
             )
+        if moments.is_empty.any():
+            raise ValueError(
+                f"{operation}: every target in column {moments.is_empty.argmax()} of {what} has "
+                "the weight 0, so scale_targets cannot measure it. Begin with rows that have this "
+                "target, leave the column out, or scale y yourself."
+            )
         if dtype == np.float32 and (column := moments.first_lost_column(_TARGET_STEPS)) is not None:
-            what = f"y[{loss.output.name!r}]" if model.objective.is_keyed else "y"
             raise ValueError(
                 f"{operation}: {what} {_describe(moments, column)} in a prediction. Subtract an "
                 'offset from y, or use precision="float64".'

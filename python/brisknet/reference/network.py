@@ -18,7 +18,7 @@ An optimizer then moves each weight a little way against its slope, and the next
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -29,7 +29,7 @@ from .activations import Activation, Array, linear
 from .augmentation import Mixup
 from .layers import Layer, Mode, TargetScale
 from .lengths import as_batch, cut_like, is_ragged, on_steps, steps_of
-from .losses import Custom, Loss, as_targets
+from .losses import Custom, Loss, as_targets, as_weights
 from .optimizers import Adam, Optimizer
 from .randomness import shuffled
 
@@ -77,7 +77,8 @@ class Network:
         loss_scale * sum(sample weight * row's loss) / rows
 
     plus l2 / 2 * sum(W**2). With `per_weight`, which is scikit-learn's convention, both terms are
-    divided by the batch's total sample weight and neither by its rows.
+    divided by the batch's total sample weight and neither by its rows. A sample weight for each
+    target, step or pixel multiplies its own terms of the row's loss.
 
     By default each layer reads the one before, and `loss` follows the last. A graph lists its
     `calls` and the names of its `inputs`, and its `loss` is an `Output` or a dict of them.
@@ -196,10 +197,56 @@ class Network:
         }
         return results if isinstance(self.loss, dict) else results["output"]
 
+    def input_gradient(self, X: Data, output_gradient: Data) -> Any:
+        """Return dL/dX from dL/d(`predict(X)`). A dict of those may leave outputs out."""
+        network, slopes = self._following(output_gradient)
+        return network.trace(X, slopes, training=False).input_gradient
+
+    def jacobian(self, X: Data) -> Any:
+        """Return d(`predict`)/dX as (rows, outputs, *input shape), or dicts by output and input.
+
+        Its row for one output is the input gradient of the loss that is just that output.
+        """
+        predictions, jacobians = self.predict(X), {}
+        for name in self.outputs:
+            a = _part(predictions, name)
+            units = np.eye(a[0].size).reshape(-1, *a.shape[1:])
+            rows = [self.input_gradient(X, {name: np.broadcast_to(u, a.shape)}) for u in units]
+            parts = {port: _stack([_part(row, port) for row in rows]) for port in self.inputs}
+            jacobians[name] = parts if len(parts) > 1 else parts[self.inputs[0]]
+        return jacobians if isinstance(self.loss, dict) else jacobians["output"]
+
+    def train_on_gradient(self, X: Data, output_gradient: Data) -> None:
+        """Take one step on the loss that has this slope along `predict(X)`, plus the penalty."""
+        network, slopes = self._following(output_gradient)
+        network.step(X, slopes)
+        self.steps = network.steps
+
+    def blend_weights(self, other: "Network", share: float) -> None:
+        """Move each array by a share of the way to the other's, those behind an average too."""
+        for arrays in (self._arrays(), self.optimizer.unaveraged):
+            for own, theirs in zip(arrays, other.get_weights(), strict=False):
+                own += share * (theirs - own)
+
     def get_weights(self) -> list[Array]:
         """Return copies of all weights, in the order of `brisknet.Network.get_weights`."""
+        return [weights.copy() for weights in self._arrays()]
+
+    def _arrays(self) -> list[Array]:
         scales = [output.scale for output in self.outputs.values() if output.scale]
-        return [weights.copy() for layer in [*self.layers, *scales] for weights in layer.weights]
+        return [weights for layer in [*self.layers, *scales] for weights in layer.weights]
+
+    def _following(self, output_gradient: Data) -> tuple["Network", dict[str, Array]]:
+        """Return these very layers under a loss whose targets are its slopes, and those targets."""
+        outputs, slopes = {}, {}
+        for name, (value, _, _, scale) in self.outputs.items():
+            if (given := _part(output_gradient, name)) is None:
+                continue
+            outputs[name] = Output(value, Custom(lambda _, slope: (0.0, slope)))
+            slopes[name] = slope = as_batch(given)
+            if scale is not None:
+                (slopes[name],), _ = lengths.backward(scale, [slope], slope, Mode(False))
+        return replace(self, loss=outputs), slopes
 
     def _used_calls(self) -> list[Call]:
         """Return the calls that an output depends on. Training leaves all others alone."""
@@ -232,6 +279,11 @@ class Network:
         if isinstance(output.loss, Custom):
             return output.loss.of_batch(z, y, g, sample_weight)
         weight = np.ones(len(z)) if sample_weight is None else np.asarray(sample_weight, float)
+        if weight.ndim > 1:
+            w = as_weights(weight, z)
+            targets = np.where(w > 0, as_targets(y, z, output.loss), 0)  # a gap may hold NaN
+            row_losses, slopes = output.loss(z, targets, g, w=w)
+            return self.loss_scale * float(row_losses.mean()), self.loss_scale * slopes / len(z)
         rows = weight != 0  # the others add nothing, even where their loss would be infinite
         share = self.loss_scale * self._per_row(len(z), sample_weight) * weight[rows]
         delta = np.zeros_like(z)
@@ -247,14 +299,21 @@ class Network:
         """Each row has the loss that it has alone. A user's loss takes each step as a row."""
         if output.scale is not None:
             y, output = on_steps(output.scale.standardize, y), output._replace(scale=None)
-        weight = np.ones(len(z)) if sample_weight is None else np.asarray(sample_weight, float)
+        weight = np.ones(len(z)) if sample_weight is None else as_batch(sample_weight)
+        has_steps = is_ragged(weight)
         if isinstance(output.loss, Custom):
-            by_step = None if sample_weight is None else weight.repeat([len(row) for row in z])
+            by_step: Array | None = (
+                None if sample_weight is None else weight.repeat([len(row) for row in z])
+            )
+            if has_steps:
+                by_step = steps_of(weight).reshape(len(steps_of(z)), -1)
             loss, delta = output.loss.of_batch(steps_of(z), steps_of(y), g, by_step)
             return loss, cut_like(z, delta)
         loss, delta = 0.0, np.empty_like(z)
-        for row, share in enumerate(self._per_row(len(z), sample_weight) * weight):
-            own, slope = self._loss(output, z[row][None], g, y[row][None], None)
+        shares = self._per_row(len(z), sample_weight) * (np.ones(len(z)) if has_steps else weight)
+        for row, share in enumerate(shares):
+            terms = weight[row][None] if has_steps else None
+            own, slope = self._loss(output, z[row][None], g, y[row][None], terms)
             loss, delta[row] = loss + share * own, share * slope[0]
         return loss, delta
 
@@ -269,6 +328,12 @@ class Network:
 def _part(data: Any, name: str) -> Any:
     """Return one input's or output's part of the data. What is not a dict serves them all."""
     return data.get(name) if isinstance(data, Mapping) else data
+
+
+def _stack(batches: list[Array]) -> Array:
+    """Join batches on a new axis after their rows."""
+    rows = [np.stack(own) for own in zip(*batches, strict=True)]
+    return lengths.ragged(rows) if is_ragged(batches[0]) else np.stack(rows)
 
 
 def _rows(data: Any, rows: list[int]) -> Any:
