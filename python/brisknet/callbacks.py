@@ -1,4 +1,4 @@
-"""Code that `fit` runs after each epoch."""
+"""Code that `fit` runs after each epoch. Any function of a `Run` is a callback too."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -24,10 +24,15 @@ __all__ = [
 
 
 class History(dict[str, list[float]]):
-    """What `fit` returns: one value per epoch under "loss", "val_loss" and so on.
+    """What `fit` returns: a dict of lists with one value per epoch.
+
+    "loss" is the mean over the batches, each from before its step. "learning_rate" is that of the
+    last step, and `LBFGS` has none. With validation there is "val_loss", and the name of each
+    metric begins with "val_".
 
     Attributes:
-        stop_reason: "epochs", "time_limit", "early_stopping", "converged" or "callback".
+        stop_reason: "epochs", "time_limit", "early_stopping", "callback" or "converged", which
+            means that `LBFGS` has met a tolerance or found no lower loss.
         best_epoch: The index of the best epoch that `EarlyStopping` saw, or None.
     """
 
@@ -78,13 +83,21 @@ class Run:
         return {name: values[-1] for name, values in self.history.items() if values}
 
     def stop(self, reason: str = "callback") -> None:
-        """End the fit after this epoch."""
+        """End the fit after this epoch.
+
+        Args:
+            reason: What the history gets as its `stop_reason`.
+        """
         self.stopped = True
         self.history.stop_reason = reason
 
 
 class Callback:
-    """Subclass this to act before or after a fit too; for epochs alone, a function will do."""
+    """Subclass this to act before or after a fit too; for epochs alone, a function will do.
+
+    Args:
+        run: Each method gets the `Run` of the fit that is under way.
+    """
 
     def on_fit_begin(self, run: Run) -> None:
         """Called once the data is checked, before anything changes."""

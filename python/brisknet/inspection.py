@@ -26,6 +26,7 @@ class GradientCheck(NamedTuple):
     """The outcome for one array of parameters.
 
     Attributes:
+        layer, name, shape: Which array it is.
         checked: How many entries were compared.
         error: The largest difference, relative to the array's largest gradient.
         analytic, numeric: Backpropagation's value and the finite difference at that entry.
@@ -42,17 +43,24 @@ class GradientCheck(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class GradientReport:
-    """The outcome of `check_gradients`. It prints as a table and is true if the check passed."""
+    """The outcome of `check_gradients`. It prints as a table and is true if the check passed.
+
+    Attributes:
+        checks: The outcome for each array.
+        tolerance: The largest relative error that passes.
+    """
 
     checks: tuple[GradientCheck, ...]
     tolerance: float
 
     @property
     def max_error(self) -> float:
+        """The largest relative error of any array."""
         return max(check.error for check in self.checks)
 
     @property
     def passed(self) -> bool:
+        """Whether that is within the tolerance."""
         return self.max_error <= self.tolerance
 
     def __bool__(self) -> bool:

@@ -1,7 +1,14 @@
-"""Losses with parameters. The others are given by name: "mse", "mae" and "poisson".
+"""A loss is an object, a name for its defaults ("huber", "quantile", "tweedie") or one of these.
+
+    "mse"      (a - y)**2, for the output a and the target y
+    "mae"      |a - y|
+    "poisson"  y * log(y / a) - y + a, which is half the deviance, after "exp" or "softplus"
+
+The two cross-entropies sum over the outputs and average over the rows. The others average over
+both.
 
 A Python function `loss(outputs, targets) -> (mean value, gradient with respect to outputs)` is a
-loss too. It is called once a batch; if rows are weighted, also with `sample_weight=`.
+loss too. It is called once a batch; with weights, also with `sample_weight=`.
 `targets` has the dtype of `outputs`, and a y of one axis always arrives as a column, (rows, 1).
 """
 
@@ -34,7 +41,8 @@ LossLike: TypeAlias = str | Loss | Callable[..., tuple[float, Array]]
 class Huber(Loss):
     """With r = output - target: r**2 / 2 where |r| <= delta, else delta * (|r| - delta / 2).
 
-    Averaged over rows and outputs.
+    Args:
+        delta: The error at which the square gives way to a straight line.
     """
 
     name = "huber"
@@ -54,8 +62,6 @@ def _quantiles(what: str, value: Any) -> float | tuple[float, ...]:
 class Quantile(Loss):
     """The pinball loss. With r = target - output: max(q * r, (q - 1) * r).
 
-    Averaged over rows and outputs.
-
     Args:
         q: The quantile to predict, or one for each output. Then one column of targets serves all.
     """
@@ -73,7 +79,6 @@ class Tweedie(Loss):
 
     With the output a of an "exp" layer and p = power:
     y**(2 - p) / ((1 - p) * (2 - p)) - y * a**(1 - p) / (1 - p) + a**(2 - p) / (2 - p).
-    Averaged over rows and outputs.
 
     Args:
         power: The variance grows as the mean to this power, between 1 (Poisson) and 2 (gamma).
@@ -88,9 +93,10 @@ class Tweedie(Loss):
 
 
 class CrossEntropy(Loss):
-    """-sum(y * log(a)) over the K outputs of a softmax layer, averaged over rows.
+    """-sum(y * log(a)) over the K outputs of a softmax layer. Its name is "cross_entropy".
 
-    Targets are class indices or probabilities.
+    After a linear layer it takes the outputs for logits. Targets are class indices or
+    probabilities. With a softmax at each step or pixel, it averages over those.
 
     Args:
         label_smoothing: With a value of e, y becomes y * (1 - e) + e / K.
@@ -105,8 +111,9 @@ class CrossEntropy(Loss):
 
 
 class BinaryCrossEntropy(Loss):
-    """-sum(y * log(a) + (1 - y) * log(1 - a)) over a sigmoid layer's outputs, averaged over rows.
+    """-sum(y * log(a) + (1 - y) * log(1 - a)) over a sigmoid layer's outputs.
 
+    Its name is "binary_cross_entropy". After a linear layer it takes the outputs for logits.
     Targets are one probability per output, or class indices for one-vs-all.
 
     Args:

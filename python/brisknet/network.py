@@ -2,17 +2,17 @@
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 from brisknet import quantized
 from brisknet._base import _checks
 from brisknet._base._keywords import translated
-from brisknet._base._types import Array, Data, PathLike
-from brisknet._engine import _codes, _derivatives, _scoring, _slices, _stacks, _trace, _weights
-from brisknet._engine._holder import ModelHolder
+from brisknet._base._types import Data, PathLike
+from brisknet._engine import _codes, _scoring, _slices, _stacks, _weights
+from brisknet._engine._adjustable import Adjustable
+from brisknet._engine._inspectable import Inspectable
 from brisknet._engine._model import Model
-from brisknet._engine._state import Config, Unsaved
+from brisknet._engine._state import Config
 from brisknet._engine._stream import Stream
 from brisknet._engine._summary import Summary, layer_table
 from brisknet._fit import _training
@@ -21,7 +21,6 @@ from brisknet._io import _files
 from brisknet.callbacks import CallbackLike, History
 from brisknet.layers import Dropout, Input, Layer, Value, _graph
 from brisknet.layers._base import LayerLike, call
-from brisknet.layers._weighted import TrainableLayer
 from brisknet.losses import LossLike
 from brisknet.metrics import MetricsLike
 from brisknet.optimizers import Optimizer
@@ -29,8 +28,8 @@ from brisknet.optimizers import Optimizer
 __all__ = ["Network"]
 
 
-class Network(ModelHolder):
-    """A network that minimises mean(row weight * loss) + l2 / 2 * sum(W**2).
+class Network(Inspectable, Adjustable):
+    """A network that minimises mean(sample weight * loss) + l2 / 2 * sum(W**2).
 
     The constructor takes a list of layers, and `from_graph` any graph of them. A network can stand
     for a layer in either, and a slice such as `net[:2]` is a network. Both copy the weights.
@@ -45,7 +44,8 @@ class Network(ModelHolder):
         loss: A name, a loss object or a function. The default is "cross_entropy" after softmax,
             "binary_cross_entropy" after sigmoid, and otherwise "mse".
         optimizer: An optimizer, or its name for its defaults.
-        l2: The penalty on the weight matrices and kernels.
+        l2: The penalty on W, which runs over the matrices of dense, convolution, recurrent,
+            attention and embedding layers.
         precision: "float32", "float64" or "bfloat16". The last narrows only the operands of the
             products: weights, optimizer state, inputs and outputs are float32.
         seed: Decides the starting weights, shuffles, dropout, augmentation and validation split.
@@ -141,14 +141,17 @@ class Network(ModelHolder):
             y: (rows, outputs), or (rows,) for one output or for class indices; or a dict of
                 those by output.
             epochs: Passes over the data. The default is 10, and for `LBFGS` up to 1,000.
-            batch_size: Rows per step; None for all.
+            batch_size: Rows per step; None for all. The short last batch is trained on too.
             shuffle: Draw a new order of the rows, within each chunk, for each epoch.
-            sample_weight: A factor on each row's loss, or a dict of those by output.
+            sample_weight: A factor on each row's loss and metrics, (rows,). Or one on each target,
+                in the shape of y, or on each step or pixel. Or a dict of those by output. A target
+                of weight 0 may be anything, NaN included.
             validation_data: (X, y) or (X, y, sample_weight), scored after each epoch.
-            progress: Show a bar. By default, only long fits in a terminal or notebook do.
+            progress: Show a bar. By default, fits of over a second in a terminal or notebook do.
             validation_fraction: Hold out this share of the rows instead, stratified for classes.
-            class_weight: A factor by label, or "balanced". It weights "val_loss" too.
-            metrics: Names or functions, scored on the validation rows or else the training rows.
+            class_weight: A factor by label, or "balanced". It weights "val_loss", but no metric.
+            metrics: Names or functions, alone, in a list or in a dict that names them. They score
+                the validation rows, or without any the training rows.
             callbacks: Such as `EarlyStopping()`, or functions of the `Run`, called each epoch.
             time_limit: Seconds after which to stop, in mid-epoch too. The next fit on the same
                 rows and batch size finishes that epoch as its first.
@@ -172,7 +175,11 @@ class Network(ModelHolder):
         return self._as_owner("fit", train)
 
     def train_on_batch(self, X: Data, y: Data, sample_weight: Data = None) -> float:
-        """Take one step on these rows, and return their loss from before it."""
+        """Take one step on these rows, and return their loss from before it.
+
+        Args:
+            X, y, sample_weight: One batch, as for `fit`.
+        """
         self._require_functions("train_on_batch", trains=True)
         return self._as_owner(
             "train_on_batch", lambda model: _training.train_on_batch(model, X, y, sample_weight)
@@ -192,15 +199,6 @@ class Network(ModelHolder):
             lambda model: _training.train_on_gradient(model, X, output_gradient),
         )
 
-    def _require_functions(
-        self, operation: str, *, trains: bool = False, uses_loss: bool = True
-    ) -> None:
-        for loss in self._model.objective.losses if uses_loss else ():
-            if type(loss.function) is Unsaved:
-                loss.function.refuse(operation, "loss")
-        if trains and type(rate := self._model.learning_rate) is Unsaved:
-            rate.refuse(operation, "learning_rate")
-
     # Prediction
 
     def predict(self, X: Data) -> Any:
@@ -208,6 +206,9 @@ class Network(ModelHolder):
 
         For a list of sequences, an output that has their steps is a list too.
         Any number of threads may call it at once, also while another trains the network.
+
+        Args:
+            X: (rows, *input_shape), a list of sequences, or a dict of those by input.
         """
         model = self._model
         if model.plain_shape is not None:
@@ -222,7 +223,11 @@ class Network(ModelHolder):
     def predict_classes(self, X: Data) -> Any:
         """Return the index of each row's largest output; for one sigmoid, 1 where it is >= 0.5.
 
-        Of several outputs, it returns a dict of those that are classifiers.
+        Of several outputs, it returns a dict of those that are classifiers. For several labels a
+        row, use `predict(X) >= 0.5`.
+
+        Args:
+            X: As for `predict`.
         """
         model = self._model
         losses = [loss for loss in model.objective.losses if loss.names_classes]
@@ -250,6 +255,7 @@ class Network(ModelHolder):
         """As `predict`, but with dropout in force. The spread of many calls shows the uncertainty.
 
         Args:
+            X: As for `predict`.
             seed: Decides the masks. None draws new ones at each call.
         """
         model, what = self._model, "predict_with_dropout"
@@ -290,6 +296,9 @@ class Network(ModelHolder):
 
         With several outputs, each one's weighted loss and metrics come under keys that begin with
         its name, such as "price_loss", and `metrics` may be a dict by output.
+
+        Args:
+            X, y, sample_weight, metrics: As for `fit`.
         """
         self._require_functions("evaluate")
         model = self._model
@@ -303,51 +312,7 @@ class Network(ModelHolder):
         except (engine.core.NonFiniteError, engine.core.TokenError) as error:
             raise model.reader.explain("evaluate: X", X, error) from None
 
-    # Looking inside
-
-    def features(self, X: Data, layer: int | str = -2, *, activated: bool = True) -> Any:
-        """Return a layer's A, or its Z if not `activated`, as (rows, *that layer's shape).
-
-        `layer` is an index in `layers`, or a name.
-        """
-        model = self._model
-        tap = (
-            model.architecture.value_of("features", layer),
-            _checks.flag("features: activated", activated),
-        )
-        return model.forward("features", X, [tap])[0]
-
-    def logits(self, X: Data) -> Any:
-        """Return the last layer's Z, before its activation, shaped as the result of `predict`."""
-        model = self._model
-        taps = [(output.raw, False) for output in model.architecture.outputs]
-        return model.by_output(model.forward("logits", X, taps))
-
-    def trace(
-        self, X: Data, y: Data, sample_weight: Data = None, *, training: bool = True
-    ) -> _trace.Trace:
-        """Run one batch forward and backward, as the next training step would, and change nothing.
-
-        With `training=False`, dropout, augmentation and batch statistics are off, as in `predict`.
-        """
-        self._require_functions("trace")
-        training = _checks.flag("trace: training", training)
-        return _trace.trace(self._model, X, y, sample_weight, training)
-
-    def jacobian(self, X: Data) -> Any:
-        """Return d(`predict`)/dX as (rows, outputs, *input_shape), in the user's own units.
-
-        Several outputs give a dict by output, and several inputs a dict by input within that.
-        """
-        return _derivatives.jacobian(self._model, X)
-
-    def input_gradient(self, X: Data, output_gradient: Data) -> Any:
-        """Return dL/dX in the shape of X, from dL/d(`predict(X)`) in the shape of that.
-
-        This is the vector-Jacobian product, and costs one backward pass however many outputs
-        there are. For several outputs, `output_gradient` is a dict, which may leave some out.
-        """
-        return _derivatives.input_gradient(self._model, X, output_gradient)
+    # Descriptions
 
     def summary(self) -> str:
         """Return a table of the layers, their output shapes and their numbers of weights."""
@@ -376,82 +341,25 @@ class Network(ModelHolder):
     @overload
     def __getitem__(self, key: int | str) -> Layer: ...
     def __getitem__(self, key: slice | int | str) -> Self | Layer:
-        """Return some consecutive layers of a stack as a network, or a layer by index or name."""
+        """Return some consecutive layers of a stack as a network, or a layer by index or name.
+
+        Args:
+            key: A slice, an index in `layers` or a name. The result has copies of the weights.
+        """
         if isinstance(key, slice):
             return self._from_state(_slices.sliced(self._model, key))
         return _slices.named(self._model, key) if isinstance(key, str) else self.layers[key]
 
     def __call__(self, *inputs: Any) -> Any:
-        """Use the network as a layer of a graph. Several inputs come as a list or a dict."""
+        """Use a copy of the network as a layer of a graph, and return the values of its outputs.
+
+        Args:
+            inputs: A value for each input. Several may also come as a list or a dict.
+        """
         return call(self, inputs)
 
     def _as_layer(self) -> Layer:
         return _slices.as_layer(self._model)
-
-    # Weights
-
-    def get_weights(self, layer: int | str | None = None) -> list[Array]:
-        """Return copies of the arrays of `layers`, in order: [W1, b1, W2, b2, ...].
-
-        With `scale_targets`, the targets' mean and deviation come last.
-
-        Args:
-            layer: An index in `layers` or a name, for that layer's arrays alone.
-        """
-        return self._model.engine.get_weights(self._positions("get_weights", layer))
-
-    def set_weights(self, arrays: Sequence[Data], layer: int | str | None = None) -> None:
-        """Copy in arrays as `get_weights` lists them, all at once. The optimizer's state stays."""
-        model, positions = self._model, self._positions("set_weights", layer)
-        owner = "the network" if layer is None else f"layer {layer!r}"
-        checked = _weights.check_arrays(
-            "set_weights", model.architecture, positions, arrays, model.engine.dtype, owner
-        )
-        model.engine.put_weights(checked)
-        while model is not self._model:  # another thread has swapped it meanwhile
-            model = self._model
-            model.engine.put_weights(checked)
-
-    def blend_weights(self, other: "Network", share: float) -> None:
-        """Do w += share * (other's w - w) for each array, as for a target network.
-
-        `other` must have the same layers and precision, and `share` is from 0 to 1.
-        """
-        if not isinstance(other, Network):
-            raise TypeError(f"blend_weights: other must be a Network, not {type(other).__name__}.")
-        share = _checks.real("blend_weights: share", share, at_least=0, at_most=1)
-        self._as_owner("blend_weights", lambda model: model.blend(other._model, share))
-
-    def _positions(self, operation: str, layer: int | str | None) -> range:
-        architecture = self._model.architecture
-        if layer is None:
-            return range(len(architecture.tensors))
-        return architecture.positions(architecture.member(operation, layer).span)
-
-    def freeze(self, *layers: int | str) -> None:
-        """Stop training these layers, by index or name, or all. The optimizer starts afresh."""
-        self._set_trainable("freeze", layers, False)
-
-    def unfreeze(self, *layers: int | str) -> None:
-        """Train these layers again, by index or name, or all. The optimizer starts afresh."""
-        self._set_trainable("unfreeze", layers, True)
-
-    def _set_trainable(self, operation: str, keys: Sequence[int | str], trainable: bool) -> None:
-        architecture = self._model.architecture
-        chosen = {index for key in keys for index in architecture.member(operation, key).span}
-
-        def change(model: Model) -> None:
-            graph = model.config.graph
-            layers = (
-                replace(layer, trainable=trainable)
-                if isinstance(layer, TrainableLayer) and (index in chosen or not keys)
-                else layer
-                for index, layer in enumerate(model.architecture.layers)
-            )
-            graph = graph._replace(layers=_graph.with_primitives(graph.layers, layers))
-            self._model = Model.from_state(model.state().without_optimizer_state(), graph=graph)
-
-        self._as_owner(operation, change)
 
     # Files, pickle and copy
 
@@ -488,6 +396,9 @@ class Network(ModelHolder):
         Its inputs and outputs have the network's names, by default "input" and "output", and their
         shapes with the rows in front. They are float64 for that precision, and else float32.
         Tokens are int64, and a free length is a dynamic axis.
+
+        Args:
+            path: The file to write.
         """
         from brisknet._io import _onnx  # slow to import
 

@@ -1,6 +1,7 @@
 """Optimizers. They are immutable settings; the state belongs to the `Network`.
 
-The formulas are PyTorch's, with p a parameter, g its gradient and t the step from 1.
+The formulas are PyTorch's, with p a parameter, g its gradient and t the step from 1. Moments
+start at 0. A name in lower case, such as "adamw", stands for an optimizer with its defaults.
 """
 
 from dataclasses import field
@@ -56,7 +57,9 @@ class GradientDescent(Optimizer):
 class SGD(GradientDescent):
     """Gradient descent: b = momentum * b + g, then p -= rate * b.
 
-    With `nesterov`, p -= rate * (g + momentum * b). `clip_norm` and `clip_value` clip g first.
+    Args:
+        momentum: The share of b that each step keeps.
+        nesterov: Take the step p -= rate * (g + momentum * b) instead.
     """
 
     momentum: float = 0.0
@@ -77,7 +80,10 @@ class Adam(GradientDescent):
     """Adam: m = beta1 * m + (1 - beta1) * g and v = beta2 * v + (1 - beta2) * g**2.
 
     Then p -= rate * (m / (1 - beta1**t)) / (sqrt(v / (1 - beta2**t)) + epsilon).
-    `clip_norm` and `clip_value` clip g first.
+
+    Args:
+        beta1, beta2: The shares of m and of v that each step keeps.
+        epsilon: Keeps the divisor above 0.
     """
 
     learning_rate: Rate = 1e-3
@@ -103,7 +109,9 @@ class Adam(GradientDescent):
 class AdamW(Adam):
     """Adam with decoupled decay: p *= 1 - rate * weight_decay before each step.
 
-    `decay_biases=False` spares everything but the weight matrices.
+    Args:
+        weight_decay: The share of p that a step at the rate 1 takes away.
+        decay_biases: False spares everything but the weight matrices.
     """
 
     weight_decay: float = 0.01
@@ -122,7 +130,11 @@ class AdamW(Adam):
 class RMSprop(GradientDescent):
     """RMSprop: v = alpha * v + (1 - alpha) * g**2 and b = momentum * b + g / (sqrt(v) + epsilon).
 
-    Then p -= rate * b. `clip_norm` and `clip_value` clip g first.
+    Then p -= rate * b.
+
+    Args:
+        alpha, momentum: The shares of v and of b that each step keeps.
+        epsilon: Keeps the divisor above 0.
     """
 
     alpha: float = 0.99

@@ -17,7 +17,11 @@ __all__ = ["Cosine", "Exponential", "InverseTime", "OneCycle", "Rate", "Schedule
 
 
 class Schedule(_checks.Settings):
-    """The base of the schedules. Call one with a step, or an array of steps, to get the rate."""
+    """The base of the schedules. Call one with a step, or an array of steps, to get the rate.
+
+    Args:
+        learning_rate: The highest rate.
+    """
 
     learning_rate: float
 
@@ -35,7 +39,12 @@ Rate: TypeAlias = float | Schedule | Callable[[int], float]
 
 
 class Step(Schedule):
-    """learning_rate * factor ** (step // every)."""
+    """learning_rate * factor ** (step // every).
+
+    Args:
+        every: The steps between two drops.
+        factor: What each drop multiplies the rate by.
+    """
 
     every: int
     factor: float = 0.1
@@ -50,7 +59,11 @@ class Step(Schedule):
 
 
 class Exponential(Schedule):
-    """learning_rate * factor ** (step / every)."""
+    """learning_rate * factor ** (step / every).
+
+    Args:
+        factor, every: The rate falls smoothly by this factor in so many steps.
+    """
 
     factor: float
     every: int = 1
@@ -65,7 +78,12 @@ class Exponential(Schedule):
 
 
 class InverseTime(Schedule):
-    """learning_rate / (1 + decay * step) ** power."""
+    """learning_rate / (1 + decay * step) ** power.
+
+    Args:
+        decay: The divisor's growth with each step.
+        power: The divisor's exponent.
+    """
 
     decay: float
     power: float = 1.0
@@ -109,6 +127,9 @@ def _half_cosine(start: float, end: float, elapsed: Array, duration: float) -> A
 
 class Cosine(FiniteSchedule):
     """A linear warm-up to `learning_rate`, then half a cosine down to `final_rate`.
+
+    With the share s of the fall behind it, the rate is
+    final_rate + (learning_rate - final_rate) * (1 + cos(pi * s)) / 2.
 
     Args:
         steps: The whole length, with the warm-up. None spans each call of `fit`.

@@ -11,7 +11,11 @@ from brisknet._base._types import Shape
 
 
 class LeakyReLU(_checks.Settings):
-    """The activation g(z) = z for z > 0, and slope * z elsewhere."""
+    """The activation g(z) = z for z > 0, and slope * z elsewhere.
+
+    Args:
+        slope: The slope below zero.
+    """
 
     slope: float = 0.01
 
@@ -174,7 +178,7 @@ class Value:
     """A stand-in for the rows that flow through one place of a graph.
 
     Values have `+`, `-` and `*`, with each other (broadcast as in NumPy) or with a number, and
-    `value[..., a:b]` takes channels.
+    `/` by a number. `value[..., a:b]` takes channels.
 
     Attributes:
         shape: One example's shape, without the rows.

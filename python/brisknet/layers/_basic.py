@@ -19,14 +19,7 @@ class Dense(ProductLayer):
 
     Args:
         units: The number of outputs.
-        activation: The name of g, a `LeakyReLU`, or None for a linear layer.
-        initializer: How W is drawn. "auto" suits the activation that follows.
-        bias: False leaves out b.
-        weights: Starting values, [W, b].
-        trainable: False freezes the layer.
-        rate_factor, bias_rate_factor, decay_factor: Factors on its learning rate, on that of b
-            alone, and on `AdamW`'s weight decay.
-        name: By which `freeze`, `features` and `get_weights` find the layer.
+        activation: g, which is one of those that `Activation` lists. None gives a linear layer.
     """
 
     operation = "dense"
@@ -41,7 +34,27 @@ class Dense(ProductLayer):
 
 
 class Activation(Layer):
-    """An activation on its own: A = g(A_prev), in any shape. Softmax runs over the last axis."""
+    """An activation on its own: A = g(z) for the input z, whose shape it keeps.
+
+        linear        z
+        relu          max(z, 0)
+        relu6         min(max(z, 0), 6)
+        leaky_relu    z if z > 0, else 0.01 * z
+        elu           z if z > 0, else exp(z) - 1
+        selu          1.0507 * (z if z > 0, else 1.6733 * (exp(z) - 1))
+        gelu          z * (1 + erf(z / sqrt(2))) / 2
+        silu          z * sigmoid(z)
+        mish          z * tanh(softplus(z))
+        softplus      log(1 + exp(z))
+        sigmoid       1 / (1 + exp(-z))
+        hard_sigmoid  relu6(z + 3) / 6
+        hard_swish    z * hard_sigmoid(z)
+        softmax       exp(z) / sum(exp(z)), over the last axis
+        tanh, exp, sin
+
+    Args:
+        activation: One of these names, a `LeakyReLU`, or None for "linear".
+    """
 
     operation = "activation"
 
@@ -56,7 +69,6 @@ class PReLU(TrainableLayer):
 
     Args:
         slope: The starting value of every slope.
-        weights, trainable, name and the factors: As for `Dense`.
     """
 
     operation = "prelu"
@@ -69,7 +81,13 @@ class PReLU(TrainableLayer):
 
 
 class Dropout(Layer):
-    """In training, zeroes each value with probability `rate` and divides the rest by 1 - rate."""
+    """In training, Z = x * m / (1 - rate), where each m is drawn as 0 or 1. Otherwise Z = x.
+
+    It keeps any shape.
+
+    Args:
+        rate: The probability that a value becomes 0.
+    """
 
     operation = "dropout"
 

@@ -75,6 +75,9 @@ class ChannelSlice(Layer):
     """Z = x[..., start:stop], which `value[..., start:stop]` calls.
 
     It maps (..., channels) to (..., stop - start).
+
+    Args:
+        start, stop: The first channel, and the one after the last.
     """
 
     operation = "channel_slice"
@@ -138,7 +141,8 @@ class Residual(Composite):
 class Subnetwork(Composite):
     """What a `Network` becomes as a layer of another: its layers, with copies of their weights.
 
-    Attributes:
+    Args:
+        inner: The network's graph of layers.
         feature_names: For each input, the columns of the data frame that it was trained on. A
             network that passes its own input straight to this layer takes them over.
     """

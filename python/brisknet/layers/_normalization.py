@@ -10,8 +10,10 @@ __all__ = ["BatchNorm", "LayerNorm", "Rescale", "Standardize"]
 class BatchNorm(TrainableLayer):
     """Batch normalisation of each feature or channel: Z = gain * (x - mean) / std + bias.
 
-    std is sqrt(variance + epsilon). Training uses the batch's mean and biased variance and tracks
-    running ones, the variance unbiased; prediction and a frozen layer use the running ones.
+    It keeps the shape (..., channels), and std is sqrt(variance + epsilon).
+
+    Training uses the batch's mean and biased variance, and tracks running ones with the variance
+    unbiased. Prediction and a frozen layer use the running ones.
     The first batch replaces their starting values of 0 and 1. A batch with only one value in each
     channel is blended into the running statistics, and normalised with those.
     The weights are gain, bias, running mean and running variance, each (channels,).
@@ -19,7 +21,7 @@ class BatchNorm(TrainableLayer):
     Args:
         momentum: The share of each batch in the running statistics.
         epsilon: Added to the variance.
-        activation, weights, trainable, name and the factors: As for `Dense`.
+        activation: As for `Dense`.
     """
 
     operation = "batch_norm"
@@ -37,12 +39,12 @@ class BatchNorm(TrainableLayer):
 class LayerNorm(TrainableLayer):
     """Layer normalisation: Z = gain * (x - mean) / sqrt(variance + epsilon) + bias.
 
-    Mean and variance are taken over the last axis of each example, so rows never mix.
-    The weights are gain and bias, each (channels,).
+    It keeps the shape (..., channels). Mean and variance are taken over the last axis of each
+    example, so rows never mix. The weights are gain and bias, each (channels,).
 
     Args:
         epsilon: Added to the variance.
-        activation, weights, trainable, name and the factors: As for `Dense`.
+        activation: As for `Dense`.
     """
 
     operation = "layer_norm"
@@ -56,7 +58,7 @@ class LayerNorm(TrainableLayer):
 
 
 class Standardize(WeightedLayer):
-    """Computes (x - mean) / deviation for each feature or channel.
+    """Z = (x - mean) / deviation for each feature or channel. It keeps the shape (..., channels).
 
     The first `fit` measures both on its training rows, unless they have been given.
     A constant feature gets the deviation 1. The weights are mean and deviation, each (channels,).
@@ -74,7 +76,11 @@ class TargetScale(WeightedLayer):
 
 
 class Rescale(Layer):
-    """Computes x * scale + offset; `Rescale(1 / 255)` suits uint8 images."""
+    """Z = x * scale + offset, in any shape. `Rescale(1 / 255)` suits uint8 images.
+
+    Args:
+        scale, offset: Numbers that serve all values.
+    """
 
     operation = "rescale"
 

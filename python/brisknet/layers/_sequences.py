@@ -10,7 +10,15 @@ __all__ = ["GRU", "LSTM", "RNN", "Embedding", "PositionEmbedding", "SelfAttentio
 
 
 class Recurrent(TrainableLayer):
-    """The base of `RNN`, `GRU` and `LSTM`."""
+    """The base of `RNN`, `GRU` and `LSTM`, which map (steps, channels) to the last h, (units,).
+
+    Args:
+        units: The size of h.
+        return_sequences: Return every step's h, as (steps, units), as another recurrent layer or a
+            target at each step needs it.
+        bidirectional: Also run from the last step to the first, with a second W, U, b and c, and
+            join both results on the last axis. That direction's last h is the one at step 0.
+    """
 
     spatial_axes = 1
 
@@ -33,13 +41,7 @@ class RNN(Recurrent):
     there: uniform within 1 / sqrt(units) of zero.
 
     Args:
-        units: The size of h.
-        return_sequences: Return every step's h, as (steps, units), as another recurrent layer or a
-            target at each step needs it.
-        bidirectional: Also run from the last step to the first, with a second W, U, b and c, and
-            join both results on the last axis. That direction's last h is the one at step 0.
         nonlinearity: "tanh" or "relu".
-        weights, trainable, name and the factors: As for `Dense`.
     """
 
     operation = "rnn"
@@ -88,7 +90,6 @@ class SelfAttention(ProductLayer):
     Args:
         heads: Must divide the channels.
         causal: Each step sees only itself and earlier steps.
-        All keywords: As for `Dense`.
     """
 
     operation = "self_attention"
@@ -112,7 +113,6 @@ class Embedding(TrainableLayer):
     Args:
         tokens: The size of the vocabulary. Tokens run from 0 to one less.
         size: The length of each vector.
-        weights, trainable, name and the factors: As for `Dense`.
     """
 
     operation = "embedding"
@@ -134,7 +134,6 @@ class PositionEmbedding(TrainableLayer):
 
     Args:
         longest: The most steps that a sequence may have.
-        weights, trainable, name and the factors: As for `Dense`.
     """
 
     operation = "position_embedding"

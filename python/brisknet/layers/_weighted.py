@@ -72,7 +72,10 @@ class ProductLayer(TrainableLayer):
     """A layer with a weight matrix W, which `initializer` draws and `l2` penalises.
 
     Args:
-        initializer: How W is drawn. "auto" suits the activation that follows.
+        initializer: How W is drawn. "auto" suits the activation that follows. With the fan-in n and
+            the fan-out m, the variance is 2 / n for "he_normal" and "he_uniform",
+            2 / (n + m) for "glorot_normal" and "glorot_uniform", 1 / n for "lecun_normal", and 0
+            for "zeros".
         bias: False leaves out the bias b, as before a normalisation that would cancel it.
     """
 
