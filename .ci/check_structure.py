@@ -21,6 +21,7 @@ LAYERS = [
     ["graph"],
     ["train", "infer"],
     ["api"],
+    ["io"],
 ]
 LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 WITHOUT_PUBLIC_HEADERS = {"platform/compiler.hpp", "base", "platform", "simd"}

@@ -30,11 +30,13 @@ foreach(isa IN LISTS every_isa)
   target_compile_options(brisknet_${isa}_settings INTERFACE ${flags_${isa}} ${flags_arithmetic})
 
   add_library(brisknet_${isa} STATIC EXCLUDE_FROM_ALL ${system_sources})
-  target_include_directories(brisknet_${isa} PUBLIC include)
+  target_include_directories(brisknet_${isa} PUBLIC
+                             $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
   target_compile_features(brisknet_${isa} PUBLIC cxx_std_20)
   target_compile_definitions(
     brisknet_${isa} PRIVATE BRISKNET_COMPILER="${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}")
-  target_link_libraries(brisknet_${isa} PRIVATE brisknet_${isa}_settings Threads::Threads)
+  target_link_libraries(brisknet_${isa} PRIVATE $<BUILD_INTERFACE:brisknet_${isa}_settings>
+                                                Threads::Threads)
 
   foreach(precision IN ITEMS float32 float64 ${more_precisions_${isa}})
     set(variant ${isa}_${precision})
@@ -56,6 +58,17 @@ if(TARGET brisknet_avx512_bfloat16)
   target_compile_options(brisknet_avx512_bfloat16 PRIVATE ${flags_bfloat16})
   target_compile_definitions(brisknet_avx512_bfloat16 PRIVATE BRISKNET_BFLOAT16)
   target_compile_definitions(brisknet_avx512 PRIVATE BRISKNET_HAS_BFLOAT16)
+endif()
+
+if(BRISKNET_LOAD)
+  # One unit, since reading the JSON library takes longer than compiling these files.
+  file(GLOB io_sources CONFIGURE_DEPENDS src/io/*.cpp)
+  add_library(brisknet_io OBJECT EXCLUDE_FROM_ALL ${io_sources})
+  set_target_properties(brisknet_io PROPERTIES UNITY_BUILD ON)
+  target_include_directories(brisknet_io PRIVATE include src)
+  target_link_libraries(brisknet_io PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
+  target_sources(brisknet_${BRISKNET_ISA} PRIVATE $<TARGET_OBJECTS:brisknet_io>)
+  target_link_libraries(brisknet_${BRISKNET_ISA} PRIVATE OpenSSL::Crypto)
 endif()
 
 add_library(brisknet::brisknet ALIAS brisknet_${BRISKNET_ISA})

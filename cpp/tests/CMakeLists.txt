@@ -5,3 +5,17 @@ foreach(name IN ITEMS allocation concurrency limits parity team)
   add_test(NAME ${name} COMMAND test_${name})
 endforeach()
 set_tests_properties(limits PROPERTIES ENVIRONMENT_MODIFICATION OMP_NUM_THREADS=unset:)
+
+if(BRISKNET_LOAD)
+  foreach(name IN ITEMS fuzz_load model)
+    add_executable(test_${name} ${name}.cpp)
+    target_link_libraries(test_${name} PRIVATE brisknet::brisknet)
+    add_test(NAME ${name} COMMAND test_${name} ${PROJECT_SOURCE_DIR}/tests/format_2)
+  endforeach()
+  target_include_directories(test_fuzz_load PRIVATE ../src)
+  target_link_libraries(test_fuzz_load PRIVATE nlohmann_json::nlohmann_json)
+
+  # Python's tests/cpp runs this one.
+  add_executable(run_model run_model.cpp)
+  target_link_libraries(run_model PRIVATE brisknet::brisknet)
+endif()

@@ -19,13 +19,18 @@ from support import by_name, regressor
 
 
 class Specimen:
-    """A good file, and ways to load variants of it."""
+    """A good file, and ways to load variants of it.
 
-    def __init__(self, net, path):
+    Edited records lack the lowered graph by default, since it would contradict almost any edit.
+    """
+
+    def __init__(self, net, path, is_lowered=False):
         self.path = path
         net.save(path)
         self.content = path.read_bytes()
         self.record, self.arrays = container.read(path)
+        if not is_lowered:
+            del self.record["lowered"]
 
     def load(self, content):
         self.path.unlink()  # some file systems flush a file that is written over
@@ -195,6 +200,43 @@ def places(value, place=()):
         for key in value if isinstance(value, dict) else range(len(value)):
             yield (*place, key)
             yield from places(value[key], (*place, key))
+
+
+@pytest.mark.parametrize("name", ["two inputs and outputs", "table"])
+def test_any_change_to_the_lowered_graph_is_refused(name, tmp_path):
+    specimen = Specimen(zoo.build(name), tmp_path / "model", is_lowered=True)
+    specimen.load_edited(["kind"], "network")
+    for place in places(specimen.record["lowered"], ["lowered"]):
+        with pytest.raises(ValueError, match="describes no valid model"):
+            specimen.load_edited(place, 77)
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "key"),
+    [
+        ([*GRAPH, "layers", 0, "activation"], "elu", "layers"),
+        ([*GRAPH, "outputs", 0, 0], "price", "outputs"),
+        ([*NETWORK, "feature_names", 0], ["a", "b", "c", "d"], "inputs"),
+        (["lowered", "layers", 0, "attributes", "bias"], False, "layers"),
+        (["lowered", "layers", 0, "slope"], 0.5, "layers"),
+        (["lowered", "precision"], "bfloat16", "precision"),
+        (["lowered", "outputs", 0, "value"], 1, "outputs"),
+    ],
+)
+def test_the_two_descriptions_must_agree(place, value, key, tmp_path):
+    specimen = Specimen(regressor(), tmp_path / "model", is_lowered=True)
+    with pytest.raises(ValueError, match=f"lowered graph and its layers disagree on '{key}'"):
+        specimen.load_edited(place, value)
+
+
+def test_a_lowered_graph_may_lack_an_attribute_only_at_its_default(tmp_path):
+    """So a file still opens in a release that has added an attribute."""
+    place = ["lowered", "layers", 0, "attributes"]
+    specimen = Specimen(bk.Network([bk.Dense(2)], 3), tmp_path / "model", is_lowered=True)
+    assert specimen.load_edited(place, {"units": 2}).layers[0].bias
+    specimen = Specimen(bk.Network([bk.Dense(2, bias=False)], 3), specimen.path, is_lowered=True)
+    with pytest.raises(ValueError, match="disagree"):
+        specimen.load_edited(place, {"units": 2})
 
 
 NUMBERS = [-1, 0, 1, 2, 3, 0.5, 1e-300, 1e300, 2**31 - 1, 2**31, 2**63, 10**400]

@@ -11,10 +11,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from brisknet._base._types import Array
 from brisknet._engine._state import State
 from brisknet._io import _atomic
-from brisknet._io._files import container, migration, networks
+from brisknet._io._files import container, lowered, migration, networks
 from brisknet._io._files.container import UnknownNameError
 
 MOST_NETWORKS = 1_000
+# The kinds whose predictions are those of their one network, so that C++ can open them.
+_LOWERED_KINDS = ("network",)
 
 Held = TypeVar("Held")  # a network, or its state
 
@@ -45,6 +47,7 @@ def save(path: Any, kind: str, contents: Contents[State]) -> None:
     except ValueError as error:
         raise ValueError(f"save: {error}") from None
     record = {"kind": kind, "description": contents.description, "networks": described}
+    record["lowered"] = lowered.encode(states[0]) if kind in _LOWERED_KINDS else None
     _atomic.write("save", path, container.pack(record, arrays))
 
 
@@ -85,5 +88,9 @@ def _contents(record: dict[str, Any], arrays: dict[str, Array]) -> Contents[Stat
     networks.check_sizes(states)
     if strays := [key for key in arrays if not key.startswith("arrays/")]:
         raise ValueError(f"the array {strays[0]!r} belongs to no layer.")
+    if (stored := record.get("lowered")) is not None:
+        if record["kind"] not in _LOWERED_KINDS:
+            raise ValueError(f"a {record['kind']} has no lowered graph.")
+        lowered.check(stored, states[0])
     own = {key.removeprefix("arrays/"): array for key, array in arrays.items()}
     return Contents(states, record["description"], own)
