@@ -84,7 +84,7 @@ class Mutator {
 
  private:
   template <typename List>
-  typename List::value_type pick(const List& list) {
+  List::value_type pick(const List& list) {
     return list[below(list.size())];
   }
 
