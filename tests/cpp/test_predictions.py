@@ -8,7 +8,6 @@ import pytest
 import brisknet as bk
 import zoo
 from brisknet._base import _native
-from brisknet._io._files import container
 from support import by_name, classification, regression, regressor
 
 
@@ -24,9 +23,10 @@ def starts_of(rows):
 def compare(run_model, path):
     """Hold C++'s outputs and classes to Python's, and return how many outputs had classes."""
 
-    def compare(net, X, is_saved=False):
+    def compare(saved, X, is_saved=False):
         if not is_saved:
-            net.save(path)
+            saved.save(path)
+        net = getattr(saved, "_network", saved)  # of a QuantizedNetwork
         graph, folder = net._model.config.graph, path.parent
         for index, port in enumerate(graph.inputs):
             rows = by_name(X, port.name)[port.name]
@@ -39,7 +39,8 @@ def compare(run_model, path):
 
         # One instruction set gives the same bits in both languages.
         is_exact = _native.core.__name__.endswith(isa)
-        tolerance = 0 if is_exact else 0.05 if net.precision == "bfloat16" else 1e-4
+        is_coarse = net is not saved or net.precision == "bfloat16"
+        tolerance = 0 if is_exact else 0.05 if is_coarse else 1e-4
         outputs = by_name(net.predict(X), names[0])
         try:
             classes = by_name(net.predict_classes(X), names[0])
@@ -54,7 +55,7 @@ def compare(run_model, path):
             if output.shape[0] is None:
                 starts = np.fromfile(f"{stem}.starts", np.int64)
                 np.testing.assert_array_equal(starts, starts_of(expected))
-            if output.name in classes and (is_exact or net.precision != "bfloat16"):
+            if output.name in classes and (is_exact or not is_coarse):
                 found = np.fromfile(f"{stem}.classes", np.int64)
                 np.testing.assert_array_equal(found, flat(classes[output.name]))
         return len(classes)
@@ -67,6 +68,15 @@ def compare(run_model, path):
 def test_every_network(name, precision, compare):
     net, X, _ = zoo.trained(name, precision=precision)
     compare(net, X)
+
+
+@pytest.mark.filterwarnings("ignore:quantize")
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_every_network_in_int8(name, compare):
+    net, X, _ = zoo.trained(name)
+    if name == "decoder":  # which has only transposed convolutions
+        net = bk.Network([net, bk.Dense(2)], net.input_shape, seed=0)
+    compare(net.quantize(X), X)
 
 
 @pytest.mark.parametrize("name", ["text of any length", "signal of any length"])
@@ -116,16 +126,6 @@ def test_networks_that_came_through_onnx(name, compare, tmp_path):
 def test_a_file_of_format_1_that_was_saved_again(compare):
     net = bk.load(Path(__file__).parents[1] / "format_1/cases/scaled.safetensors")
     compare(net, regression()[0][:, :3])
-
-
-def test_int8_tensors_are_read_as_their_values(compare, path):
-    net = bk.Network([bk.Dense(2, bias=False)], 4)
-    weights = np.array([[-128, 127], [1, -1], [0, 5], [-7, 9]], np.int8)
-    net.set_weights([weights])
-    net.save(path)
-    record, _ = container.read(path)
-    path.write_bytes(b"".join(container.pack(record, {"networks/0/weights/0/W": weights})))
-    compare(net, regression()[0], is_saved=True)
 
 
 def test_the_names_of_columns_and_classes(run_model, tmp_path):

@@ -99,6 +99,12 @@ def test_an_estimator_is_refused_by_its_kind(run_model, path):
             run_model(file)
 
 
+def test_a_name_that_is_not_unicode_is_called_so(run_model, path):
+    regressor(name="caf\udce9").save(path)
+    with pytest.raises(ValueError, match="not valid Unicode"):
+        run_model(path)
+
+
 LAYER = ("layers", 0)
 
 

@@ -13,17 +13,27 @@ from support import by_name
 
 FOLDER = Path(__file__).parent
 
+
+def write(name, is_int8, stored):
+    path = FOLDER / f"{name.replace(' ', '_')}{'_int8' * is_int8}.safetensors"
+    if path.exists():
+        return
+    net, sample, _ = zoo.trained(name)
+    saved = net.quantize(sample) if is_int8 else net
+    saved.save(path)
+    X, y = zoo.data(net, 3)
+    parts = {"X": X, "before": saved.predict(X)}
+    if not is_int8:
+        parts |= {"y": y, "losses": net.fit(X, y, epochs=3)["loss"]}
+    for part, given in parts.items():
+        stored |= {f"{path.stem}/{part}/{key}": rows for key, rows in by_name(given).items()}
+
+
 if __name__ == "__main__":
     expected = FOLDER / "expected.npz"
     stored = dict(np.load(expected)) if expected.exists() else {}
     for name in zoo.NETWORKS:
-        path = FOLDER / f"{name.replace(' ', '_')}.safetensors"
-        if path.exists():
-            continue
-        net = zoo.trained(name)[0]
-        net.save(path)
-        X, y = zoo.data(net, 3)
-        for part, given in {"X": X, "y": y, "before": net.predict(X)}.items():
-            stored |= {f"{path.stem}/{part}/{key}": rows for key, rows in by_name(given).items()}
-        stored[f"{path.stem}/losses/output"] = net.fit(X, y, epochs=3)["loss"]
+        write(name, False, stored)
+    for name in ("image", "signal", "two inputs and outputs"):
+        write(name, True, stored)
     np.savez_compressed(expected, **stored)

@@ -22,7 +22,11 @@ def stored(path, part):
 @pytest.mark.parametrize("path", sorted(FORMAT_2.glob("*.safetensors")), ids=lambda path: path.stem)
 def test_they_predict_and_train_on_as_they_did(path):
     net = bk.load(path)
-    X, y, before, losses = (stored(path, part) for part in ("X", "y", "before", "losses"))
+    X, before = stored(path, "X"), by_name(stored(path, "before"))
+    learns = isinstance(net, bk.Network)
     for name, outputs in by_name(net.predict(X)).items():
-        np.testing.assert_allclose(outputs, by_name(before)[name], rtol=1e-4, atol=1e-5)
-    np.testing.assert_allclose(net.fit(X, y, epochs=3)["loss"], losses, rtol=1e-3)
+        # In int8, another instruction set may round a value to the next step.
+        np.testing.assert_allclose(outputs, before[name], rtol=1e-4, atol=1e-5 if learns else 1e-2)
+    if learns:
+        losses = net.fit(X, stored(path, "y"), epochs=3)["loss"]
+        np.testing.assert_allclose(losses, stored(path, "losses"), rtol=1e-3)

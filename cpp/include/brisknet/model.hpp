@@ -72,8 +72,8 @@ struct LoadError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// Opens what Python's `Network.save` wrote, without the optimizer's state. It runs no code from
-/// the file. Throws LoadError, or std::bad_alloc if the model does not fit in memory.
+/// Opens a network that Python saved, in float or in int8, without the optimizer's state. It runs
+/// no code from the file. Throws LoadError, or std::bad_alloc if the model does not fit in memory.
 ///
 /// This header's functions are built only with the CMake option BRISKNET_LOAD.
 Model load(const std::filesystem::path& path);

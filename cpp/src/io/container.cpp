@@ -200,7 +200,10 @@ Container read_container(const std::filesystem::path& path) {
   File file(path);
   try {
     return unpack(file);
-  } catch (const Json::parse_error&) {  // whose message quotes the file's bytes
+  } catch (const Json::parse_error& error) {  // whose message may quote bytes that are no text
+    // Python allows half a surrogate pair in a string.
+    if (cause_of(error).find("invalid string: surrogate") != std::string::npos)
+      throw Refusal("holds a name that is not valid Unicode. Rename it, and save the model again.");
     refuse_header("it is not valid JSON");
   } catch (const Json::exception& error) {
     refuse_header(cause_of(error));

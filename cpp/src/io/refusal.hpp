@@ -33,7 +33,8 @@ inline std::string in_quotes(std::string_view text) {
 inline std::string with_commas(double number) {
   std::string text = std::to_string(number);
   text.resize(text.find_first_not_of("0123456789"));
-  for (auto place = std::ssize(text) - 3; place > 0; place -= 3) text.insert(place, ",");
+  for (auto place = std::ssize(text) - 3; place > 0; place -= 3)
+    text.insert(text.begin() + place, ',');
   return text;
 }
 

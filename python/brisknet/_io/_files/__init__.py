@@ -16,7 +16,7 @@ from brisknet._io._files.container import UnknownNameError
 
 MOST_NETWORKS = 1_000
 # The kinds whose predictions are those of their one network, so that C++ can open them.
-_LOWERED_KINDS = ("network",)
+_LOWERED_KINDS = ("network", "quantized_network")
 
 Held = TypeVar("Held")  # a network, or its state
 
