@@ -39,7 +39,7 @@ JACOBIAN_NETS = [
 ]
 BLEND_NETS = [(4, 64, 64, 2), (17, 256, 256, 6), (512, 512, 512, 10), (1024, 1024, 1024, 1024, 10)]
 SHARE = 0.005
-PPO_SEEDS = range(5)
+PPO_SEEDS = range(20)  # luck moves one run's time tenfold
 COOKBOOK = Path(__file__).parents[1] / "docs/cookbook.md"
 
 Times = Iterator[tuple[str, float]]
@@ -165,13 +165,15 @@ def ppo(contender: str) -> Times:
     if contender != "brisknet":
         import stable_baselines3  # noqa: F401
         import torch._dynamo  # noqa: F401 (its optimizers import this at their first use)
+    times = []
     for seed in PPO_SEEDS:
         start = time.perf_counter()
         if contender == "brisknet":
             exec(_recipe(seed), {})
         else:
             _stable_baselines(recipe, seed)
-        yield f"seed {seed}", time.perf_counter() - start
+        times.append(time.perf_counter() - start)
+    yield from {"mean": statistics.mean(times), "median": statistics.median(times)}.items()
 
 
 # Each race has a function, its peers, and the unit of its table.
