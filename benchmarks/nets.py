@@ -316,7 +316,7 @@ class Job:
     task: Task
     rows: int
     bfloat16: bool = False  # products in bfloat16, and all else in the net's float32
-    int8: bool = False  # quantized, with the job's rows as the sample
+    int8: bool = False
 
     @property
     def steps(self) -> int:

@@ -13,6 +13,8 @@ from ..nets import LOSSES, QUANTILE, Job, Kind, UnsupportedError
 
 Array: TypeAlias = NDArray[Any]
 
+_SAMPLE_ROWS = 256
+
 
 class Model(ABC):
     """A job's network, built in one library.
@@ -67,6 +69,11 @@ class Model(ABC):
     def first_weights(self, kind: Kind) -> list[Array]:
         """Return the arrays with which brisknet starts that network."""
         return list(kind.in_brisknet(precision=kind.precision).get_weights())
+
+    def sample(self) -> Array:
+        """Return other rows like those of `X`, on which to calibrate int8."""
+        shape = (_SAMPLE_ROWS, *self.X.shape[1:])
+        return np.random.default_rng(1).standard_normal(shape, self.X.dtype)
 
     def array_or_csr(self) -> Any:
         """Return the input as a user of scikit-learn or brisknet holds it."""

@@ -80,7 +80,10 @@ class OnnxModel(Model):
         """Per channel and with unsigned activations, which both peers run fastest."""
         from onnxruntime import quantization
 
-        feeds = iter([self.feed])
+        # The file takes a fixed number of rows, so the sample is cut or repeated to fit.
+        sample, rows = np.moveaxis(self.sample(), -1, 1), np.arange(self.job.rows)
+        starts = range(0, len(sample), len(rows))
+        feeds = ({"x": sample.take(start + rows, axis=0, mode="wrap")} for start in starts)
 
         class Sample(quantization.CalibrationDataReader):
             def get_next(self) -> Any:

@@ -22,15 +22,14 @@ _OPTIMIZERS: dict[str, Any] = {
 
 
 class Brisknet(Model):
-    has_bfloat16 = has_kinds = True
-    has_int8 = hasattr(bk.Network, "quantize")
+    has_bfloat16 = has_int8 = has_kinds = True
 
     def build(self) -> None:
         bk.set_num_threads(self.threads or None)
         self.inputs = self.array_or_csr()
         self.network: Any = self._make_network()
         if self.job.int8:
-            self.network = self.network.quantize(self.inputs)
+            self.network = self.network.quantize(self.sample())
 
     def _make_network(self) -> bk.Network:
         net = self.net
