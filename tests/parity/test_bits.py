@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+from brisknet import Dense
 from parity.cases import CASES, PATHS
 from parity.checks import check_divided_rows, check_places, check_threads, run
-from parity.problem import Sample
+from parity.problem import Case, Sample, mostly_zero
 
 MANY = (2, 3, 5, 16, 64)
 LEAST_SLICES = 16  # of the large batches below
@@ -45,3 +47,21 @@ def test_columns_among_many_threads(name, isa, precision):
         CASES[name].problem, precision, MANY, ["columns"]
     ).items():
         assert {*parts.values()} == {threads}
+
+
+@pytest.mark.parametrize("rows", [70, 301])
+def test_skipped_zeros_among_threads(rows, isa, precision):
+    """A thread's share of a product may be too narrow for skipping where the whole is not."""
+    layers = [Dense(209, "relu"), Dense(150, "tanh"), Dense(131, "relu"), Dense(2)]
+    check_threads(Sample(Case(290, layers, rows=rows, epochs=1), seed=0), precision, (2, 5))
+
+
+@pytest.mark.parametrize("units", [49, 64, 113, 192, 193, 400])
+def test_skipping_zeros_changes_no_bit(units, isa, precision):
+    """Among many rows that have no zeros, those of a few are multiplied like any other value."""
+    net = Case(131, [Dense(units, "relu")]).network(precision, seed=0)
+    rng = np.random.default_rng(units)
+    few = mostly_zero(rng, (9, 131)) * rng.integers(2, size=(9, 131))
+    few[3] = 0
+    among_many = net.predict(np.concatenate([few, rng.normal(size=(80, 131))]))
+    np.testing.assert_array_equal(net.predict(few), among_many[:9])

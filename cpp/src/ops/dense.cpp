@@ -5,6 +5,7 @@
 
 #include "base/summation.hpp"
 #include "kernels/panels.hpp"
+#include "kernels/skipping_product.hpp"
 #include "ops/core/schema.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -127,10 +128,10 @@ void DenseNode::multiply_depth_parts(const Work& work) const {
   const ConstBlock weights = matrix(work).middle_columns(first, count);
   for (Index index = own.begin(depth_parts_); index < own.end(depth_parts_); ++index) {
     const Range depth = Part{index, depth_parts_}.of(input().width(), per_cache_line);
-    product(Strided::rows_of(work.input()).from(0, depth.first),
-            {weights.middle_rows(depth.first, depth.count)},
-            depth_part(work, index).middle_columns(first, count), work.scratch.packing,
-            {.bias = index == 0 ? bias(work) + first : nullptr});
+    skipping_product(work.input().middle_columns(depth.first, depth.count),
+                     {weights.middle_rows(depth.first, depth.count)},
+                     depth_part(work, index).middle_columns(first, count), work.scratch.packing,
+                     {.bias = index == 0 ? bias(work) + first : nullptr});
   }
 }
 
@@ -156,10 +157,14 @@ void DenseNode::forward(const Work& work) const {
                      work.scratch.packing);
     return activate(work);
   }
-  const Right right =
-      is_packed ? panels().packed(work.constants() + packed_, weights.rows) : Right{weights};
-  product(Strided::rows_of(x), right.middle_columns(first, count), z, work.scratch.packing,
-          {.bias = bias(work) + first, .relu = has_relu()});
+  const Epilogue epilogue{.bias = bias(work) + first, .relu = has_relu()};
+  if (is_packed && !pays_to_skip(x, count)) {
+    const Right right = panels().packed(work.constants() + packed_, weights.rows);
+    product(Strided::rows_of(x), right.middle_columns(first, count), z, work.scratch.packing,
+            epilogue);
+  } else {
+    skipping_product(x, {weights.middle_columns(first, count)}, z, work.scratch.packing, epilogue);
+  }
   if (!has_relu()) activate(work, {first, count});
 }
 
@@ -178,8 +183,8 @@ void DenseNode::backward(const Work& work) const {
   const ConstBlock weights = matrix(work);
   const Right transposed = narrow_ ? Right{weights.middle_columns(first, count)}
                                    : Right{weights.middle_rows(first, count), true};
-  product(Strided::rows_of(work.delta()), transposed, input_delta.middle_columns(first, count),
-          work.scratch.packing, {.derivative = work.input_derivative().shifted(first)});
+  skipping_product(work.delta(), transposed, input_delta.middle_columns(first, count),
+                   work.scratch.packing, {.derivative = work.input_derivative().shifted(first)});
 }
 
 void DenseNode::batch_gradient(const Work& batch, Index /*parameter*/, Index first_row,
@@ -191,8 +196,8 @@ void DenseNode::weight_gradient(const Work& work, Index first_row, Block to,
                                 bool accumulate) const {
   const ConstBlock x = work.input();
   const ConstBlock delta = work.delta();
-  product(Strided::columns_of(narrow_ ? delta : x).from(first_row, 0), {narrow_ ? x : delta}, to,
-          work.scratch.packing, {.accumulate = accumulate});
+  skipping_gradient((narrow_ ? delta : x).middle_columns(first_row, to.rows), narrow_ ? x : delta,
+                    to, work.scratch.packing, accumulate);
 }
 
 Schemas dense_schemas() {

@@ -51,7 +51,8 @@ void Updater::plan(Learner& learner, const Program& program) {
     const Index depth = program.batch_rows * instruction->node->output.lines();
     // A product needs many rows to pay for reading the batch's deltas. The longer the batch, the
     // less it matters whether the result then fits the cache.
-    if (multiplies) block_rows = std::max(block_rows, std::clamp<Index>(depth, 6, row_block / 2));
+    if (multiplies)
+      block_rows = std::max(block_rows, std::clamp<Index>(2 * depth, 6, row_block / 2));
     if (multiplies)
       product_work_ += static_cast<double>(instruction->node->work_per_row) *
                        static_cast<double>(program.batch_rows);
@@ -59,6 +60,9 @@ void Updater::plan(Learner& learner, const Program& program) {
     terms += static_cast<double>(multiplies ? depth : 2 * program.slices);
   }
   learner.shard_rows = ceil_div(summation::shard_values, width);
+  // A tall matrix is cut at whole vectors of its layer's input, which `skipping_gradient` can load.
+  if (product_work_ > products_before && use.rows >= row_block / 2)
+    learner.shard_rows = round_up(learner.shard_rows, lanes);
   learner.shards = ceil_div(use.rows, learner.shard_rows);
   learner.block_shards = ceil_div(std::max<Index>(block_rows, 1), learner.shard_rows);
   learner.first_shard = std::ssize(sum_places_);
