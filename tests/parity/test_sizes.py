@@ -58,6 +58,11 @@ SWEEPS = {
         dense(inputs, units, rows)
         for inputs, units, rows in [(193, 257, 24), (271, 263, 23), (523, 280, 61), (200, 530, 301)]
     ],
+    # Behind and before a ReLU, these strips are wide enough for the zeros to be skipped.
+    "skipped zeros": [
+        Case(inputs, [Dense(n, "relu"), Dense(units, "relu"), Dense(2)], rows=rows)
+        for inputs, n, units, rows in [(150, 129, 97, 9), (2, 65, 200, 25), (290, 140, 131, 70)]
+    ],
     "narrow": [dense(n, units, 5) for n in (33, 64, 257) for units in range(1, 14)],
     "classes": [Case(5, [Dense(n, "softmax")], rows=n % 19 + 1) for n in WIDTHS[1:36]],
     "sparse": [
@@ -68,6 +73,15 @@ SWEEPS = {
         for n in (*CHANNELS, 31, 32, 65)
     ],
     "channels": [inner((4, 5, n), Conv2D(5, 2, activation="relu"), MaxPool2D()) for n in CHANNELS],
+    "pooled input deltas": [
+        inner((9, 11, n), Conv2D(filters, size, 1, padding), MaxPool2D(*pool))
+        for n, filters, size, padding, pool in [
+            (3, 2, 5, 2, (2,)),
+            (6, 3, 5, ((0, 3), (4, 1)), (3, 2)),
+            (7, 4, (2, 4), 0, (3,)),
+            (16, 2, (7, 2), 6, (2,)),
+        ]
+    ],
     "filters": [inner((4, 5, 3), Conv2D(n, 2), BatchNorm(), AvgPool2D()) for n in CHANNELS],
     "kernels": [inner((7, 8, 3), Conv2D(2, *window)) for window in windows()],
     "max pools": [inner((7, 8, 3), MaxPool2D(*window)) for window in windows()],

@@ -69,16 +69,23 @@ BRISKNET_INLINE void for_each_window(ConstImage input, ConstImage output, Index 
 template <typename Share>
 BRISKNET_INLINE void spread(ConstImage delta, Index count, const Window& window, Image input_delta,
                             Share share) {
-  const bool exact_cover = window.size == window.stride && window.padding == Padding{} &&
-                           delta.height * window.size.height == input_delta.height &&
-                           delta.width * window.size.width == input_delta.width;
-  if (!exact_cover) std::fill_n(input_delta.data, count * input_delta.image_stride, Real{0});
+  // Windows that lie side by side write each cell once, so only what they leave over is cleared.
+  const bool side_by_side = window.size == window.stride && window.padding == Padding{};
+  const Extent covered =
+      side_by_side ? Extent{delta.height * window.size.height, delta.width * window.size.width}
+                   : Extent{0, 0};
+  for (Index i = 0; i < count; ++i) {
+    const Image image = input_delta[i];
+    for (Index y = 0; y < covered.height && covered.width < image.width; ++y)
+      std::fill(image.pixel(y, covered.width), image.pixel(y + 1, 0), Real{0});
+    std::fill(image.pixel(covered.height, 0), image[1].data, Real{0});
+  }
   Real* const to = input_delta.data;
   for_each_window(
       input_delta, delta, count, window, [=](Index at, const Cells& cells) BRISKNET_INLINE_LAMBDA {
         const auto of_place = share(at);
         cells.each([=](Index cell, Index place) {
-          store(to + cell, exact_cover ? of_place(place) : load(to + cell) + of_place(place));
+          store(to + cell, side_by_side ? of_place(place) : load(to + cell) + of_place(place));
         });
       });
 }

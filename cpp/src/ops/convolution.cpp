@@ -92,6 +92,11 @@ class ConvolutionNode final : public LinearNode {
                                   slice.saved().data, slice.rows, std::exchange(sum.weights, {}),
                                   sum.accumulate, work.scratch.values);
         if (!shape_.needs_input_delta) return;
+        if (pooled_gradient_->propagates()) {
+          return pooled_gradient_->compute_input_delta(
+              matrix(work), delta_of(slice), slice.saved().data, slice.rows,
+              input().image(slice.input_delta().data), work.scratch.values);
+        }
       }
       for (Index first = 0; first < slice.rows;
            first += kernel_->most_images(), sum.first = false) {

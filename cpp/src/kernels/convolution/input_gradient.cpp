@@ -102,7 +102,7 @@ void InputGradient::compute(ConstImage delta, Index count, const Real* derived, 
               scratch.packing);
     }
     if (side_by_side_) {
-      sum_side_by_side(result, count, to);
+      sum_side_by_side(shape_, result, count, to);
     } else if (!in_place) {
       for_each_vector(result, [&](Index r, Index c) {
         store(to.data + phase.targets[r] + c, load(result.row(r) + c));
@@ -111,14 +111,14 @@ void InputGradient::compute(ConstImage delta, Index count, const Real* derived, 
   }
 }
 
-void InputGradient::sum_side_by_side(ConstBlock products, Index count, Image to) const {
-  const Index width = shape_.output.width;
+void sum_side_by_side(const ConvolutionShape& shape, ConstBlock products, Index count, Image to) {
+  const Index width = shape.output.width;
   const Index next_tap = to.channels - products.stride;  // one pixel back, one tap on
   for (Index line = 0; line < count * to.height; ++line) {
     for (Index x = 0; x < to.width; ++x) {
-      const Index source = x + shape_.window.padding.left;  // of the first tap
+      const Index source = x + shape.window.padding.left;  // of the first tap
       const Index first = std::max<Index>(0, source - width + 1);
-      const Index end = std::min(shape_.window.size.width, source + 1);
+      const Index end = std::min(shape.window.size.width, source + 1);
       for (Index c = 0; c < to.channels; c += lanes) {
         const Index at = (line * width + source) * products.stride + c;
         Vec total = 0;

@@ -8,6 +8,10 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
+/// Makes an input's delta from products that have a row for each line of the input and each column
+/// of the output, in which the taps of a kernel's row lie side by side. The stride must be 1.
+void sum_side_by_side(const ConvolutionShape& shape, ConstBlock products, Index count, Image to);
+
 /// The gradient of a direct convolution's input: a convolution of the padded delta with the
 /// transposed filters.
 class InputGradient {
@@ -32,7 +36,6 @@ class InputGradient {
 
   [[nodiscard]] PhaseTables side_by_side() const;
   void add(PhaseTables tables);
-  void sum_side_by_side(ConstBlock products, Index count, Image to) const;
 
   ConvolutionShape shape_;
   Index images_;

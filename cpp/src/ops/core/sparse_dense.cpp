@@ -18,11 +18,14 @@ class SparseDenseNode final : public DenseNode {
     constexpr Index assumed_entries = 64;  // the true number is not known yet
     work_per_row = std::min(work_per_row, 4 * assumed_entries * output.stride());
     while ((bucket_count << bucket_bits_) < input().width()) ++bucket_bits_;
+    if (predicts() && narrow() && output.width() > most_units_apart)
+      by_input_ = reserve_constants(input().width() * padded(output.width()));
   }
 
   [[nodiscard]] Tasks tasks() const override {
     Tasks tasks = DenseNode::tasks();
     tasks.forward[0].scope = Task::rows;
+    if (by_input_ != absent) tasks.prepare = {task<&SparseDenseNode::prepare>(this)};
     if (learns && parameters[0].summation == ParameterUse::by_blocks) {
       tasks.backward.push_back(task<&SparseDenseNode::fill_buckets>(this, 0, Task::batch));
       tasks.backward.push_back(
@@ -32,12 +35,13 @@ class SparseDenseNode final : public DenseNode {
   }
 
   void forward(const Work& work) const override {
-    const ConstBlock weights = matrix(work);
+    const bool by_unit = narrow() && by_input_ == absent;
+    const ConstBlock weights = by_input_ == absent ? matrix(work) : by_input(work);
     const Block outputs = work.output();
     copy({bias(work), work.rows, output.width(), 0}, outputs);
     for_each_entries(work, [&](Index r, std::span<const Entry> entries) {
       Real* const z = outputs.row(r);
-      if (!narrow()) return add_sparse_product(entries, weights, z);
+      if (!by_unit) return add_sparse_product(entries, weights, z);
       for (Index unit = 0; unit < weights.rows; ++unit) {
         Real total = z[unit];
         for (const Entry& entry : entries) {
@@ -76,6 +80,19 @@ class SparseDenseNode final : public DenseNode {
 
  private:
   static constexpr Index bucket_count = 16;
+  /// A narrow layer keeps W transposed, so that an entry finds each unit's weight in another cache
+  /// line. With more units than this, a prediction gains from a copy in which they lie together.
+  static constexpr Index most_units_apart = 2;
+
+  [[nodiscard]] Block by_input(const Work& work) const {
+    return {work.constants() + by_input_, input().width(), output.width(), padded(output.width())};
+  }
+
+  void prepare(const Work& work) const {
+    fold(work);  // only in prediction, where one thread prepares
+    const Block to = by_input(work);
+    transpose(matrix(work), to.data, to.stride);
+  }
 
   [[nodiscard]] Index place_in_bucket(Index column) const {
     return column & ((Index{1} << bucket_bits_) - 1);
@@ -144,7 +161,8 @@ class SparseDenseNode final : public DenseNode {
   };
 
   Index source_;
-  Index bucket_bits_ = 0;  // a bucket has 2 to this power of columns
+  Index by_input_ = absent;  // the offset of that copy among the constants
+  Index bucket_bits_ = 0;    // a bucket has 2 to this power of columns
   // Their sizes follow the data, so they cannot be planned. Only training uses them.
   mutable std::array<Bucket, bucket_count> buckets_;
 };
