@@ -155,3 +155,30 @@ def test_parquet_batches_train_like_one_array(tmp_path):
     net.fit(Batches(), batch_size=20, shuffle=False)
     whole.fit(X, y, batch_size=20, shuffle=False)
     assert_same_weights(net, whole)
+
+
+def test_a_long_fit_frees_its_spare_copy_of_the_weights():
+    run_capped("""
+    bk.set_num_threads(1)
+    net, size = bk.Network([bk.Dense(1000), bk.Dense(1)], 10_000), 40_000_000
+    X, y = np.zeros((8, 10_000), np.float32), np.zeros(8)
+    cap(int(3.7 * size))  # for two moments, and the weights from before the epoch
+    net.fit(X[:2], y[:2], epochs=1, batch_size=1)
+    assert fails(lambda: bytearray(size))
+    net.fit(X, y, epochs=1, batch_size=1)
+    assert not fails(lambda: bytearray(size))
+    net.fit(X, y, epochs=1, batch_size=1)
+    print("done")
+    """)
+
+
+def test_a_drop_in_reads_a_huge_column_major_array_in_place():
+    run_capped("""
+    from brisknet.sklearn import MLPRegressor
+
+    bk.set_num_threads(1)
+    X, y = np.zeros((2**14, 2**11 + 1), order="F"), np.zeros(2**14)
+    cap(X.nbytes // 2)
+    assert MLPRegressor(hidden_layer_sizes=(), max_iter=1).fit(X, y).t_ == len(X)
+    print("done")
+    """)

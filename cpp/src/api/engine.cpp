@@ -203,7 +203,9 @@ class Engine final : public Network {
 
   void reserve(const std::function<void()>& function, const std::function<void()>& pause) override {
     const Ownership::Claim claim = ownership_.claim(Ownership::reservation, pause ? pause : pause_);
+    const std::uint64_t enough_steps = state_.counters.steps + tuning::least_steps_to_free;
     function();
+    if (state_.counters.steps >= enough_steps) state_.drop_previous();
   }
 
  private:

@@ -46,6 +46,11 @@ inline constexpr Index most_rows_to_divide_columns = 288;
 /// The gradient of a matrix is computed for so many values at a time, to be used from the cache.
 inline constexpr Index gradient_block_values = 4096;
 
+/// A fit frees its spare copy of the weights if there are this many, and if it took enough steps to
+/// pay for the fresh pages that the next fit then needs.
+inline constexpr Index least_weights_to_free = 1'000'000;
+inline constexpr Index least_steps_to_free = 8;
+
 /// The clock is read after this much work, to see whether a poll is due.
 inline constexpr double work_between_clock_reads = 1e7;
 /// Per vector lane, about 50 ms of products. An update cannot be interrupted, so one that would

@@ -153,6 +153,11 @@ void TrainingState::average(double share, const Executor& executor) {
   });
 }
 
+void TrainingState::drop_previous() {
+  const auto locked = lock();
+  if (architecture_.weights_size >= tuning::least_weights_to_free) previous_ = nullptr;
+}
+
 void TrainingState::undo_epoch() {
   weights_.swap(previous_);
   unaveraged_ = {};

@@ -40,6 +40,8 @@ class TrainingState {
   [[nodiscard]] std::unique_lock<std::mutex> lock() const {
     return std::unique_lock<std::mutex>(mutex_);
   }
+  /// Frees the weights from before the last epoch, if they are large. The next one must allocate.
+  void drop_previous();
   /// Returns to the state at `begin_epoch`, but with the optimizer's cleared. Needs the lock.
   void undo_epoch();
 

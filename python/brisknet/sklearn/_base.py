@@ -175,6 +175,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         if model.parameters is not parameters:
             model.configure(parameters, self._loss(parameters))
 
+        if is_stochastic and parameters.shuffle and not incremental:
+            inputs = _inputs.for_shuffling(inputs)
         examples = self._examples(model, "", inputs, y, sample_weight)
         class_weights = self._class_weights(parameters, examples.output(0))
         held_out = None

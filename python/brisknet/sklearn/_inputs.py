@@ -23,6 +23,8 @@ _READ_IN_PLACE = frozenset(np.dtype(order + code) for order in "<>" for code in 
 _CSR = (sparse.csr_matrix, sparse.csr_array)
 # Only scikit-learn's conversion keeps a frame of sparse columns sparse. A small one may be dense.
 _SMALL_FRAME = 2**16
+# scikit-learn copies no data, so a job that fits in memory there must not need much more here.
+_LARGEST_COPY = 2**28  # bytes
 _EXACT_IN_FLOAT64 = 2**53
 
 
@@ -71,6 +73,12 @@ def _named(X: Data, names: Array) -> Array | None:
 
 def _if_small(frame: Data) -> Array | None:
     return np.asarray(frame) if math.prod(frame.shape) <= _SMALL_FRAME else None
+
+
+def for_shuffling(inputs: Data) -> Data:
+    """Return rows that lie together. A data frame's take a cache line for each of their values."""
+    is_small = isinstance(inputs, np.ndarray) and inputs.nbytes <= _LARGEST_COPY
+    return _arrays.for_many_epochs(inputs) if is_small else inputs
 
 
 def read_y(estimator: Any, y: Data, inputs: Data) -> Array:
