@@ -128,24 +128,36 @@ def _class_pair(
     return targets, outputs
 
 
+def _matches(targets: Array, outputs: Array, several_labels: bool) -> Array:
+    """For a `_class_pair`: whether each row's class is right, or else each of its labels."""
+    if several_labels:
+        return np.asarray((targets >= 0.5) == (outputs >= 0.5))
+    return np.asarray(classes_of(targets) == classes_of(outputs))
+
+
 def _hits(
     targets: Array, outputs: Array, several_labels: bool | None = None
 ) -> tuple[Array | None, Array]:
     """Return each row's true class, or None for several labels a row, and its share of hits."""
     targets, outputs = _class_pair(targets, outputs)
     if is_multilabel(targets) if several_labels is None else several_labels:
-        return None, ((targets >= 0.5) == (outputs >= 0.5)).sum(axis=1) / targets.shape[1]
+        return None, _matches(targets, outputs, True).sum(axis=1) / targets.shape[1]
     classes = classes_of(targets)
-    return classes, classes == classes_of(outputs)
+    return classes, _matches(classes, outputs, False)
+
+
+def _plain_accuracy(targets: Array, outputs: Array) -> float:
+    """`accuracy` for a `_class_pair` without weights."""
+    matches = _matches(targets, outputs, is_multilabel(targets))
+    return int(np.count_nonzero(matches)) / matches.size
 
 
 def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The share of rows whose class is right; with several labels a row, the share of labels."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
-    _, hits = _hits(targets, outputs)
     if sample_weight is None:
-        return float(hits.sum()) / len(hits)  # on a few rows, `mean` takes several times as long
-    return float(np.average(hits, weights=sample_weight))
+        return _plain_accuracy(*_class_pair(targets, outputs))
+    return float(np.average(_hits(targets, outputs)[1], weights=sample_weight))
 
 
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:

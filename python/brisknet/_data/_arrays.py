@@ -32,7 +32,7 @@ class MissingValuesError(ValueError):
 def is_sparse(value: Data) -> bool:
     # Nobody holds a sparse matrix without having imported SciPy, which is slow to import.
     sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(value))
+    return type(value) is not np.ndarray and sparse is not None and bool(sparse.issparse(value))
 
 
 def column_names(value: Data) -> tuple[str, ...] | None:
@@ -105,6 +105,21 @@ def as_real(what: str, value: Data) -> Array:
     if dtype.names is None and np.can_cast(dtype, np.float32):  # bfloat16 and its kin
         return array.astype(np.float32)
     raise TypeError(f"{what} has the dtype {dtype}. Pass a plain array of numbers.")
+
+
+def extremes(values: Array) -> tuple[Any, Any]:
+    """Return the least and the largest value."""
+    if values.size > 2**12:
+        return values.min(), values.max()
+    # On few values these are several times as quick. On many they might make a copy.
+    return values.item(values.argmin()), values.item(values.argmax())
+
+
+def for_core(array: Array, dtype: type) -> Array:
+    """Return a contiguous and aligned array of a dtype, which is a copy only if it must be."""
+    if array.dtype == dtype and array.flags.c_contiguous and array.flags.aligned:
+        return array  # `require` takes microseconds to find that
+    return np.require(array, dtype, ["C", "A"])
 
 
 def with_gaps(what: str, value: Data) -> Array:
@@ -337,10 +352,8 @@ def filled_in(inputs: tuple[Data, ...]) -> tuple[Data, ...]:
 def csr_parts(matrix: Data) -> tuple[Array, Array, Array, int]:
     """Return the arguments of the engine's view of a CSR matrix."""
     is_narrow = matrix.indices.dtype == matrix.indptr.dtype == np.int32
-    indices, indptr = (
-        np.require(array, np.int32 if is_narrow else np.int64, ["C", "A"])
-        for array in (matrix.indices, matrix.indptr)
-    )
+    dtype = np.int32 if is_narrow else np.int64
+    indices, indptr = for_core(matrix.indices, dtype), for_core(matrix.indptr, dtype)
     return np.ascontiguousarray(matrix.data), indices, indptr, matrix.shape[1]
 
 

@@ -4,6 +4,9 @@ import numpy as np
 
 from brisknet._base._types import Array
 
+# Loose enough for probabilities that were stored as float16 or printed with few digits.
+_TOLERANCE = 0.011
+
 
 def classes_of(values: Array) -> Array:
     """Return each row's class: its label, its largest column, or whether its one is >= 0.5."""
@@ -15,8 +18,9 @@ def classes_of(values: Array) -> Array:
 
 
 def rows_sum_to_one(targets: Array) -> bool:
-    # Loose enough for probabilities that were stored as float16 or printed with few digits.
-    return bool(np.abs(targets.sum(axis=1, dtype=np.float64) - 1).max() <= 0.011)
+    if abs(np.add.reduce(targets[0], dtype=np.float64) - 1) > _TOLERANCE:  # which saves a pass
+        return False
+    return bool(np.abs(targets.sum(axis=1, dtype=np.float64) - 1).max() <= _TOLERANCE)
 
 
 def is_multilabel(targets: Array) -> bool:

@@ -90,7 +90,7 @@ class Engine:
 
     @property
     def counters(self) -> Counters:
-        return Counters(*self.native.counters())
+        return Counters._make(self.native.counters())
 
     def limit_threads(self, count: int | None) -> None:
         """Give this engine a limit of its own, in place of `set_num_threads`."""
@@ -260,7 +260,7 @@ def row_numbers(rows: Array | None) -> Array | None:
 def _for_engine(array: Array | None) -> Array | None:
     if array is None:
         return None
-    return np.require(array, np.float32 if array.dtype == np.float32 else np.float64, ["C", "A"])
+    return _arrays.for_core(array, np.float32 if array.dtype == np.float32 else np.float64)
 
 
 @functools.cache

@@ -7,6 +7,7 @@ import numpy as np
 
 from brisknet._base import _checks, _native
 from brisknet._base._types import Array, Data, size_of
+from brisknet._data._arrays import extremes
 from brisknet._data._labels import classes_of, rows_sum_to_one
 from brisknet._data._sequences import Sequences, is_free
 from brisknet._engine._architecture import Architecture, Output
@@ -232,14 +233,14 @@ class OutputLoss:
         if self._is_unstated and (((y == 0) | (y == 1)).all() or (np.abs(y) == 1).all()):
             is_one_hot = self.outputs > 1 and rows_sum_to_one(y)
             raise _loss_wanted(what, "cross_entropy" if is_one_hot else "binary_cross_entropy")
-        if self.name in POWER_LOSSES and y.min() < 0:
+        if self.name in POWER_LOSSES and extremes(y)[0] < 0:
             raise ValueError(
                 f"{what} holds {first(y < 0)}, but the {self.name.title()} loss takes no negative "
                 "targets. Use loss='mse' for those."
             )
         if not self.is_classifier:
             return
-        low, high = y.min(), y.max()
+        low, high = extremes(y)
         if self.are_indices(targets):
             if y.dtype.kind == "f" and (is_fraction := y != np.floor(y)).any():
                 raise ValueError(

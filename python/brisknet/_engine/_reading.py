@@ -25,6 +25,8 @@ FeatureNames: TypeAlias = tuple[tuple[str, ...] | None, ...]
 # The same for the targets, by the names of the outputs that had a frame.
 TargetNames: TypeAlias = Mapping[str, tuple[str, ...]]
 
+_NONE: _targets.Given = ("", None)
+
 
 def _split(what: str, given: Data, names: Sequence[str], role: str) -> Sequence[tuple[str, Data]]:
     """Return the data of each input or output, with the words by which messages name it."""
@@ -102,6 +104,8 @@ class Reader:
 
     def inputs(self, what: str, X: Data) -> tuple[Data, ...]:
         """Return one example a row for each input, as an array, `Sequences` or a CSR matrix."""
+        if type(X) is np.ndarray and len(self._readers) == 1:  # the usual case, a little sooner
+            return (self._input(0, what, X),)
         parts = self.parts(what, X)
         inputs = tuple([self._input(index, *part) for index, part in enumerate(parts)])
         if len(parts) > 1:
@@ -178,6 +182,11 @@ class Reader:
         """
         engine, what = self._engine, f"{prefix} X"
         inputs = self.inputs(what, X)
+        if type(y) is np.ndarray and sample_weight is None and self._takes_as_it_is(inputs, y):
+            if scan:
+                self.scan(what, X, inputs, is_whole_set=prefix == "fit:", is_held_out=is_held_out)
+            own = _targets.read(engine, self._objective.losses[0], y, (f"{prefix} y", y), _NONE)
+            return Examples(inputs, own[:1], own[1:])
         rows = inputs[0].shape[0]
         given = _split(f"{prefix} y", y, self._output_names, "output")
         if self.target_names:
@@ -211,6 +220,18 @@ class Reader:
         ]
         targets, weights = zip(*read, strict=True)
         return Examples(inputs, targets, weights)
+
+    def _takes_as_it_is(self, inputs: Sequence[Data], y: Array) -> bool:
+        """Whether an array of targets needs no converting, and nothing to be aligned with it."""
+        return (
+            len(inputs) == len(self._output_names) == 1
+            and not self._free_inputs
+            and y.dtype.kind in "iuf"
+            and y.dtype.isnative
+            and y.itemsize <= 8
+            and y.shape[:1] == inputs[0].shape[:1]
+            and y.size > 0
+        )
 
     def scan(
         self,

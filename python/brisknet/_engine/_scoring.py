@@ -29,6 +29,24 @@ def choose_metrics(
     is_weighted: bool,
 ) -> Chosen:
     """Return each classifier's accuracy, and the metrics that the user has given."""
+    losses = objective.losses
+    chosen: Chosen = [{}] * len(losses)
+    if type(given) is not tuple or given:
+        chosen = _given_metrics(operation, objective, given, is_weighted)
+    for index, loss in enumerate(losses):
+        own = (
+            {"accuracy": metrics.accuracy} | chosen[index] if loss.is_classifier else chosen[index]
+        )
+        chosen[index] = {objective.key(index, name): metric for name, metric in own.items()}
+    return chosen
+
+
+def _given_metrics(
+    operation: str,
+    objective: Objective,
+    given: MetricsLike | Mapping[str, MetricsLike],
+    is_weighted: bool,
+) -> Chosen:
     losses, names = objective.losses, [loss.output.name for loss in objective.losses]
     if objective.is_keyed and isinstance(given, Mapping) and _is_by_output(given, names):
         parts = _checks.by_name(f"{operation}: metrics", given, names, required=False)
@@ -45,11 +63,6 @@ def choose_metrics(
         for name, metric in own.items():
             what = f"{operation}: the rows are weighted, but the metric {name!r}"
             _checks.takes_sample_weight(what, metric)
-    for index, loss in enumerate(losses):
-        own = (
-            {"accuracy": metrics.accuracy} | chosen[index] if loss.is_classifier else chosen[index]
-        )
-        chosen[index] = {objective.key(index, name): metric for name, metric in own.items()}
     return chosen
 
 
@@ -118,11 +131,42 @@ def scored_targets(loss: OutputLoss, targets: Targets) -> tuple[Targets, int]:
     ), loss.channels
 
 
+def _is_plain(objective: Objective, examples: Examples, chosen: Chosen) -> bool:
+    """Whether one piece holds all of one unweighted output, and at most its accuracy is wanted."""
+    loss = objective.losses[0]
+    if len(chosen) > 1 or loss.function or loss.is_free or examples.weights[0] is not None:
+        return False
+    has_accuracy = loss.is_classifier and not loss.reads_logits
+    is_known = [*chosen[0].values()] == [metrics.accuracy] * has_accuracy
+    return is_known and examples.size * loss.outputs <= _tally.PIECE
+
+
+def _evaluate_plainly(
+    operation: str, engine: Engine, objective: Objective, feed: Feed, chosen: dict[str, Metric]
+) -> dict[str, float]:
+    """The usual call. On a few rows, pieces and tallies would take longer than the network."""
+    examples, (loss,) = feed.examples, objective.losses
+    rows = row_numbers(examples.rows)
+    (cost, penalty), (outputs,) = engine.native.evaluate(
+        feed.dataset, objective.native, rows, engine.outputs
+    )
+    if _arrays.first_nan_row(outputs) is not None:
+        _refuse_nan(operation, examples.output(0), outputs.reshape(len(outputs), -1))
+    scores = {"loss": cost + penalty}
+    for name in chosen:  # the loss has checked the targets, so the metric need not
+        targets = examples.targets[0][examples.selection]
+        lines = targets.reshape(-1 if loss.are_indices(targets) else (-1, loss.channels))
+        scores[name] = metrics._plain_accuracy(lines, outputs.reshape(-1, loss.channels))
+    return scores
+
+
 def evaluate(
     operation: str, engine: Engine, objective: Objective, feed: Feed, chosen: Chosen
 ) -> dict[str, float]:
     """Return the "loss" with its penalty, each of several outputs' losses, and the metrics."""
     examples, losses = feed.examples, objective.losses
+    if _is_plain(objective, examples, chosen):
+        return _evaluate_plainly(operation, engine, objective, feed, chosen[0])
     tallies = {
         index: _tally.Tally(own, *scored_targets(losses[index], examples.output(index)))
         for index, own in enumerate(chosen)

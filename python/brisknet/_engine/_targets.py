@@ -54,7 +54,7 @@ def read_targets(
             with contextlib.suppress(ValueError):
                 return read_targets(engine, loss, what, targets, given, None)
         targets = without_idle_targets(targets, weights)
-    if not is_finite:
+    if not is_finite and targets.dtype.kind == "f":
         engine.check_finite(what, targets.reshape(len(targets), -1), given)
     targets = loss.shape_targets(what, targets)
     loss.check_values(what, targets)

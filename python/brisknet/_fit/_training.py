@@ -136,7 +136,9 @@ class Trainer(EpochLoop):
         listed = _check_callbacks(callbacks)
         self.callbacks = [callback for callback in listed if isinstance(callback, Callback)]
         self.epoch_hooks = [c.on_epoch_end if isinstance(c, Callback) else c for c in listed]
-        self.metrics = self._choose_metrics(given_metrics)
+        self.metrics: _scoring.Chosen = []
+        if given_metrics or self.callbacks or data.validation is not None:
+            self.metrics = self._choose_metrics(given_metrics)
 
         self.history = History(loss=[])
         if isinstance(self.model.config.optimizer, LBFGS):
@@ -145,17 +147,15 @@ class Trainer(EpochLoop):
             self.rule = self.model.rule
             self.history["learning_rate"] = []
         self.scored = [name for own in self.metrics for name in own]
-        if data.validation is None:
-            self.history.update({name: [] for name in self.scored})
-        else:
+        for name in self.scored if data.validation is None else ():
+            self.history[name] = []
+        if data.validation is not None:
             losses = [self.objective.key(i, "loss") for i in range(len(self.objective.losses))]
             self.history.update({f"val_{name}": [] for name in ("loss", *losses, *self.scored)})
         self.parts = len(data.sizes)
         self.start = _resuming.find_start(self.model, data, epochs, self.batch_size, self.shuffle)
-        if not self.start.finishes_earlier:
-            _rates.refuse_ended(
-                "fit", self.model.learning_rate, self.engine.counters.optimizer_steps
-            )
+        if callable(rate := self.model.learning_rate) and not self.start.finishes_earlier:
+            _rates.refuse_ended("fit", rate, self.engine.counters.optimizer_steps)
         self.state = Run(network, epochs, self.history, self.start.bookmark, data.fingerprint_of)
 
     def _choose_metrics(self, given: MetricsLike) -> _scoring.Chosen:
@@ -208,7 +208,7 @@ class Trainer(EpochLoop):
                 start = self.start
                 _resuming.place_bookmark(self.model, start.bookmark)
                 self._rates = _rates.Rates(self.model, start.steps)
-                if self._catch_up():
+                if not self.callbacks or self._catch_up():
                     self.descend(self.state.epochs, start.parts_done, start.steps_done)
         finally:
             self.progress.close()
