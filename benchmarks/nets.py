@@ -319,6 +319,11 @@ class Job:
     int8: bool = False
 
     @property
+    def lacks_score(self) -> bool:
+        """Whether it would ask an estimator for the R² of one row, which is not defined."""
+        return self.task == "evaluate" and self.rows == 1 and "entropy" not in self.net.loss
+
+    @property
     def steps(self) -> int:
         return self.rows // self.net.batch if self.task == "fit" else 1
 

@@ -63,7 +63,7 @@ class Stopwatch:
         if epochs:
             self.model.fit(epochs)
         if self.model.job.task == "evaluate":
-            return float(self.model.evaluate()["loss"])
+            return self.model.loss()
         return self.model.predict()[:64]
 
     def warm_up(self) -> None:

@@ -66,6 +66,10 @@ class Model(ABC):
     def evaluate(self) -> dict[str, float]:
         """Return the "loss" over all rows, and a classifier's "accuracy"."""
 
+    def loss(self) -> float:
+        """Return what `evaluate` must agree on with the other contenders."""
+        return float(self.evaluate()["loss"])
+
     def first_weights(self, kind: Kind) -> list[Array]:
         """Return the arrays with which brisknet starts that network."""
         return list(kind.in_brisknet(precision=kind.precision).get_weights())

@@ -84,4 +84,17 @@ class ScikitLearn(Model):
 
 
 class DropIn(ScikitLearn):
+    """It is timed on `score`. scikit-learn is spared its own, which is slower than the above."""
+
     module = "brisknet.sklearn"
+
+    def build(self) -> None:
+        if self.job.lacks_score:
+            raise UnsupportedError
+        super().build()
+
+    def evaluate(self) -> dict[str, float]:
+        return {"score": self.estimator.score(self.inputs, self.targets)}
+
+    def loss(self) -> float:
+        return float(super().evaluate()["loss"])

@@ -1,5 +1,6 @@
 """Scores a network on examples, a piece at a time: its losses and the metrics of each output."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -142,21 +143,22 @@ def _is_plain(objective: Objective, examples: Examples, chosen: Chosen) -> bool:
 
 
 def _evaluate_plainly(
-    operation: str, engine: Engine, objective: Objective, feed: Feed, chosen: dict[str, Metric]
-) -> dict[str, float]:
-    """The usual call. On a few rows, pieces and tallies would take longer than the network."""
+    engine: Engine, objective: Objective, feed: Feed, chosen: dict[str, Metric]
+) -> dict[str, float] | None:
+    """The usual call. On a few rows, pieces and tallies would take longer than the network.
+
+    Return None if the loss is not finite, since then an output may be NaN.
+    """
     examples, (loss,) = feed.examples, objective.losses
-    rows = row_numbers(examples.rows)
-    (cost, penalty), (outputs,) = engine.native.evaluate(
-        feed.dataset, objective.native, rows, engine.outputs
-    )
-    if _arrays.first_nan_row(outputs) is not None:
-        _refuse_nan(operation, examples.output(0), outputs.reshape(len(outputs), -1))
+    rows, taps = row_numbers(examples.rows), engine.outputs if chosen else []
+    (cost, penalty), outputs = engine.native.evaluate(feed.dataset, objective.native, rows, taps)
+    if not math.isfinite(cost):
+        return None
     scores = {"loss": cost + penalty}
     for name in chosen:  # the loss has checked the targets, so the metric need not
         targets = examples.targets[0][examples.selection]
         lines = targets.reshape(-1 if loss.are_indices(targets) else (-1, loss.channels))
-        scores[name] = metrics._plain_accuracy(lines, outputs.reshape(-1, loss.channels))
+        scores[name] = metrics._plain_accuracy(lines, outputs[0].reshape(-1, loss.channels))
     return scores
 
 
@@ -165,8 +167,9 @@ def evaluate(
 ) -> dict[str, float]:
     """Return the "loss" with its penalty, each of several outputs' losses, and the metrics."""
     examples, losses = feed.examples, objective.losses
-    if _is_plain(objective, examples, chosen):
-        return _evaluate_plainly(operation, engine, objective, feed, chosen[0])
+    is_plain = _is_plain(objective, examples, chosen)
+    if is_plain and (scores := _evaluate_plainly(engine, objective, feed, chosen[0])):
+        return scores
     tallies = {
         index: _tally.Tally(own, *scored_targets(losses[index], examples.output(index)))
         for index, own in enumerate(chosen)

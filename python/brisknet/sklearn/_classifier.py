@@ -7,7 +7,6 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse, special
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from brisknet._base._types import Array, Data
@@ -15,7 +14,7 @@ from brisknet._data._examples import Targets
 from brisknet._engine._errors import DivergenceError
 from brisknet.layers import LeakyReLU
 from brisknet.losses import BinaryCrossEntropy, CrossEntropy, LossLike
-from brisknet.sklearn import _inputs, _labels, _parameters
+from brisknet.sklearn import _inputs, _labels, _parameters, _scores
 from brisknet.sklearn._base import BaseMLP
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
@@ -127,7 +126,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             labels = _inputs.as_labels(y)
             if labels.shape in (predicted.shape, (*predicted.shape, 1)):
                 y, predicted = _labels.for_metrics(labels.ravel(), predicted)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        return _scores.accuracy(y, predicted, sample_weight)
 
     def _binary_logits(self, logits: Array) -> Array:
         return np.full_like(logits, np.inf) if len(self.classes_) == 1 else logits * _BOTH_SIDES

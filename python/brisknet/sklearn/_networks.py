@@ -7,7 +7,6 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from brisknet._base._types import Array, Data
@@ -17,7 +16,7 @@ from brisknet.callbacks import CallbackLike
 from brisknet.network import Network
 from brisknet.optimizers import Optimizer
 from brisknet.schedules import Rate
-from brisknet.sklearn import _inputs, _labels
+from brisknet.sklearn import _inputs, _labels, _scores
 
 # A network, or a function of one example's shape and the number of outputs that builds one.
 NetworkSource: TypeAlias = Network | Callable[[Any, int], Network]
@@ -119,7 +118,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
         self.network_ = network
 
     def _outputs(self, X: Data) -> Data:
-        check_is_fitted(self)
+        if not self.__sklearn_is_fitted__():  # the check itself takes longer than a prediction
+            check_is_fitted(self)
         if hasattr(self, "n_features_in_"):
             X = _inputs.read_features(self, X)
         outputs = self.network_.predict(X)
@@ -217,7 +217,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc
         predicted = self.predict(X)
         if not self._is_multilabel:
             y, predicted = _labels.for_metrics(_inputs.as_labels(y).ravel(), predicted)
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        return _scores.accuracy(y, predicted, sample_weight)
 
 
 class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
@@ -283,4 +283,4 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
                 sample_weight = np.repeat(sample_weight, [len(row) for row in predicted])
             y, predicted = np.concatenate(list(y)), np.concatenate(list(predicted))
         y, predicted = (np.asarray(a).reshape(len(predicted), -1) for a in (y, predicted))
-        return float(r2_score(y, predicted, sample_weight=sample_weight))
+        return _scores.r2(y, predicted, sample_weight)

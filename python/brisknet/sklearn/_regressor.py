@@ -13,7 +13,7 @@ from brisknet._data import _arrays
 from brisknet._engine._reading import read_targets
 from brisknet.layers import LeakyReLU
 from brisknet.losses import Huber, LossLike, Quantile
-from brisknet.sklearn import _inputs, _parameters
+from brisknet.sklearn import _inputs, _parameters, _scores
 from brisknet.sklearn._base import BaseMLP
 from brisknet.sklearn._parameters import Parameters
 from brisknet.sklearn._perceptron import Perceptron
@@ -88,6 +88,10 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     def predict(self, X: Data) -> Array:
         """Return (rows,) for one target, else (rows, outputs)."""
         return self._decode(self._forward(X))
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """Return R², averaged over the outputs."""
+        return _scores.r2(y, self.predict(X), sample_weight)
 
     def _survey_targets(
         self, y: Array, given: Data, classes: Data, parameters: Parameters, incremental: bool
