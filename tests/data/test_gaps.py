@@ -137,6 +137,14 @@ def test_metrics_agree_with_scikit_learn_on_the_known_targets(seed):
         assert ours(y, chances, weights) == pytest.approx(np.mean(scores)), ours
 
 
+def test_a_metric_of_ones_own_gets_a_mask_as_numbers():
+    def known(targets, outputs, sample_weight):
+        assert targets.shape == outputs.shape == sample_weight.shape
+        return np.sum(sample_weight + sample_weight) / 2
+
+    assert regressor().evaluate(X, GAPS, KNOWN, metrics=known)["known"] == KNOWN.sum()
+
+
 def test_a_python_loss_sees_only_real_targets_and_has_the_right_gradients():
     net = bk.Network([bk.Dense(3)], 4, logarithmic)
     assert bk.check_gradients(net, X, np.where(KNOWN, np.abs(Y), 0), KNOWN)

@@ -109,7 +109,9 @@ class Tally:
         examples, built_in = self._examples, self._built_in
         if self._gathers:
             targets, weights = examples.values[examples.selection], examples.weights
-            options = {} if weights is None else {"sample_weight": weights[examples.selection]}
+            options = {}
+            if weights is not None:
+                options["sample_weight"] = np.asarray(weights[examples.selection], np.float64)
         return {
             name: self._total(f) if f in built_in else float(f(targets, self._outputs, **options))
             for name, f in self._chosen.items()

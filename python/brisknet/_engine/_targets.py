@@ -96,7 +96,8 @@ def _read_weights(engine: Engine, loss: OutputLoss, y: Data, given: Given, facto
     if axes < 2 or weights.shape[:axes] != y.shape[:axes]:
         raise ValueError(
             f"{what} has shape {weights.shape}; pass one weight a row: ({len(y)},). For one a "
-            f"target, step or pixel, pass the shape of y, {y.shape}, or its first axes."
+            f"target, step or pixel, pass the shape of {given[0].rpartition(': ')[2]}, {y.shape}, "
+            "or its first axes."
         )
     if has_steps and (wrong := weights.lengths != y.lengths).any():
         row = wrong.argmax()
