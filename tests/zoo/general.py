@@ -1,7 +1,7 @@
 """The layers from which imported models build what has no layer of its own."""
 
 import brisknet as bk
-from brisknet.layers import Clip, Function, MatMul, Take
+from brisknet.layers import Clip, Function, Mask, MatMul, Take
 
 
 def general_layers(**changes):
@@ -11,6 +11,7 @@ def general_layers(**changes):
     h = Function("abs")(Function("sin")(h)) + Function("normal_cdf")(h) + 1
     for name in ("sqrt", "reciprocal", "log", "log_softmax"):
         h = Function(name)(h)
+    h = Mask()(h, h + 1) + Function("step")(h + 1) + Function("floor")(h) + Function("round")(h)
     return bk.Network.from_graph(x, bk.Dense(2)(h), **changes)
 
 

@@ -1,4 +1,4 @@
-// Sums, differences and products of two values, whose shapes are broadcast as in NumPy.
+// Sums, differences, products and masks of two values, whose shapes are broadcast as in NumPy.
 #include <algorithm>
 #include <cstdint>
 
@@ -8,19 +8,25 @@
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
 
-enum class Arithmetic : std::uint8_t { add, subtract, multiply };
+enum class Arithmetic : std::uint8_t { add, subtract, multiply, mask };
+
+constexpr bool is_linear(Arithmetic kind) {
+  return kind == Arithmetic::add || kind == Arithmetic::subtract;
+}
 
 template <Arithmetic Kind>
 BRISKNET_INLINE Vec combine(Vec a, Vec b) {
   if constexpr (Kind == Arithmetic::add) return a + b;
   if constexpr (Kind == Arithmetic::subtract) return a - b;
+  if constexpr (Kind == Arithmetic::mask) return only(b > 0, a);
   return a * b;
 }
 
-/// The delta of the operand `side`. `other` returns the other operand, which only a product reads.
+/// The delta of the operand `side`. `other` returns the other operand, which a sum does not read.
 template <Arithmetic Kind, typename Other>
 BRISKNET_INLINE Vec operand_delta(Index side, Vec delta, Other other) {
   if constexpr (Kind == Arithmetic::multiply) return delta * other();
+  if constexpr (Kind == Arithmetic::mask) return side == 0 ? only(other() > 0, delta) : Vec(0);
   return Kind == Arithmetic::subtract && side == 1 ? -delta : delta;
 }
 
@@ -31,8 +37,8 @@ class ElementWiseNode final : public Node {
   explicit ElementWiseNode(const Site& site)
       : Node(site.inputs[site.given().per_pixel ? 0 : 1].layout) {
     inputs.push_back(output);
-    needs.inputs = Kind == Arithmetic::multiply;
-    if (Kind != Arithmetic::multiply) needs.passes_delta = Kind == Arithmetic::add ? 0b11 : 0b01;
+    needs.inputs = !is_linear(Kind);
+    if (is_linear(Kind)) needs.passes_delta = Kind == Arithmetic::add ? 0b11 : 0b01;
   }
 
   void forward(const Work& work) const override {
@@ -64,7 +70,7 @@ class BroadcastNode final : public Node {
       inputs.push_back(operand.layout.with_channel_columns());
     output = site.output_layout();
     work_per_row = 8 * output.example_size();
-    needs.inputs = Kind == Arithmetic::multiply;
+    needs.inputs = !is_linear(Kind);
   }
 
   void forward(const Work& work) const override {
@@ -163,6 +169,7 @@ Schemas arithmetic_schemas() {
           {"add", {{"residual", false}}, infer_broadcast, make_arithmetic<Arithmetic::add>, 2}),
       any_length({"subtract", {}, infer_broadcast, make_arithmetic<Arithmetic::subtract>, 2}),
       any_length({"multiply", {}, infer_broadcast, make_arithmetic<Arithmetic::multiply>, 2}),
+      any_length({"mask", {}, infer_broadcast, make_arithmetic<Arithmetic::mask>, 2}),
   };
 }
 

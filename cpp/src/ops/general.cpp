@@ -7,6 +7,7 @@
 
 #include "base/named.hpp"
 #include "kernels/functions.hpp"
+#include "kernels/product/product.hpp"
 #include "kernels/reduce.hpp"
 #include "ops/core/schema.hpp"
 
@@ -22,53 +23,72 @@ class TakeNode final : public Node {
     output = site.output_layout();
     work_per_row = 8 * output.example_size();
     needs.inputs = false;
-    Index position = 0;
-    for (const Index place : places(site.arguments)) {
-      const Cell from = cell(input(), place), to = cell(output, position++);
-      if (!runs_.empty() && runs_.back().goes_on_to(from, to)) {
-        ++runs_.back().count;
-      } else {
-        runs_.push_back({from, to, 1});
-      }
-    }
+    require(input().example_size() <= UINT32_MAX, "its input is too large");
+    const std::vector<Run> runs = runs_of(site.arguments);
+    for (const Run& run : runs) plan_moves(run);
+    if (site.inputs[0].needs_delta) runs_ = runs;
   }
 
   void forward(const Work& work) const override {
-    for_each_run(work.input(), work.output(), work.rows, [](const Real* x, Real* z, Index count) {
-      if (count == 1) {
-        *z = *x;  // a transposition has only such runs, and a call would cost more than the copy
-      } else {
-        std::copy_n(x, count, z);
-      }
-    });
+    for (Index i = 0; i < work.rows; ++i) {
+      const Real* const x = work.input().row(i * input().lines());
+      Real* const z = work.output().row(i * output.lines());
+      for (const Move move : vectors_) store(z + move.to, load(x + move.from));
+      for (const Move move : singles_) z[move.to] = x[move.from];
+    }
   }
 
   void backward(const Work& work) const override {
     fill(work.input_delta(), 0);
-    for_each_run(work.input_delta(), work.delta(), work.rows,
-                 [](Real* sums, const Real* delta, Index count) {
-                   for (Index i = 0; i < count; ++i) sums[i] += delta[i];
-                 });
+    for (Index i = 0; i < work.rows; ++i) {
+      Real* const sums = work.input_delta().row(i * input().lines());
+      const Real* const delta = work.delta().row(i * output.lines());
+      for (const Run& run : runs_) {
+        for (Index k = 0; k < run.count; ++k) sums[run.from + k] += delta[run.to + k];
+      }
+    }
   }
 
  private:
-  struct Cell {
-    std::int32_t line, column;
-    bool operator==(const Cell&) const = default;
+  /// Offsets within an example of the input, and of the output.
+  struct Move {
+    std::uint32_t from, to;
   };
   /// Values that are neighbours in the input and in the output.
   struct Run {
-    Cell from, to;
-    std::int32_t count;
-
-    [[nodiscard]] bool goes_on_to(Cell next_from, Cell next_to) const {
-      return next_from == Cell{from.line, from.column + count} && next_to.line == to.line;
-    }
+    std::uint32_t from, to, count;
   };
 
-  static Cell cell(const Layout& layout, Index place) {
-    return {static_cast<std::int32_t>(place / layout.width()),
-            static_cast<std::int32_t>(place % layout.width())};
+  static std::uint32_t offset(const Layout& layout, Index place) {
+    return static_cast<std::uint32_t>(place / layout.width() * layout.stride() +
+                                      place % layout.width());
+  }
+
+  [[nodiscard]] std::vector<Run> runs_of(const Arguments& arguments) const {
+    std::vector<Run> runs;
+    Index position = 0;
+    for (const Index place : places(arguments)) {
+      const std::uint32_t from = offset(input(), place), to = offset(output, position++);
+      if (!runs.empty() && from == runs.back().from + runs.back().count &&
+          to == runs.back().to + runs.back().count) {
+        ++runs.back().count;
+      } else {
+        runs.push_back({from, to, 1});
+      }
+    }
+    return runs;
+  }
+
+  /// A vector may go past the end of its run, since later moves overwrite the excess. It must stay
+  /// within the example, since the next may be another thread's.
+  void plan_moves(Run run) {
+    for (std::uint32_t done = 0; done < run.count;) {
+      const Move move{run.from + done, run.to + done};
+      const bool is_vector = run.count - done > 1 && move.from + lanes <= input().example_size() &&
+                             move.to + lanes <= output.example_size();
+      (is_vector ? vectors_ : singles_).push_back(move);
+      done += is_vector ? lanes : 1;
+    }
   }
 
   static std::vector<Index> places(const Arguments& arguments) {
@@ -86,18 +106,8 @@ class TakeNode final : public Node {
     return sums;
   }
 
-  template <typename From, typename To, typename Visit>
-  void for_each_run(From from, To to, Index rows, Visit visit) const {
-    for (Index i = 0; i < rows; ++i) {
-      const Index from_line = i * input().lines(), to_line = i * output.lines();
-      for (const Run& run : runs_) {
-        visit(from.row(from_line + run.from.line) + run.from.column,
-              to.row(to_line + run.to.line) + run.to.column, run.count);
-      }
-    }
-  }
-
-  std::vector<Run> runs_;
+  std::vector<Move> vectors_, singles_;
+  std::vector<Run> runs_;  // for the backward pass
 };
 
 Inferred infer_take(Arguments& arguments, Shapes inputs) {
@@ -124,7 +134,7 @@ Inferred infer_take(Arguments& arguments, Shapes inputs) {
   return {output};
 }
 
-/// z = a @ b on the last two axes. Each line of z is a weighted sum of b's lines.
+/// z = a @ b on the last two axes.
 class MatMulNode final : public Node {
  public:
   explicit MatMulNode(const Site& site) {
@@ -135,46 +145,31 @@ class MatMulNode final : public Node {
   }
 
   void forward(const Work& work) const override {
-    const ConstBlock a = work.input(0), b = work.input(1);
-    const Block z = work.output();
-    for (Index r = 0; r < z.rows; ++r)
-      sum_lines(matrix(b, r / height(), a.columns), a.row(r), 1, z.row(r));
+    for (Index i = 0; i < work.rows * output.shape.height; ++i) {
+      unrounded_product(Strided::rows_of(matrix(work.input(0), inputs[0], i)),
+                        {matrix(work.input(1), inputs[1], i)}, matrix(work.output(), output, i),
+                        work.scratch.packing);
+    }
   }
 
   void backward(const Work& work) const override {
-    const ConstBlock a = work.input(0), b = work.input(1), delta = work.delta();
-    if (const Block to = work.input_delta(0); to.data != nullptr) {
-      for (Index r = 0; r < a.rows; ++r) {
-        for (Index k = 0; k < a.columns; ++k) {
-          const Real* const line = matrix(b, r / height(), a.columns).row(k);
-          to.row(r)[k] = sum(sum_vectors(
-              b.columns, [&](Index c) { return load(delta.row(r) + c) * load(line + c); }));
-        }
+    for (Index i = 0; i < work.rows * output.shape.height; ++i) {
+      const ConstBlock delta = matrix(work.delta(), output, i);
+      if (const Block to = work.input_delta(0); to.data != nullptr) {
+        unrounded_product(Strided::rows_of(delta), {matrix(work.input(1), inputs[1], i), true},
+                          matrix(to, inputs[0], i), work.scratch.packing);
       }
-    }
-    if (const Block to = work.input_delta(1); to.data != nullptr) {
-      for (Index r = 0; r < b.rows; ++r) {
-        const Index index = r / a.columns;
-        const Real* const column = a.row(index * height()) + r % a.columns;
-        sum_lines(matrix(delta, index, height()), column, a.stride, to.row(r));
+      if (const Block to = work.input_delta(1); to.data != nullptr) {
+        unrounded_product(Strided::columns_of(matrix(work.input(0), inputs[0], i)), {delta},
+                          matrix(to, inputs[1], i), work.scratch.packing);
       }
     }
   }
 
  private:
-  [[nodiscard]] Index height() const { return output.shape.width; }
-
-  static ConstBlock matrix(ConstBlock stack, Index index, Index lines) {
-    return stack.middle_rows(index * lines, lines);
-  }
-
-  static void sum_lines(ConstBlock lines, const Real* factors, Index step, Real* to) {
-    for (Index c = 0; c < lines.columns; c += lanes) {
-      Vec total = 0;
-      for (Index k = 0; k < lines.rows; ++k)
-        total = fma(factors[k * step], load(lines.row(k) + c), total);
-      store(to + c, total);
-    }
+  template <typename Value>
+  static BlockOf<Value> matrix(BlockOf<Value> stack, const Layout& layout, Index index) {
+    return stack.middle_rows(index * layout.shape.width, layout.shape.width);
   }
 };
 
@@ -222,6 +217,9 @@ Tangent logarithm(Vec x) { return {log(x), 1 / x}; }
 Tangent inverse_of(Vec x) { return {1 / x, -1 / (x * x)}; }
 Tangent square_root(Vec x) { return {sqrt(x), 0.5 / sqrt(x)}; }
 Tangent sine_of(Vec x) { return {sin(x), cos(x)}; }
+Tangent unit_step(Vec x) { return {only(x > 0, 1), 0}; }
+Tangent rounded_down(Vec x) { return {packet::pfloor(x.raw), 0}; }
+Tangent rounded(Vec x) { return {packet::print(x.raw), 0}; }
 
 template <Tangent (*Function)(Vec)>
 NodePointer make_curve(const Site& site) {
@@ -267,7 +265,8 @@ const NamedFunction& function_of(const Arguments& arguments) {
       {"abs", make_curve<magnitude>},         {"log", make_curve<logarithm>},
       {"log_softmax", make<LogSoftmaxNode>},  {"normal_cdf", make_curve<normal_distribution>},
       {"reciprocal", make_curve<inverse_of>}, {"sin", make_curve<sine_of>},
-      {"sqrt", make_curve<square_root>},
+      {"sqrt", make_curve<square_root>},      {"step", make_curve<unit_step>},
+      {"floor", make_curve<rounded_down>},    {"round", make_curve<rounded>},
   };
   return find_named(table, arguments.text("function"), "function");
 }

@@ -13,6 +13,15 @@ void copy_columns(ConstBlock from, Index from_first, Block to, Index to_first, I
     std::copy_n(from.row(r) + from_first, count, to.row(r) + to_first);
 }
 
+/// As `copy_columns`, but it may overwrite the later columns of `to`. Whole vectors are much faster
+/// than a call for each of many short rows.
+void spill_columns(ConstBlock from, Index from_first, Block to, Index to_first, Index count) {
+  if (from_first + padded(count) > from.stride || to_first + padded(count) > to.stride)
+    return copy_columns(from, from_first, to, to_first, count);
+  copy({from.data + from_first, from.rows, count, from.stride},
+       {to.data + to_first, to.rows, count, to.stride});
+}
+
 class ConcatenateNode final : public Node {
  public:
   explicit ConcatenateNode(const Site& site) {
@@ -25,14 +34,14 @@ class ConcatenateNode final : public Node {
 
   void forward(const Work& work) const override {
     for (Index i = 0, first = 0; i < std::ssize(inputs); first += inputs[i++].width()) {
-      copy_columns(work.input(i), 0, work.output(), first, inputs[i].width());
+      spill_columns(work.input(i), 0, work.output(), first, inputs[i].width());
     }
   }
 
   void backward(const Work& work) const override {
     for (Index i = 0, first = 0; i < std::ssize(inputs); first += inputs[i++].width()) {
       const Block to = work.input_delta(i);
-      if (to.data != nullptr) copy_columns(work.delta(), first, to, 0, to.columns);
+      if (to.data != nullptr) spill_columns(work.delta(), first, to, 0, to.columns);
     }
   }
 };
@@ -59,7 +68,7 @@ class ChannelSliceNode final : public Node {
   }
 
   void forward(const Work& work) const override {
-    copy_columns(work.input(), start_, work.output(), 0, output.width());
+    spill_columns(work.input(), start_, work.output(), 0, output.width());
   }
 
   void backward(const Work& work) const override {

@@ -8,9 +8,20 @@ from brisknet._base import _checks
 from brisknet.layers._base import Layer
 from brisknet.layers._graph import check_shape
 
-__all__ = ["Clip", "Function", "MatMul", "Take"]
+__all__ = ["Clip", "Function", "Mask", "MatMul", "Take"]
 
-_FUNCTIONS = ("abs", "log", "log_softmax", "normal_cdf", "reciprocal", "sin", "sqrt")
+_FUNCTIONS = (
+    "abs",
+    "floor",
+    "log",
+    "log_softmax",
+    "normal_cdf",
+    "reciprocal",
+    "round",
+    "sin",
+    "sqrt",
+    "step",
+)
 
 
 def _offsets(what: str, lists: Any) -> tuple[tuple[int, ...], ...]:
@@ -57,12 +68,23 @@ class MatMul(Layer):
     operation = "mat_mul"
 
 
+class Mask(Layer):
+    """Z = a where b > 0, and 0 elsewhere, for two values whose shapes are broadcast as in NumPy.
+
+    Unlike a product with 0, it also hides an infinity or a NaN. No gradient flows to b.
+    """
+
+    operation = "mask"
+
+
 class Function(Layer):
     """Z = f(x) for a function that is no activation. It keeps the shape.
 
     Args:
         function: "abs", "log", "reciprocal", "sin", "sqrt", "normal_cdf" for the standard normal
-            distribution, or "log_softmax" for x - log(sum(exp(x))) over the last axis.
+            distribution, or "log_softmax" for x - log(sum(exp(x))) over the last axis. These
+            have a slope of 0: "floor", "round" with halves going to even numbers, and "step",
+            which is 1 where x > 0 and 0 elsewhere.
     """
 
     operation = "function"

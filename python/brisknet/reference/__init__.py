@@ -25,7 +25,7 @@ from .activations import ACTIVATIONS, Activation, leaky_relu, linear, relu, sigm
 from .augmentation import ChannelDropout, Mixup, RandomAffine, RandomErase, RandomFlip, RandomShift
 from .bfloat16 import Bfloat16, in_bfloat16, to_bfloat16
 from .combining import Add, ChannelSlice, Concatenate, Join, Multiply, Subtract
-from .general import Clip, Function, MatMul, Take
+from .general import Clip, Function, Mask, MatMul, Take
 from .images import (
     AveragePool,
     Convolution,
@@ -94,6 +94,7 @@ __all__ = [
     "Layer",
     "LayerNorm",
     "Loss",
+    "Mask",
     "MatMul",
     "MaxPool",
     "Mixup",

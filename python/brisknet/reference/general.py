@@ -15,7 +15,7 @@ from .activations import (
     elementwise,
     log_softmax,
 )
-from .combining import Join
+from .combining import Join, _aligned, _collected
 from .layers import Layer, Mode
 
 
@@ -25,12 +25,15 @@ def _log_softmax_backward(x: Array, delta: Array) -> Array:
 
 FUNCTIONS = {
     "abs": elementwise(np.abs, np.sign),
+    "floor": elementwise(np.floor, np.zeros_like),
     "log": elementwise(np.log, np.reciprocal),
     "log_softmax": Activation(log_softmax, _log_softmax_backward),
     "normal_cdf": elementwise(_normal_distribution, _normal_density),
     "reciprocal": elementwise(np.reciprocal, lambda x: -1 / x**2),
+    "round": elementwise(np.rint, np.zeros_like),
     "sin": elementwise(np.sin, np.cos),
     "sqrt": elementwise(np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "step": elementwise(lambda x: np.where(x > 0, 1.0, 0.0), np.zeros_like),
 }
 
 
@@ -66,6 +69,18 @@ class MatMul(Join, twin_of="mat_mul"):
     def split(self, inputs: list[Array], delta: Array) -> list[Array]:
         a, b = inputs
         return [delta @ b.swapaxes(-1, -2), a.swapaxes(-1, -2) @ delta]
+
+
+class Mask(Join, twin_of="mask"):
+    """Z = a where b > 0, and 0 elsewhere."""
+
+    def join(self, inputs: list[Array]) -> Array:
+        a, b = _aligned(inputs)
+        return np.where(b > 0, a, 0.0)
+
+    def split(self, inputs: list[Array], delta: Array) -> list[Array]:
+        _, b = _aligned(inputs)
+        return _collected(inputs, [np.where(b > 0, delta, 0.0), np.zeros_like(delta)])
 
 
 @dataclass

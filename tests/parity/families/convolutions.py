@@ -53,6 +53,21 @@ CASES = PATHS = {
         Conv2D(19, (5, 2), (2, 1), "same", groups=19, dilation=(1, 3)),
         Conv2D(19, 3, 2, 1, "tanh", groups=19, bias=False),
     ),
+    **{
+        f"depthwise, {size} wide with stride {stride} and padding {padding}": images(
+            (4, 27, 2),
+            Conv2D(17, 1),
+            Conv2D(17, (3, size), stride, padding, "tanh", groups=17),
+            epochs=1,
+        )
+        for size, stride, padding in [
+            (3, 1, 2),
+            (3, 2, 2),
+            (5, 1, (1, 4)),
+            (5, 2, "same"),
+            (3, 1, 3),
+        ]
+    },
     "wide depthwise": images(
         (5, 6, 2), Conv2D(128, 1), Conv2D(128, (1, 2), 3, groups=128), rows=20, epochs=1
     ),

@@ -1,5 +1,6 @@
 // A depthwise convolution has one filter for each channel, so a vector of channels needs no matrix
-// product. The forward pass and both gradients are one loop, with other tables of offsets.
+// product. The forward pass and both gradients are one loop, with other tables of offsets. For the
+// usual windows the forward pass has a loop of its own, which needs no padded copy of the image.
 #include <algorithm>
 #include <array>
 #include <span>
@@ -70,6 +71,77 @@ void multiply_channels(const ChannelProduct& operands, Index rows) {
   tiles_of_height[short_rows - 1](operands, tall_tiles * (short_rows + 1), tiles - tall_tiles);
 }
 
+/// One row of the output, and the rows of its windows that lie within the input.
+struct OutputRow {
+  ConstImage input;    // only those rows
+  ConstBlock weights;  // from the first of them on
+  Index left_padding;
+  Block result;  // a row for each pixel
+  const Real* bias;
+  bool relu;
+};
+
+/// Makes `Pixels` neighbouring pixels, and loads each cell that their windows share only once.
+template <int Width, int Stride, int Pixels>
+BRISKNET_INLINE void convolve_pixels(const OutputRow& row, Index first) {
+  constexpr int span = (Pixels - 1) * Stride + Width;
+  const auto& [input, weights, left_padding, result, bias, relu] = row;
+  const Index start = first * Stride - left_padding;
+  for (Index c = 0; c < result.columns; c += lanes) {
+    Vec sums[Pixels];
+    BRISKNET_UNROLL
+    for (Vec& sum : sums) sum = load(bias + c);
+    for (Index y = 0; y < input.height; ++y) {
+      Vec factors[Width];
+      BRISKNET_UNROLL
+      for (int k = 0; k < Width; ++k) factors[k] = operand(load(weights.row(y * Width + k) + c));
+      Index at = input.offset(0, y, start) + c;
+      BRISKNET_UNROLL
+      for (int x = 0; x < span; ++x, at += input.pixel_stride) {
+        // The padding is narrower than a window, so only the cells near either end can be in it.
+        if (x < Width - 1 && start + x < 0) continue;
+        if (x > span - Width && start + x >= input.width) continue;
+        const Vec cell = operand(load(input.data + at));
+        BRISKNET_UNROLL
+        for (int k = 0; k < Width; ++k) {
+          const int pixel = (x - k) / Stride;
+          if (x >= k && (x - k) % Stride == 0 && pixel < Pixels)
+            sums[pixel] = fma(cell, factors[k], sums[pixel]);
+        }
+      }
+    }
+    BRISKNET_UNROLL
+    for (int i = 0; i < Pixels; ++i)
+      store(result.row(first + i) + c, relu ? max(sums[i], 0) : sums[i]);
+  }
+}
+
+/// Covers a row with tiles of `Pixels`, and what is left with ever smaller ones.
+template <int Width, int Stride, int Pixels = 8>
+void convolve_row(const OutputRow& given, Index first) {
+  const OutputRow row = given;  // or each store would make the compiler read it again
+  for (; first + Pixels <= row.result.rows; first += Pixels)
+    convolve_pixels<Width, Stride, Pixels>(row, first);
+  if constexpr (Pixels > 1) {
+    if (first < row.result.rows) convolve_row<Width, Stride, Pixels / 2>(given, first);
+  }
+}
+
+using RowFunction = void (*)(const OutputRow&, Index);
+
+/// Null if the window is not among the usual ones.
+RowFunction row_function(const Window& window) {
+  const Index width = window.size.width, stride = window.stride.width;
+  if (window.is_dilated() || stride > 2 ||
+      std::max(window.padding.left, window.padding.right) >= width ||
+      std::max(window.padding.top, window.padding.bottom) >= window.size.height) {
+    return nullptr;
+  }
+  if (width == 3) return stride == 1 ? convolve_row<3, 1> : convolve_row<3, 2>;
+  if (width == 5) return stride == 1 ? convolve_row<5, 1> : convolve_row<5, 2>;
+  return nullptr;
+}
+
 std::vector<Index> multiples_of(Index step, Index count) {
   std::vector<Index> multiples(count);
   for (Index i = 0; i < count; ++i) multiples[i] = i * step;
@@ -85,7 +157,8 @@ class Depthwise final : public ConvolutionKernel {
         delta_(shape, PaddedDelta::reach_of(shape.window), pitch_),
         corners_(window_corners(shape, input_, 1)),
         output_pixels_(multiples_of(pitch_, shape.output.pixels())),
-        weight_rows_(multiples_of(stride_for(pitch_), shape.taps())) {
+        weight_rows_(multiples_of(stride_for(pitch_), shape.taps())),
+        convolve_row_(row_function(shape.window)) {
     const Window& window = shape.window;
     for (Index y = 0; y < window.size.height; ++y) {
       for (Index x = 0; x < window.size.width; ++x)
@@ -117,6 +190,11 @@ class Depthwise final : public ConvolutionKernel {
 
   void forward(ConstImage input, Index /*count*/, const Filters& filters, bool relu, Image output,
                Scratch scratch) const override {
+    if (convolve_row_ != nullptr) {
+      for (Index y = 0; y < output.height; ++y)
+        convolve_row_(output_row(input, filters, relu, output, y), 0);
+      return;
+    }
     pad(input, scratch.values);
     multiply_channels({{scratch.values, corners_.data(), cells_.data()},
                        filters.weights,
@@ -155,6 +233,22 @@ class Depthwise final : public ConvolutionKernel {
     return Image::dense(image.data, {image.height, image.width}, image.channels, pitch);
   }
 
+  [[nodiscard]] OutputRow output_row(ConstImage input, const Filters& filters, bool relu,
+                                     Image output, Index y) const {
+    const Window& window = shape_.window;
+    const Index top = y * window.stride.height - window.padding.top;
+    const Index first = std::max<Index>(top, 0);
+    input.data = input.pixel(first, 0);
+    input.height = std::min(top + window.size.height, input.height) - first;
+    return {input,
+            filters.weights.middle_rows((first - top) * window.size.width,
+                                        input.height * window.size.width),
+            window.padding.left,
+            output.pixels(1).middle_rows(y * output.width, output.width),
+            filters.bias,
+            relu};
+  }
+
   void pad(ConstImage input, Real* to) const {
     pad_images(input, 1, shape_.window.padding.top, shape_.window.padding.left, input_.at(to));
   }
@@ -169,6 +263,7 @@ class Depthwise final : public ConvolutionKernel {
   std::vector<Index> output_pixels_;
   std::vector<Index> weight_rows_;
   std::vector<PhaseTables> phases_;
+  RowFunction convolve_row_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""`Take`, `MatMul`, `Function` and `Clip` as ONNX operators."""
+"""`Take`, `MatMul`, `Mask`, `Function` and `Clip` as ONNX operators."""
 
 import functools
 import math
@@ -28,6 +28,12 @@ def _mat_mul(layer: layers.MatMul, a: Value, b: Value) -> Value:
 
 
 @convert.register
+def _mask(layer: layers.Mask, a: Value, b: Value) -> Value:
+    axes = max(len(a.shape), len(b.shape))
+    return b.with_axes(axes).apply("Greater", 0.0).apply("Where", a.with_axes(axes), 0.0)
+
+
+@convert.register
 def _clip(layer: layers.Clip, x: Value) -> Value:
     return x.apply("Max", layer.low).apply("Min", layer.high)
 
@@ -47,4 +53,6 @@ def _function(layer: layers.Function, x: Value) -> Value:
         return x.channels_last().apply("LogSoftmax", axis=-1)
     if layer.function == "normal_cdf":
         return _normal_distribution(x)
+    if layer.function == "step":
+        return x.apply("Greater", 0.0).apply("Where", 1.0, 0.0)
     return x.apply(layer.function.title())
