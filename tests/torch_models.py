@@ -160,6 +160,36 @@ def vision_transformer(m, x):
     return m.layer(x)[:, 0]
 
 
+def choices(m, x):
+    x = m.a(x)
+    parts = [torch.where(x > 0, x.sin(), x.exp()), x.sign() * x.abs().log1p(), F.celu(x, 0.5)]
+    parts += [((x >= 0.1) & ~(x > 1) | (x <= -1)).float(), x.floor(), x.ceil(), x.round()]
+    parts += [(3 * x).long().float(), x.abs() ** 1.3, x.logsumexp(1, keepdim=True)]
+    parts += [x.argmax(1, keepdim=True).float(), x.min(1, keepdim=True).indices.float()]
+    return torch.cat([*parts, x.relu().bool().float()], 1)
+
+
+def decoded_in_place(m, x):
+    y = m.a(x).permute(0, 2, 3, 1).reshape(len(x), -1, 5).sigmoid().clone()
+    y[..., :2] = (y[..., :2] * 2 - 0.5 + torch.arange(y.shape[1])[:, None]) * 8
+    y[..., 2:4] *= 3
+    y[:, 0, 4] = 1
+    return y
+
+
+def filled_step_by_step(m, x):
+    steps, h = torch.zeros(x.shape[0], 3, 4), x.new_zeros(x.shape[0], 4)
+    for t in range(3):
+        steps[:, t] = h = m.cell(x[:, t], h)
+    return steps
+
+
+def padded_text(m, x):
+    is_word = (x != 0).unsqueeze(-1)
+    steps = m.layer(m.embed(x), src_key_padding_mask=x == 0)
+    return (steps * is_word).sum(1) / is_word.sum(1).clamp(min=1)
+
+
 def parameter(*shape):
     return nn.Parameter(torch.ones(shape))
 
@@ -254,6 +284,30 @@ MODELS = {
         Module(lambda m, x: m.a(x.transpose(1, 2))[..., -1], a=nn.Conv1d(5, 3, 2)), (5, 5)
     ),
     "functions": Model(Module(functions, a=nn.Linear(4, 4), gain=parameter(51)), (4,)),
+    "choices": Model(Module(choices, a=nn.Linear(4, 5)), (4,)),
+    "boxes that are decoded in place": Model(
+        Module(decoded_in_place, a=conv(3, 10)), (2, 3, 3), "channels"
+    ),
+    "an output that is filled step by step": Model(
+        Module(filled_step_by_step, cell=nn.RNNCell(2, 4)), (3, 2)
+    ),
+    "a padding mask": Model(
+        Module(padded_text, embed=nn.Embedding(4, 6), layer=layer()), (7,), tokens=4
+    ),
+    "transposed convolutions with groups and dilation": Model(
+        nn.Sequential(
+            nn.ConvTranspose2d(4, 4, 4, 2, 1, groups=4),
+            nn.ConvTranspose2d(4, 6, (2, 3), (1, 3), (2, 1), (0, 2), groups=2, dilation=(1, 2)),
+        ),
+        (3, 2, 4),
+        *IMAGES,
+    ),
+    "hard activations": Model(
+        nn.Sequential(
+            nn.Linear(4, 9), nn.Hardswish(), nn.Linear(9, 9), nn.ReLU6(), nn.Hardsigmoid()
+        ),
+        (4,),
+    ),
     "an LSTM's last step": Model(
         Module(
             last_step, rnn=nn.LSTM(3, 4, 2, batch_first=True, dropout=0.1), head=nn.Linear(4, 2)

@@ -119,10 +119,38 @@ def test_a_huge_tensor_is_refused_before_it_is_made(grow, path):
 
 
 def test_many_uses_of_one_array_count_as_many_arrays(path, monkeypatch):
-    monkeypatch.setattr("brisknet._io._import.onnx_model.LARGEST_TENSOR", 100)
+    monkeypatch.setattr("brisknet._io._import.onnx_walk.LARGEST_TENSOR", 100)
     nodes = [node("MatMul", f"x{i} W", f"x{i + 1}") for i in range(30)]
     write(path, nodes, {"x0": (1, 4)}, "x30", W=np.eye(4, dtype=np.float32))
     with pytest.raises(ValueError, match="too large, all together"):
+        bk.from_onnx(path)
+
+
+def test_a_flood_of_empty_fields_is_refused_before_it_is_parsed(path, monkeypatch):
+    monkeypatch.setattr("brisknet._io._import.onnx_file._MOST_FIELDS", 1000)
+    monkeypatch.setattr(onnx, "load_model_from_string", None)
+    model = dense(path)
+    model.graph.node[0].attribute.extend([onnx.AttributeProto()] * 1000)
+    path.write_bytes(model.SerializeToString())
+    with pytest.raises(ValueError, match="1,001 fields"):
+        bk.from_onnx(path)
+
+
+def test_external_data_in_a_branch_is_held_to_the_folder_too(path, tmp_path):
+    (tmp_path / "weights").write_bytes(W.tobytes())
+    with_external_data(path, location="../weights")
+    branch = onnx.load(path, load_external_data=False).graph
+    branch.ClearField("input")
+    choice = node("If", "yes", "z", then_branch=branch, else_branch=branch)
+    write(path, [choice], {"x": (1, 4)}, "z", yes=True)
+    with pytest.raises(ValueError, match="outside the model's folder"):
+        bk.from_onnx(path)
+
+
+def test_unrolled_steps_count_as_layers(path, monkeypatch):
+    monkeypatch.setattr("brisknet._io._import.onnx_walk._MOST_LAYERS", 100)
+    write(path, [node("GRU", "x W W", "y", hidden_size=1)], {"x": (30, 1, 1)}, W=W[None, :3, :1])
+    with pytest.raises(ValueError, match="layers in its translation"):
         bk.from_onnx(path)
 
 

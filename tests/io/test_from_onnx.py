@@ -156,6 +156,15 @@ ON_IMAGES = {
     "a global maximum": node("GlobalMaxPool", "a", "y"),
     "an instance norm": node("InstanceNormalization", "a gain gain", "y"),
     "a least value": node("ReduceMin", "a", "y", axes=[2]),
+    "a transposed convolution to a given shape": node(
+        "ConvTranspose", "a T", "y", strides=[2, 2], output_shape=[10, 12]
+    ),
+    "a local response norm": node("LRN", "a", "y", size=3, alpha=0.9),
+    "a Euclidean norm of 1": node("LpNormalization", "a", "y", axis=1),
+    "a thresholded ReLU": node("ThresholdedRelu", "a", "y", alpha=0.3),
+    "a CELU": node("Celu", "a", "y", alpha=0.3),
+    "a logarithm of a sum": node("ReduceLogSumExp", "a", "y", axes=[2, 3]),
+    "a sum of sizes": node("ReduceL1", "a", "y", axes=[2, 3]),
     "another SELU": node("Selu", "a", "y", alpha=1.0),
     "a negative slope": node("LeakyRelu", "a", "y", alpha=-0.5),
 }
@@ -184,7 +193,13 @@ def test_one_error_lists_all_that_is_unsupported(path):
 
 
 def test_a_translation_that_differs_is_not_returned(path):
-    nodes = [node("Cast", "x", "a", to=7), node("Cast", "a", "y", to=1)]
-    write(path, nodes, {"x": (1, 4)})
+    """Bytes wrap around, and the network's floats do not."""
+    write(
+        path,
+        [node("Add", "x x", "a"), node("Mul", "a x", "y")],
+        {"x": (1, 40)},
+        dtype=np.uint8,
+        opset=14,
+    )
     with pytest.raises(ValueError, match="'y' differs from the model's"):
         bk.from_onnx(path)

@@ -326,16 +326,69 @@ def test_one_error_lists_all_that_is_unsupported():
         assert part in str(caught.value)
 
 
-def changed_through_a_view(m, x):
+def changed_through_views(m, x):
     x = x * 2
-    x[:, :2].relu_()
-    return x
-
-
-def assigned(m, x):
-    result = torch.zeros(len(x), 4)
-    result[:, :2] = x[:, 2:]
+    left, result = x[:, :3], torch.zeros(len(x), 5)
+    x[:, 2:].relu_()
+    x[x > 2] = -1
+    result[:, 1:4].copy_(left)
+    result[:, 2:] += x[:, 1:]
     return result
+
+
+def gaussian_policy(m, x):
+    actions = torch.distributions.Normal(m.a((x - m.centre.float()).clamp(-5, 5)), m.spread.exp())
+    return torch.cat([actions.mean, actions.log_prob(actions.mean * 0.5)], 1)
+
+
+def attending_to_positive_steps(m, x):
+    return F.scaled_dot_product_attention(x, x, x, x[:, None, :, 0] > 0.5)
+
+
+BEYOND_ONNX = {
+    "views": (Module(changed_through_views), (4,)),
+    "a NaN that is not chosen": (
+        Module(lambda m, x: torch.where(x > 0, x.log(), x.sqrt().nan_to_num(2))),
+        (4,),
+    ),
+    "a policy": (
+        Module(
+            gaussian_policy,
+            a=nn.Linear(4, 2),
+            spread=nn.Parameter(torch.ones(2)),
+            centre=nn.Buffer(torch.ones(4).double()),
+        ),
+        (4,),
+    ),
+    "a mask that may hide every key": (Module(attending_to_positive_steps), (2, 3)),
+    "a local response norm": (Module(lambda m, x: F.local_response_norm(x, 2, 0.9)), (5, 3)),
+    "a threshold": (nn.Threshold(0.3, -2), (4,)),
+    "a bag of words": (Module(lambda m, x: m.a(x.long()), a=nn.EmbeddingBag(3, 2)), (4,)),
+}
+
+
+@pytest.mark.parametrize("name", BEYOND_ONNX)
+def test_modules_that_the_exporter_to_onnx_fails_on(name):
+    module, shape = BEYOND_ONNX[name]
+    x = 2 * torch.randn(40, *shape, generator=torch.Generator().manual_seed(0))
+    x = x.abs().long() % 3 if "words" in name else x
+    expected = module(x).detach().numpy()
+    np.testing.assert_allclose(
+        bk.from_torch(module, shape).predict(x), expected, 1e-4, 1e-5, strict=True
+    )
+
+
+@pytest.mark.parametrize("name", ["log1p", "expm1"])
+def test_functions_for_small_values_keep_their_precision(name):
+    x = torch.tensor([[1e-9, -1e-9, 1e-4, -0.9, 0, 3, 40]])
+    net = bk.from_torch(Module(lambda m, x: getattr(x, name)()), 7)
+    np.testing.assert_allclose(net.predict(x), getattr(x, name)(), 1e-5)
+
+
+def changed_through_an_alias(m, x):
+    x = x * 2
+    x.detach()[:, :2].relu_()
+    return x
 
 
 IMAGE = (8, 8, 2)
@@ -351,18 +404,18 @@ IMAGE = (8, 8, 2)
         (lambda m, x: x + torch.arange(len(x))[:, None], 4, "for each row"),
         (lambda m, x: x / len(x), 4, "differs from the model's"),
         (lambda m, x: x + torch.randn(4) * (len(x) > 2), 4, "differs from the model's"),
-        (lambda m, x: x.long().float(), 4, "differs from the model's"),
+        (lambda m, x: x.to(torch.float16).float(), 4, "cannot be cast to torch.float16"),
+        (lambda m, x: F.pad(x / len(x), (0, 1), value=-1e9), 4, "differs from the model's"),
         (lambda m, x: x.sum(1), (None, 3), "differs from the model's"),
         (lambda m, x: x[:, :512], (None, 3), "differs from the model's"),
         (nn.MaxPool1d(3, ceil_mode=True), (None, 3), "differs from the model's"),
         (lambda m, x: x[:, 1], (None, 3), "takes no free length"),
         (lambda m, x: F.dropout(x), 4, "training=self.training"),
         (lambda m, x: torch.from_numpy(x.numpy() * 2), 4, "reads a tensor's values"),
-        (lambda m, x: x.max(1).indices, 4, "indices"),
+        (lambda m, x: x.argmax(), 4, "mixes the rows"),
         (lambda m, x: torch.ones(5), 4, "does not depend on the input"),
         (lambda m, x: (x - 9).log(), 4, "NaN"),
-        (changed_through_a_view, 4, "in place through a view"),
-        (assigned, 4, "setitem"),
+        (changed_through_an_alias, 4, "in place through an alias"),
         (nn.LSTM(4, 3, proj_size=2, batch_first=True), (5, 4), "proj_size"),
         (nn.Linear(5, 1), 4, r"\(2, 4\).*Linear.*Check input_shape"),
         (nn.MaxPool2d(2, dilation=2), IMAGE, "dilation"),

@@ -1,6 +1,5 @@
 """Element-wise functions and arithmetic."""
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from brisknet._io._import.tensors import (
     call,
     compact,
     fixed,
+    is_traced,
     move,
     pick,
     require_size,
@@ -36,8 +36,11 @@ _ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "elu": lambda x: np.where(x > 0, x, np.expm1(x)),
     "exp": np.exp,
     "gelu": lambda x: x * _FUNCTIONS["normal_cdf"](x),
+    "hard_sigmoid": lambda x: np.clip(x / 6 + 0.5, 0, 1),
+    "hard_swish": lambda x: x * _ACTIVATIONS["hard_sigmoid"](x),
     "mish": lambda x: x * np.tanh(np.logaddexp(0, x)),
     "relu": lambda x: np.maximum(x, 0),
+    "relu6": lambda x: np.clip(x, 0, 6),
     "selu": lambda x: np.where(x > 0, 1.0507009873554805 * x, 1.7580993408473768 * np.expm1(x)),
     "sigmoid": lambda x: np.exp(-np.logaddexp(0, -x)),
     "silu": lambda x: x * _ACTIVATIONS["sigmoid"](x),
@@ -52,57 +55,53 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "sin": np.sin,
     "sqrt": np.sqrt,
 }
+_JUMPING: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "round": np.rint,
+    "step": lambda x: np.where(x > 0, 1.0, 0.0),
+}
 
 # Exporters spell these activations out, each in its own way. They are known by their values.
 _FAR = np.logspace(1, 38, 38)
 _POINTS = np.concatenate([-_FAR, np.linspace(-9, 9, 145), _FAR])
 with np.errstate(under="ignore"):
-    _SPELLED_OUT = {name: _ACTIVATIONS[name](_POINTS) for name in ("silu", "gelu", "mish")}
+    _SPELLED_OUT = {
+        name: _ACTIVATIONS[name](_POINTS)
+        for name in ("silu", "gelu", "mish", "hard_sigmoid", "hard_swish")
+    }
 
 
 def _element_wise(layer: layers.Layer, function: Callable[..., Array], *inputs: Node) -> Node:
     """Call a layer that computes `function`, or an activation if that completes one."""
     node = call(layer, *inputs)
+    node.function, node.is_whole = function, function in _JUMPING.values()
     bases, values = zip(*(each.curve or (each, _POINTS) for each in inputs), strict=True)
-    if len(set(bases)) == 1:
+    # Values at some points do not show what a jump does between them.
+    if len(set(bases)) == 1 and not node.is_whole and not isinstance(layer, layers.Mask):
         curve = function(*values)
         for name, known in _SPELLED_OUT.items():
             if np.allclose(curve, known, 1e-6, 1e-6):
-                return call(layers.Activation(name), bases[0])
+                node = call(layers.Activation(name), bases[0])
+                if name != "hard_sigmoid":  # which may yet become part of a hard swish
+                    return node
         node.curve = bases[0], curve
     return node
 
 
-def _apply(x: Tensor, layer: layers.Layer, function: Callable[[Array], Array]) -> Tensor:
+def apply(x: Tensor, layer: layers.Layer, function: Callable[[Array], Array]) -> Tensor:
+    """Apply a layer that computes `function` of each element."""
     if isinstance(x, Constant):
         return Constant(np.asarray(function(x.array)))
-    x = compact(x)
+    if x.distinct < x.node.rows * x.node.size:
+        x = compact(x)
     return Traced(_element_wise(layer, function, x.node), x.array)
 
 
 def unary(name: str, x: Tensor) -> Tensor:
     """Apply an element-wise activation or `Function`, by its name."""
-    if name in _FUNCTIONS:
-        return _apply(x, layers.Function(name), _FUNCTIONS[name])
-    return _apply(x, layers.Activation(name), _ACTIVATIONS[name])
-
-
-def leaky_relu(x: Tensor, slope: float) -> Tensor:
-    if slope < 0:
-        return add(multiply(x, slope), multiply(unary("relu", x), 1 - slope))
-    layer = layers.Activation(layers.LeakyReLU(slope))
-    return _apply(x, layer, lambda array: np.where(array > 0, array, slope * array))
-
-
-def clip(x: Tensor, low: Any = None, high: Any = None) -> Tensor:
-    bounds = [as_tensor(-HUGE if low is None else low), as_tensor(HUGE if high is None else high)]
-    if any(isinstance(bound, Traced) or bound.array.size > 1 for bound in bounds):
-        x = x if low is None else maximum(x, low)
-        return x if high is None else minimum(x, high)
-    least, most = (min(max(bound.array.item(), -HUGE), HUGE) for bound in bounds)
-    if isinstance(x, Traced) and (least, most) == (0, HUGE):
-        return unary("relu", x)
-    return _apply(x, layers.Clip(least, most), lambda a: np.clip(a, least, most).astype(a.dtype))
+    if name in _ACTIVATIONS:
+        return apply(x, layers.Activation(name), _ACTIVATIONS[name])
+    return apply(x, layers.Function(name), (_FUNCTIONS | _JUMPING)[name])
 
 
 def dropout(x: Tensor, rate: float) -> Tensor:
@@ -112,21 +111,17 @@ def dropout(x: Tensor, rate: float) -> Tensor:
     return Traced(call(layers.Dropout(rate), x.node), x.array)
 
 
-def _traced(*operands: Any) -> bool:
-    return any(isinstance(operand, Traced) for operand in operands)
-
-
-def _rescale(x: Tensor, scale: float, offset: float) -> Tensor:
+def rescale(x: Tensor, scale: float, offset: float) -> Tensor:
     if (scale, offset) == (1, 0):
         return x
-    return _apply(x, layers.Rescale(scale, offset), lambda array: array * scale + offset)
+    return apply(x, layers.Rescale(scale, offset), lambda array: array * scale + offset)
 
 
-def _spread(x: Tensor, other: Tensor) -> Traced:
+def spread(x: Tensor, other: Tensor) -> Traced:
     """Return `x` in the shape that broadcasting gives it, with a node to itself."""
-    spread = move(x, np.broadcast_to, np.broadcast_shapes(x.shape, other.shape))
-    assert isinstance(spread, Traced)
-    return compact(spread)
+    repeated = move(x, np.broadcast_to, np.broadcast_shapes(x.shape, other.shape))
+    assert isinstance(repeated, Traced)
+    return compact(repeated)
 
 
 def _beside(x: Traced, array: Array) -> Array:
@@ -186,7 +181,7 @@ def _shift(x: Traced, constant: Constant) -> Tensor:
             )
             return Traced(call(layer, node), x.array)
     if varying.size == 1:
-        return _rescale(x, 1, varying.item())
+        return rescale(x, 1, varying.item())
     node, values = _by_channel(node, values)
     return Traced(call(layers.Standardize(weights=[-values, np.ones_like(values)]), node), x.array)
 
@@ -194,7 +189,7 @@ def _shift(x: Traced, constant: Constant) -> Tensor:
 def _scale(x: Traced, constant: Constant) -> Tensor:
     values = _for_one_example(x, constant)
     if not constant.learns and (values == values.flat[0]).all():
-        return _rescale(x, values.flat[0], 0)
+        return rescale(x, values.flat[0], 0)
     node, values = _by_channel(x.node, values)
     return Traced(
         call(layers.Scale(weights=[values], trainable=bool(constant.learns)), node), x.array
@@ -211,8 +206,8 @@ def fold(function: Callable[..., Any], *operands: Tensor) -> Constant:
 def _combine(layer: layers.Layer, function: Callable[..., Array], a: Tensor, b: Tensor) -> Tensor:
     assert isinstance(a, Traced)
     assert isinstance(b, Traced)
-    is_first = a.array.size >= b.array.size
-    larger, other = (_spread(a, b), b) if is_first else (_spread(b, a), a)
+    is_first = a.distinct >= b.distinct
+    larger, other = (spread(a, b), b) if is_first else (spread(b, a), a)
     places = within_rows(other.node, _beside(larger, other.array))
     nodes = [larger.node, pick(other.node, _without_repeats(places))]
     if nodes[0] is nodes[1] and function is operator.sub:
@@ -222,119 +217,72 @@ def _combine(layer: layers.Layer, function: Callable[..., Array], a: Tensor, b: 
 
 def add(a: Any, b: Any) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
-    if _traced(a) and _traced(b):
+    if is_traced(a) and is_traced(b):
         return _combine(layers.Add(), operator.add, a, b)
-    a, b = (b, a) if _traced(b) else (a, b)
-    return _shift(_spread(a, b), b) if _traced(a) else fold(operator.add, a, b)
+    a, b = (b, a) if is_traced(b) else (a, b)
+    return _shift(spread(a, b), b) if is_traced(a) else fold(operator.add, a, b)
 
 
 def multiply(a: Any, b: Any) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
-    if _traced(a) and _traced(b):
+    if is_traced(a) and is_traced(b):
         return _combine(layers.Multiply(), operator.mul, a, b)
-    a, b = (b, a) if _traced(b) else (a, b)
-    return _scale(_spread(a, b), b) if _traced(a) else fold(operator.mul, a, b)
+    a, b = (b, a) if is_traced(b) else (a, b)
+    return _scale(spread(a, b), b) if is_traced(a) else fold(operator.mul, a, b)
+
+
+def mask(x: Tensor, condition: Tensor) -> Tensor:
+    """Return `x` where a condition is 1, and 0 where it is 0."""
+    if isinstance(x, Constant):
+        return multiply(condition, x)
+    return _combine(layers.Mask(), lambda a, b: np.where(b > 0, a, 0), x, condition)
 
 
 def subtract(a: Any, b: Any) -> Tensor:
-    if _traced(a) and _traced(b):
+    if is_traced(a) and is_traced(b):
         return _combine(layers.Subtract(), operator.sub, a, b)
-    if _traced(a):
+    if is_traced(a):
         return add(a, Constant(-as_tensor(b).array.astype(np.float64), learns=False))
     return add(multiply(b, -1), a)
 
 
 def divide(a: Any, b: Any) -> Tensor:
-    if not _traced(a, b):
+    if not is_traced(a, b):
         return fold(np.true_divide, as_tensor(a), as_tensor(b))
-    if _traced(b):
+    if is_traced(b):
         return multiply(a, unary("reciprocal", b))
     return multiply(a, 1 / as_tensor(b).array.astype(np.float64))
 
 
 def power(a: Any, b: Any) -> Tensor:
     a, b = as_tensor(a), as_tensor(b)
-    if not _traced(a, b):
+    if not is_traced(a, b):
         return fold(np.power, a, b)
-    if not _traced(a) and (a.array > 0).all():
+    if not is_traced(a) and (a.array > 0).all():
         return unary("exp", multiply(b, np.log(a.array)))
     exponents = np.unique(fixed(b, "exponent"))
-    if exponents.size > 1 or abs(exponents[0]) not in (0.5, *range(1, 9)):
-        raise ValueError("only the exponents 0.5 and 1 to 8, and their negatives, are supported")
-    x = _spread(a, b)
+    if exponents.size > 1 or (exponents[0] % 1 == 0 and not 0 < abs(exponents[0]) <= 8):
+        raise ValueError("it needs a single exponent, and a whole one must be 1 to 8 in size")
+    x = spread(a, b)
+    if exponents[0] % 1 and abs(exponents[0]) != 0.5:
+        return unary("exp", multiply(unary("log", x), exponents[0]))
     product: Tensor = unary("sqrt", x) if abs(exponents[0]) == 0.5 else x
     for _ in range(int(abs(exponents[0])) - 1):
         product = multiply(product, x)
     return product if exponents[0] > 0 else unary("reciprocal", product)
 
 
-def maximum(a: Any, b: Any, sign: int = 1) -> Tensor:
-    """With a sign of -1, return the minimum."""
-    a, b = map(as_tensor, (b, a) if _traced(b) else (a, b))
-    if not _traced(a):
-        return fold(np.maximum if sign > 0 else np.minimum, a, b)
-    if not _traced(b) and b.array.size == 1:
-        return clip(_spread(a, b), *([b] if sign > 0 else [None, b]))
-    return add(a, multiply(unary("relu", multiply(subtract(b, a), sign)), sign))
-
-
-def minimum(a: Any, b: Any) -> Tensor:
-    return maximum(a, b, -1)
-
-
-def where(condition: Tensor, a: Any, b: Any) -> Tensor:
-    a, b = as_tensor(a), as_tensor(b)
-    if not _traced(condition, a, b):
-        return fold(np.where, condition, a, b)
-    mask = fixed(condition, "condition").astype(bool)
-    return add(
-        *(
-            multiply(x, chosen) if _traced(x) else fold(np.where, *map(as_tensor, (chosen, x, 0.0)))
-            for x, chosen in [(a, mask), (b, ~mask)]
-        )
-    )
-
-
-def erf(x: Tensor) -> Tensor:
-    return _rescale(unary("normal_cdf", _rescale(x, math.sqrt(2), 0)), 2, -1)
-
-
-def gelu(x: Tensor, approximate: str) -> Tensor:
-    if approximate == "none":
-        return unary("gelu", x)
-    inner = multiply(x, _rescale(multiply(x, x), 0.044715, 1))
-    return multiply(x, unary("sigmoid", _rescale(inner, math.sqrt(8 / math.pi), 0)))
-
-
-def elu(x: Tensor, alpha: float) -> Tensor:
-    if alpha == 1:
-        return unary("elu", x)
-    return add(multiply(unary("elu", x), alpha), multiply(unary("relu", x), 1 - alpha))
-
-
-def hard_sigmoid(x: Tensor, slope: float = 1 / 6, offset: float = 0.5) -> Tensor:
-    return clip(_rescale(x, slope, offset), 0, 1)
+def leaky_relu(x: Tensor, slope: float) -> Tensor:
+    if slope < 0:
+        return add(multiply(x, slope), multiply(unary("relu", x), 1 - slope))
+    layer = layers.Activation(layers.LeakyReLU(slope))
+    return apply(x, layer, lambda array: np.where(array > 0, array, slope * array))
 
 
 def prelu(x: Tensor, slopes: Tensor) -> Tensor:
     fixed(slopes, "slopes")
     assert isinstance(slopes, Constant)
-    x = _spread(x, slopes)
+    x = spread(x, slopes)
     node, values = _by_channel(x.node, _for_one_example(x, slopes))
     layer = layers.PReLU(weights=[values], trainable=slopes.learns is not False)
     return Traced(call(layer, node), x.array)
-
-
-# The functions of one tensor that PyTorch and ONNX name alike, but for capitals.
-PLAIN: dict[str, Callable[[Tensor], Tensor]] = {
-    **{
-        name: functools.partial(unary, name)
-        for name in ("exp", "log", "mish", "reciprocal", "relu", "sigmoid", "sin", "sqrt", "tanh")
-    },
-    "abs": lambda x: unary("abs", x),
-    "cos": lambda x: unary("sin", add(x, math.pi / 2)),
-    "erf": erf,
-    "hardswish": lambda x: multiply(x, hard_sigmoid(x)),
-    "neg": lambda x: multiply(x, -1),
-    "softsign": lambda x: divide(x, add(unary("abs", x), 1)),
-}

@@ -1,4 +1,4 @@
-"""Operators that work along axes: joining, padding, reductions and softmax."""
+"""Operators that work along axes: joining, assignment, padding, reductions and softmax."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,7 +8,8 @@ import numpy as np
 
 from brisknet import layers
 from brisknet._base._types import Array
-from brisknet._io._import.arithmetic import add, multiply, unary
+from brisknet._io._import.arithmetic import add, multiply, rescale, subtract, unary
+from brisknet._io._import.selection import greater, logical_not, where
 from brisknet._io._import.tensors import (
     Constant,
     Lines,
@@ -66,6 +67,16 @@ def _renumbered(x: Traced, node: Node, start: int) -> Array:
     return np.asarray(rows * node.size + start + places)
 
 
+def _end_to_end(parts: Sequence[Traced]) -> list[Traced]:
+    """Return the same tensors, all on one flat node."""
+    parts = list(map(compact, parts))
+    node = call(layers.Concatenate(), *map(_flat, parts))
+    starts = np.cumsum([0, *(x.node.size for x in parts)]).tolist()
+    return [
+        Traced(node, _renumbered(x, node, start)) for x, start in zip(parts, starts, strict=False)
+    ]
+
+
 def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
     require_size([sum(x.array.size for x in tensors)])
     tensors = [x for x in tensors if x.array.size] or tensors
@@ -82,11 +93,35 @@ def concatenate(tensors: Sequence[Tensor], axis: int) -> Tensor:
         nodes = [pick(x.node, lines.places(x).reshape(*lines.shape, -1)) for x in parts]
         return lines.restore(call(layers.Concatenate(), *nodes))
     # On any other axis, the parts are laid end to end as they lie.
-    parts = list(map(compact, parts))
-    node = call(layers.Concatenate(), *map(_flat, parts))
-    starts = np.cumsum([0, *(x.node.size for x in parts)]).tolist()
-    numbers = [_renumbered(x, node, start) for x, start in zip(parts, starts, strict=False)]
-    return Traced(node, np.concatenate(numbers, axis))
+    parts = _end_to_end(parts)
+    return Traced(parts[0].node, np.concatenate([x.array for x in parts], axis))
+
+
+def _first_of_each_row(shape: Sequence[int], is_written: Array, written: Traced) -> Traced:
+    """Find the axis of a constant that some assigned values take for the rows."""
+    node = written.node
+    for axis, extent in enumerate(shape):
+        rows = np.broadcast_to(np.indices(shape, np.int32, sparse=True)[axis], shape)
+        if extent == node.rows and np.array_equal(rows[is_written], written.array // node.size):
+            return Traced(node, rows * node.size)
+    raise ValueError("it mixes the rows of a batch, or treats them differently")
+
+
+def assign(x: Tensor, sources: Array, values: Tensor) -> Tensor:
+    """Return `x` with `values.flat[sources]` in its place, wherever `sources` is not negative."""
+    is_written = sources >= 0
+    if not is_written.any():
+        return x
+    if is_written.all() or isinstance(values, Constant):
+        everywhere = move(values, np.take, sources)
+        return everywhere if is_written.all() else where(Constant(is_written), everywhere, x)
+    written = traced(move(values, np.take, sources[is_written]))
+    if isinstance(x, Constant):
+        x = beside(x, _first_of_each_row(x.shape, is_written, written), [])
+    old, new = _end_to_end([x, written])
+    numbers = old.array.copy()
+    numbers[is_written] = new.array
+    return Traced(old.node, numbers)
 
 
 def pad(x: Tensor, widths: Array, mode: str, value: float = 0.0) -> Tensor:
@@ -143,6 +178,26 @@ def reduce(kind: str, x: Tensor, axes: Sequence[int], keep_axes: bool) -> Tensor
     return result if keep_axes else move(result, np.squeeze, axes)
 
 
+def position_of(kind: str, x: Tensor, axis: int, keep_axis: bool, last: bool = False) -> Tensor:
+    """Return the index of the first "max" or "min" along an axis, or of the last."""
+    count, extreme = x.shape[axis], reduce(kind, x, [axis], True)
+    falls_short = greater(extreme, x) if kind == "max" else greater(x, extreme)
+    ranks = np.arange(count) if last else np.arange(count)[::-1]
+    ranks = ranks.reshape(-1, *[1] * (len(x.shape) - 1 - axis % len(x.shape)))
+    best = reduce("max", multiply(logical_not(falls_short), ranks), [axis], keep_axis)
+    index = best if last else rescale(best, -1, count - 1)
+    return Constant(index.array.astype(np.int64)) if isinstance(index, Constant) else index
+
+
+def log_sum_exp(x: Tensor, axes: Sequence[int], keep_axes: bool) -> Tensor:
+    most = reduce("max", x, axes, True)
+    rest = unary("log", reduce("sum", unary("exp", subtract(x, most)), axes, True))
+    return reduce("sum", add(most, rest), axes, keep_axes)
+
+
 def softmax(x: Tensor, axis: int, logarithm: bool = False) -> Tensor:
     layer = layers.Function("log_softmax") if logarithm else layers.Activation("softmax")
-    return on_channels(traced(x), axis, lambda order: layer)
+    if isinstance(x, Constant):
+        logarithms = subtract(x, log_sum_exp(x, [axis], True))
+        return logarithms if logarithm else unary("exp", logarithms)
+    return on_channels(x, axis, lambda order: layer)

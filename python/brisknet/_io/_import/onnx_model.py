@@ -1,7 +1,6 @@
-"""Walks an ONNX graph, and translates each operator."""
+"""An ONNX file as a source: the ways in which it may take its inputs, and how to run it."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,12 +8,12 @@ import numpy as np
 
 from brisknet._base import _checks
 from brisknet._base._types import Array, PathLike, Shape
-from brisknet._io._files.networks import MOST_VALUES
-from brisknet._io._import import onnx_file, onnx_own, onnx_windows  # noqa: F401 (it registers rules)
+from brisknet._io._import import onnx_file, onnx_old, onnx_own
 from brisknet._io._import.onnx_file import damaged, onnx
-from brisknet._io._import.onnx_rules import RULES, Operator
+from brisknet._io._import.onnx_rules import RULES
+from brisknet._io._import.onnx_walk import Walk, array_of, kind_of
 from brisknet._io._import.source import REFUSALS, Reading, UnsupportedError
-from brisknet._io._import.tensors import LARGEST_TENSOR, Constant, Tensor, Traced, require_size
+from brisknet._io._import.tensors import Constant, Tensor, Traced, require_size
 from brisknet.layers._graph import check_shape
 
 try:
@@ -24,28 +23,7 @@ except ImportError as error:
         "from_onnx: it checks its result with onnxruntime: pip install 'brisknet[onnx]'."
     ) from error
 
-_OLDEST_OPSET = 7  # the first with NumPy's broadcasting, and the oldest that ONNX Runtime runs
 _RECURRENT = {"GRU", "LSTM", "RNN"}
-
-
-def _array(tensor: Any) -> Array:
-    try:
-        return onnx.numpy_helper.to_array(tensor)
-    except REFUSALS as error:
-        raise damaged(f"the tensor {tensor.name!r} cannot be read ({error})") from None
-
-
-def _attribute(attribute: Any) -> Any:
-    value = onnx.helper.get_attribute_value(attribute)
-    if isinstance(value, onnx.TensorProto):
-        return _array(value)
-    if isinstance(value, list):
-        return [item.decode() if isinstance(item, bytes) else item for item in value]
-    return value.decode() if isinstance(value, bytes) else value
-
-
-def _kind(node: Any) -> str:
-    return str(node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}")
 
 
 class OnnxModel:
@@ -56,18 +34,18 @@ class OnnxModel:
     def __init__(self, path: PathLike, input_shape: Any) -> None:
         self._model = model = onnx_file.read(path)
         versions = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
-        self._opset = max(versions, default=_OLDEST_OPSET)
-        if self._opset < _OLDEST_OPSET:
-            raise ValueError(
-                f"it has opset {self._opset}, and the oldest that is supported is {_OLDEST_OPSET}. "
-                "Export it again, or use onnx.version_converter."
-            )
+        self._opset = max([*versions, onnx_old.OLDEST_OPSET])
+        if max(versions, default=self._opset) < self._opset:
+            try:
+                onnx_old.upgrade(model)
+            except REFUSALS as error:
+                raise damaged(error) from None
         is_ours = model.producer_name == "brisknet"
         self._nodes = onnx_own.without_guards(model.graph) if is_ours else model.graph.node
         self._rules: dict[str, Any] = RULES | (
             {"CategoryEmbedding": onnx_own.category_embedding} if is_ours else {}
         )
-        self._weights = {each.name: Constant(_array(each)) for each in model.graph.initializer}
+        self._weights = {each.name: Constant(array_of(each)) for each in model.graph.initializer}
         inputs = {each.name: each for each in model.graph.input if each.name not in self._weights}
         if not inputs:
             raise damaged("no output depends on an input")
@@ -97,17 +75,19 @@ class OnnxModel:
         if dtype.kind not in "iu" and dtype not in (np.float32, np.float64):
             raise ValueError(f"the input {name!r} has the type {dtype}. Export it in float32.")
         dims: Shape = tuple(max(each.dim_value, 0) or None for each in declared.shape.dim)
-        if not 2 <= len(dims) <= 4:
+        if not 1 <= len(dims) <= 4:
             raise ValueError(
-                f"the input {name!r} has the shape {dims}, but needs an axis of rows and one to "
-                "three more. Export the model with a batch as its input."
+                f"the input {name!r} has the shape {dims}, but needs one to four axes. Export the "
+                "model with a batch as its input."
             )
-        by_order = {"same": dims}
+        by_order = {"same": dims} if len(dims) > 1 else {"one value": (*dims, 1)}
+        if len(dims) == 1 and dims[0] not in (None, 1):
+            by_order = {"no rows": (1, *dims)} | by_order
         if len(dims) > 2 and self.channels_first is not None:
             moved = {"channels first": (dims[0], *dims[2:], dims[1])}
             looks_so = self.channels_first or (dims[1] or 5) <= 4 < (dims[-1] or 5)
             by_order = moved | by_order if looks_so and len(dims) == 4 else by_order | moved
-        if len(dims) < 4 and _RECURRENT.intersection(map(_kind, self._nodes)):
+        if len(dims) in (2, 3) and _RECURRENT.intersection(map(kind_of, self._nodes)):
             by_order["steps first"] = (dims[1], dims[0], *dims[2:])
         readings = []
         for order, (rows, *extents) in by_order.items():
@@ -126,61 +106,17 @@ class OnnxModel:
         return readings
 
     def trace(self, inputs: dict[str, Traced], dtypes: Sequence[Any]) -> dict[str, Tensor]:
-        graph = self._model.graph
-        # None stands for a result of something that is listed in `problems`.
-        values: dict[str, Any] = {**self._weights, **inputs}
-        problems: dict[str, list[str]] = defaultdict(list)
-        last_readers = {name: i for i, node in enumerate(self._nodes) for name in node.input}
-        last_readers |= {output.name: -1 for output in graph.output}
-        # A few bytes can describe any amount of work, so count all that the operators make, and
-        # every use of a constant, since a layer copies it.
-        room = {Traced: MOST_VALUES, Constant: 2 * LARGEST_TENSOR}
-        room[Constant] += 8 * sum(each.array.size for each in self._weights.values())
-        for index, node in enumerate(self._nodes):
-            if missing := [name for name in node.input if name and name not in values]:
-                raise damaged(f"{missing[0]!r} is read before it is computed")
-            results: Sequence[Any] = []
+        walk = Walk(self._rules, self._opset, sum(x.array.size for x in self._weights.values()))
+        names, outputs = [output.name for output in self._model.graph.output], {}
+        results = walk.run(self._nodes, {**self._weights, **inputs}, names)
+        for name, value in zip(names, results, strict=True):
             try:
-                results = self._apply(node, values)
+                outputs[name] = value() if callable(value) else value
             except REFUSALS as error:
-                problems[f"{_kind(node)}: {error}"].append(f"node {node.name or index!r}")
-            values |= dict.fromkeys(node.output) | dict(zip(node.output, results, strict=False))
-            used = [values[name] for name in node.input if isinstance(values.get(name), Constant)]
-            for x in (*used, *results):
-                if not callable(x):
-                    room[type(x)] -= x.array.size * (-8 if node.op_type == "Constant" else 1)
-            if min(room.values()) < 0:
-                raise ValueError("its tensors are too large, all together, to be translated.")
-            for name in node.input:
-                if last_readers[name] == index:
-                    values.pop(name, None)
-        outputs = {}
-        for output in graph.output:
-            if output.name not in values:
-                raise damaged(f"nothing computes the output {output.name!r}")
-            try:
-                value = values[output.name]
-                outputs[output.name] = value() if callable(value) else value
-            except REFUSALS as error:
-                problems[str(error)].append(f"the output {output.name!r}")
-        if problems:
-            raise UnsupportedError(problems)
+                walk.problems[str(error)].append(f"the output {name!r}")
+        if walk.problems:
+            raise UnsupportedError(walk.problems)
         return outputs
-
-    def _apply(self, node: Any, values: Mapping[str, Any]) -> Sequence[Any]:
-        if _kind(node) not in self._rules:
-            is_control = node.op_type in ("If", "Loop", "Scan")
-            raise ValueError("control flow" if is_control else "no such operator")
-        if any(name and values[name] is None for name in node.input):
-            return []
-        operands = [values[name] if name else None for name in node.input]
-        attributes = {each.name: _attribute(each) for each in node.attribute}
-        operator = Operator(attributes, self._opset, len(node.output))
-        result = self._rules[node.op_type](operator, *(x() if callable(x) else x for x in operands))
-        results = result if isinstance(result, (list, tuple)) else [result]
-        if any(node.output[len(results) :]):
-            raise ValueError(f"only its first {len(results)} output(s) are supported")
-        return results
 
     @functools.cached_property
     def _session(self) -> Any:

@@ -1,7 +1,6 @@
 """The rules for ONNX's convolutions, pooling and resizing."""
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -34,12 +33,21 @@ def _convolution(op: Operator, x: Tensor, W: Tensor, bias: Tensor | None = None)
 
 @rule("ConvTranspose")
 def _transposed_convolution(op: Operator, x: Tensor, W: Tensor, bias: Any = None) -> Tensor:
-    op.require(output_shape=None)
     size = W.shape[2:]
     window = _window(op, x, size)
     if op.get("auto_pad", "").startswith("SAME"):  # as for the convolution that maps back
         window = _window(op, Constant(np.empty((0, 0, *window.stride))), size)
     extra = op.get("output_padding", [0] * len(size))
+    if wanted := op.get("output_shape"):
+        full = (
+            (np.array(x.shape[2:]) - 1) * window.stride + (np.array(size) - 1) * window.dilation + 1
+        )
+        excess = full + extra - wanted[-len(size) :]
+        extra, excess = (extra - np.minimum(excess, 0)).tolist(), np.maximum(excess, 0)
+        padding = np.stack([excess // 2, excess - excess // 2], axis=1)
+        window = window._replace(
+            padding=padding[:, :: 1 if op.get("auto_pad") == "SAME_UPPER" else -1]
+        )
     return windows.transposed_convolution(x, W, bias, window, op.get("group", 1), extra)
 
 
@@ -89,13 +97,17 @@ def _resizing_matrix(op: Operator, old: int, new: int, scale: float) -> Array:
 
 @rule("Resize Upsample")
 def _resize(op: Operator, x: Tensor, *given: Tensor | None) -> Tensor:
-    op.require(axes=None, keep_aspect_ratio_policy="stretch")
+    op.require(keep_aspect_ratio_policy="stretch")
     scales, sizes, *_ = *given[op.opset >= 11 :], None, None
-    if extents := op.get("sizes", None, sizes):
-        factors = np.divide(extents, x.shape)
+    chosen = op.get("axes", slice(None))
+    extents, factors = np.array(x.shape), np.ones(len(x.shape))
+    if wanted := op.get("sizes", None, sizes):
+        extents[chosen] = wanted
+        factors = extents / x.shape
     else:
-        factors = op.get("scales", None, scales)
-        extents = [math.floor(n * np.float32(f)) for n, f in zip(x.shape, factors, strict=True)]
-    require_size(extents)
+        factors[chosen] = op.get("scales", None, scales)
+        require_size(np.ceil(extents * factors).tolist())
+        extents = np.floor(extents.astype(np.float32) * factors.astype(np.float32)).astype(int)
+    require_size(extents.tolist())
     each_axis = zip(x.shape, extents, factors, strict=True)
     return windows.resize(x, [None if n[2] == 1 else _resizing_matrix(op, *n) for n in each_axis])

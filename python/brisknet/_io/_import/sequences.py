@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from brisknet import layers
-from brisknet._io._import.arithmetic import add, multiply, subtract, unary, where
-from brisknet._io._import.axes import concatenate, softmax, traced
+from brisknet._io._import.arithmetic import HUGE, add, mask, multiply, subtract, unary
+from brisknet._io._import.axes import concatenate, reduce, softmax, traced
+from brisknet._io._import.selection import greater, where
 from brisknet._io._import.tensors import (
     Constant,
     Deferred,
@@ -129,17 +130,25 @@ def recurrent(
     return steps, final, lambda: unrolled()[2]
 
 
+def is_boolean(x: Tensor) -> bool:
+    return x.is_boolean if isinstance(x, Traced) else x.array.dtype == bool
+
+
 def attention_weights(
-    queries: Tensor, keys: Tensor, mask: Tensor | None, causal: bool, scale: float | None = None
+    queries: Tensor, keys: Tensor, bias: Tensor | None, causal: bool, scale: float | None = None
 ) -> Tensor:
-    """Return softmax(scale * queries @ keys.T + mask). A boolean mask is true where it allows."""
+    """Return softmax(scale * queries @ keys.T + bias). A boolean bias is true where it allows."""
     scale = queries.shape[-1] ** -0.5 if scale is None else scale
     scores = matmul(multiply(queries, scale), swapped(keys))
+    if bias is not None and is_boolean(bias):
+        bias = where(bias, 0.0, -np.inf)
     if causal:
-        mask = Constant(np.tri(*scores.shape[-2:], dtype=bool))
-    if isinstance(mask, Constant) and mask.array.dtype == bool:
-        mask = where(mask, 0.0, -np.inf)
-    return softmax(scores if mask is None else add(scores, mask), -1)
+        earlier = Constant(np.tri(*scores.shape[-2:], dtype=bool))
+        bias = where(earlier, 0.0 if bias is None else bias, -np.inf)
+    shares = softmax(scores if bias is None else add(scores, bias), -1)
+    if not isinstance(bias, Traced):
+        return shares
+    return mask(shares, greater(reduce("max", bias, [-1], True), -HUGE))  # zeros if no key is seen
 
 
 def self_attention(x: Tensor, heads: int, causal: bool, arrays: Sequence[Tensor | None]) -> Tensor:

@@ -24,6 +24,8 @@ REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 _LENGTHS = (23, 7, 263)
 _LONG = 1100
 _MOST_ATTEMPTS = 64
+# Beyond this an output's value is a mask, whose size must not excuse errors in the others.
+_MASKED = 1e4
 # Of a difference, relative to an output's largest value. Rounding stays far below it.
 _TOLERANCES = {"float32": 1e-3, "float64": 1e-6}
 
@@ -34,6 +36,8 @@ ORDERS: dict[str, Order] = {
     "channels first": lambda batch: np.moveaxis(batch, -1, 1),
     "steps first": lambda batch: batch.swapaxes(0, 1),
     "one channel": lambda batch: batch[:, None],
+    "one value": lambda batch: batch[:, 0],
+    "no rows": lambda batch: batch[0],
 }
 
 
@@ -79,6 +83,17 @@ class Source(Protocol):
     def run(self, inputs: dict[str, Array]) -> list[Array]: ...
 
 
+def _excess(ours: Array, theirs: Array, tolerance: float) -> float:
+    """Return the largest difference that rounding does not explain, or 0."""
+    if ours.shape != theirs.shape:
+        return np.inf
+    theirs = theirs.astype(np.float64)
+    differences, sizes = abs(ours - theirs), abs(theirs)
+    is_mask = (sizes >= _MASKED) & (differences <= 1e-6 * sizes)
+    allowed = tolerance * sizes[~is_mask].max(initial=1e-3)
+    return float(differences[~is_mask & ~(differences <= allowed)].max(initial=0))
+
+
 class Translation:
     """A source model as values of a graph, for one reading of each input."""
 
@@ -87,9 +102,10 @@ class Translation:
         self.readings = dict(zip(source.readings, readings, strict=True))
         self._fixed_rows = next((reading.rows for reading in readings if reading.rows), None)
         self._nodes, traced = {}, {}
-        for name, (shape, order, _, _) in self.readings.items():
+        for name, (shape, order, dtype, _) in self.readings.items():
             shape = tuple(extent or length for extent in shape)
             node = self._nodes[name] = Node(None, (), shape, self._fixed_rows or 2)
+            node.is_whole = np.dtype(dtype).kind != "f"
             traced[name] = Traced(node, ORDERS[order](node.index()))
         firsts = [
             name
@@ -140,15 +156,19 @@ class Translation:
         is_implied = shaping[0] == layers.Reshape((*shape, 1))
         return [layer for layer in graph.layers if layer is not shaping[0]] if is_implied else None
 
-    def _sample(self, length: int) -> tuple[dict[str, Array], list[Array]]:
+    def _sample(self, length: int, seed: int = 0) -> tuple[dict[str, Array], list[Array]]:
         """Return random inputs, with other rows than were traced, and the source's outputs."""
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(seed)
         for draw in (random.standard_normal, random.random):  # the second suits logarithms
             X = {}
             for name, (shape, _, dtype, _) in self.readings.items():
                 size = (self._fixed_rows or 3, *(extent or length for extent in shape))
-                tokens = self._nodes[name].tokens or (np.dtype(dtype).kind != "f") * 2
-                values = random.integers(tokens, size=size) if tokens else draw(size)
+                node = self._nodes[name]
+                if count := node.tokens or node.is_whole * 100:
+                    # Padding and masks are marked by the lowest numbers.
+                    values: Array = random.integers(min(count, 3) if seed % 2 else count, size=size)
+                else:
+                    values = draw(size) * (1 + 2 * seed)
                 X[name] = values.astype(dtype)
             given = {name: ORDERS[self.readings[name].order](X[name]).copy() for name in X}
             expected = self.source.run(given)
@@ -162,14 +182,17 @@ class Translation:
     def check(self, predict: Callable[[Any], Any]) -> None:
         """Raise ValueError unless a network that was built from this predicts as the source."""
         self._compare(predict, *self._sample(self._length - 1))
+        # Larger values reach further branches, and a second call shows a state that is kept.
+        trials = [(self._length - 1, 1)]
         if any(None in reading.shape for reading in self.readings.values()):
             # Other remainders of a stride, and a length that shows a cut such as x[:, :512].
-            for length in (self._length + 1, self._length + 2, _LONG):
-                try:
-                    sample = self._sample(length)
-                except ValueError:
-                    continue  # the source does not take it either
-                self._compare(predict, *sample)
+            trials += [(length, 0) for length in (self._length + 1, self._length + 2, _LONG)]
+        for length, seed in trials:
+            try:
+                sample = self._sample(length, seed)
+            except ValueError:
+                continue  # the source does not take it either
+            self._compare(predict, *sample)
 
     def _compare(
         self, predict: Callable[[Any], Any], X: dict[str, Array], expected: list[Array]
@@ -179,12 +202,12 @@ class Translation:
         for (name, output), array in zip(self._outputs.items(), expected, strict=True):
             ours = found[name] if isinstance(found, dict) else found
             theirs = output.arrange(array, len(batches[0])) if array.size == ours.size else array
-            difference = abs(ours - theirs).max() if ours.shape == theirs.shape else np.inf
-            if not difference <= _TOLERANCES[self.source.precision] * max(abs(theirs).max(), 1e-3):
+            difference = _excess(ours, theirs, _TOLERANCES[self.source.precision])
+            if difference != 0:
                 raise ValueError(
                     f"on a random input, the translation's {name!r} differs from the model's by "
-                    f"{difference:.3g}. The model may draw random numbers, keep a state, round "
-                    "values, or compute with the number of rows or with a free length. Take that "
+                    f"{difference:.3g}. The model may draw random numbers, keep a state, "
+                    "or compute with the number of rows or with a free length. Take that "
                     "out, or give the length as a number in input_shape."
                 )
 
@@ -199,6 +222,9 @@ def translate(source: Source) -> Translation:
     refusals: list[UnsupportedError] = []
     misfits: list[str] = []
     for length, readings in attempts:
+        if len({reading.rows for reading in readings} - {None}) > 1:
+            misfits.append("its inputs differ in their numbers of rows")
+            continue
         # A model that ran has its axes right, unless it took the rows for its steps.
         if refusals and all(reading.order != "steps first" for reading in readings):
             continue

@@ -20,6 +20,8 @@ from brisknet._base._types import Array, Shape
 from brisknet.layers._sequences import Recurrent
 
 LARGEST_TENSOR = 2**25
+# The engine pads each line to whole vectors, so lines of fewer channels are best laid end to end.
+_FEW_CHANNELS = 8
 _CLOCK = itertools.count()
 
 
@@ -46,6 +48,8 @@ class Node:
         origin: The source's array behind the weights. Calls with one origin may share a layer.
         curve: If the node is an element-wise function of an earlier one: that node, and the
             function's values at some fixed points.
+        function: What the layer computes from its inputs, if it acts on each element alone.
+        is_whole: Whether it is known to hold whole numbers.
         tokens: For an input that is looked up in tables, the length of the shortest.
         sequence: For a recurrent layer's final state, the node that holds all its steps.
     """
@@ -56,6 +60,8 @@ class Node:
     rows: int
     origin: object = None
     curve: tuple["Node", Array] | None = None
+    function: Callable[..., Array] | None = None
+    is_whole: bool = False
     tokens: int | None = None
     sequence: "Node | None" = None
     time: int = field(default_factory=_CLOCK.__next__)
@@ -83,15 +89,24 @@ class Traced:
     Attributes:
         array: For each element, its number in `node.index()`.
         unpadded: If it is another tensor with zeros around it: that one, and the widths by axis.
+        is_boolean: Whether PyTorch holds it as truth values, which a node holds as 0 and 1.
     """
 
     node: Node
     array: Array
     unpadded: tuple["Traced", Array] | None = None
+    is_boolean: bool = False
 
     @property
     def shape(self) -> Shape:
         return tuple(self.array.shape)
+
+    @functools.cached_property
+    def distinct(self) -> int:
+        """How many of the node's elements it holds."""
+        is_held = np.zeros(self.node.rows * self.node.size, bool)
+        is_held[self.array] = True
+        return int(np.count_nonzero(is_held))
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,12 +146,41 @@ def fixed(x: Tensor, role: str = "weights") -> Array:
     return x.array
 
 
+def is_traced(*operands: Any) -> bool:
+    return any(isinstance(operand, Traced) for operand in operands)
+
+
 def move(x: Tensor, function: Callable[..., Any], *arguments: Any) -> Tensor:
     """Apply a function of arrays that only picks, repeats or reorders elements."""
     array = np.asarray(function(x.array, *arguments))
     if array.size > x.array.size:
         require_size(array.shape)
     return Traced(x.node, array) if isinstance(x, Traced) else Constant(array, x.learns, x.origin)
+
+
+def _rearrange(
+    x: Tensor, change: Callable[[Array], Array], of_widths: Callable[[Array], Array]
+) -> Tensor:
+    """Reorder axes or add some, and keep padding known so that a convolution can take it over."""
+    if not (isinstance(x, Traced) and x.unpadded):
+        return move(x, change)
+    inner, widths = x.unpadded
+    return Traced(
+        x.node, change(x.array), (Traced(inner.node, change(inner.array)), of_widths(widths))
+    )
+
+
+def transpose(x: Tensor, order: Sequence[int]) -> Tensor:
+    return _rearrange(x, lambda array: array.transpose(order), lambda widths: widths[list(order)])
+
+
+def unsqueeze(x: Tensor, axes: Sequence[int]) -> Tensor:
+    def with_new_axes(widths: Array) -> Array:
+        longer = np.zeros((len(widths) + len(axes), 2), int)
+        longer[np.delete(np.arange(len(longer)), axes)] = widths
+        return longer
+
+    return _rearrange(x, lambda array: np.expand_dims(array, axes), with_new_axes)
 
 
 def reshape(x: Tensor, shape: Sequence[int]) -> Tensor:
@@ -264,14 +308,16 @@ class Lines:
 def compact(x: Traced) -> Traced:
     """Return the same tensor on a node that holds each of its elements once, and no others."""
     node = x.node
-    if x.array.size == node.rows * node.size and np.bincount(x.array.ravel()).max() == 1:
+    if x.array.size == node.rows * node.size == x.distinct:
         return x
     lines = Lines(x, [])
     places = lines.places(x)
-    width = len(np.unique(places % node.shape[-1]))
-    if places.size == width * math.prod(node.shape[:-1]):
+    channels = np.unique(places % node.shape[-1])
+    width, is_wide = len(channels), len(channels) >= _FEW_CHANNELS
+    is_slice = channels[-1] - channels[0] < width  # which takes a free length too
+    if places.size == width * math.prod(node.shape[:-1]) and (is_wide or is_slice):
         places = places.reshape(*node.shape[:-1], width)
-    elif places.size > width and places.size % width == 0:
+    elif is_wide and places.size > width and places.size % width == 0:
         places = places.reshape(-1, width)
     return lines.restore(pick(node, places), ())
 

@@ -9,13 +9,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 
-from brisknet._io._import import arithmetic, axes, weighted, windows
-from brisknet._io._import.arithmetic import add, clip, divide, multiply, subtract, unary
-from brisknet._io._import.tensors import Constant, Tensor, Traced, move, reshape
+from brisknet._io._import import arithmetic, axes, functions, selection, weighted
+from brisknet._io._import.arithmetic import add, divide, multiply, subtract, unary
+from brisknet._io._import.selection import clip, where
+from brisknet._io._import.tensors import Constant, Tensor, Traced, as_tensor, fixed, move, reshape
 from brisknet._io._import.weighted import dense, swapped
-from brisknet._io._import.windows import Window
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 RULES: dict[str, Callable[..., Any]] = {}
@@ -44,7 +43,7 @@ def _of_one(function: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
     return lambda input, inplace=False: function(input)
 
 
-RULES |= {name: _of_one(function) for name, function in arithmetic.PLAIN.items()}
+RULES |= {name: _of_one(function) for name, function in functions.PLAIN.items()}
 RULES.update(
     add=lambda input, other, alpha=1: add(input, _times(other, alpha)),
     sub=lambda input, other, alpha=1: subtract(input, _times(other, alpha)),
@@ -55,26 +54,101 @@ RULES.update(
     rpow=lambda input, other: arithmetic.power(other, input),
     square=lambda input: multiply(input, input),
     rsqrt=lambda input: arithmetic.power(input, -0.5),
-    maximum=arithmetic.maximum,
-    minimum=arithmetic.minimum,
-    where=arithmetic.where,
-    masked_fill=lambda input, mask, value: arithmetic.where(mask, value, input),
+    maximum=selection.maximum,
+    minimum=selection.minimum,
+    where=where,
+    masked_fill=lambda input, mask, value: where(mask, value, input),
     clamp=lambda input, min=None, max=None: clip(input, min, max),
     clamp_min=lambda input, min: clip(input, min),
     hardtanh=lambda input, min_val=-1, max_val=1, inplace=False: clip(input, min_val, max_val),
     relu6=_of_one(lambda x: clip(x, 0, 6)),
-    hardsigmoid=_of_one(arithmetic.hard_sigmoid),
+    hardsigmoid=_of_one(functions.hard_sigmoid),
     selu=_of_one(functools.partial(unary, "selu")),
     silu=_of_one(functools.partial(unary, "silu")),
     log_sigmoid=_of_one(lambda x: multiply(unary("softplus", multiply(x, -1)), -1)),
-    elu=lambda input, alpha=1.0, inplace=False: arithmetic.elu(input, alpha),
-    gelu=lambda input, approximate="none": arithmetic.gelu(input, approximate),
+    elu=lambda input, alpha=1.0, inplace=False: functions.elu(input, alpha),
+    gelu=lambda input, approximate="none": functions.gelu(input, approximate),
+    celu=lambda input, alpha=1.0, inplace=False: functions.celu(input, alpha),
+    threshold=lambda input, threshold, value, inplace=False: where(
+        selection.greater(input, threshold), input, value
+    ),
+    clamp_max=lambda input, max: clip(input, None, max),
+    log1p=lambda input: _log1p(input),
+    expm1=lambda input: _expm1(input),
+    trunc=_of_one(selection.truncate),
+    isnan=_of_one(selection.is_nan),
+    broadcast_tensors=lambda *tensors: _broadcast(tensors),
+    copy=lambda input, other, non_blocking=False: move(other, np.broadcast_to, input.shape),
+    fill=lambda input, value: move(as_tensor(value), np.broadcast_to, input.shape),
+    zero=lambda input: Constant(np.zeros(input.shape)),
     linear=lambda input, weight, bias=None: dense(input, swapped(weight), bias),
     addmm=lambda input, mat1, mat2: dense(mat1, mat2, input),
     rmatmul=lambda input, other: weighted.matmul(other, input),
 )
 RULES |= dict.fromkeys(["matmul", "mm", "bmm"], weighted.matmul)
 RULES |= {"clip": RULES["clamp"], "multiply": RULES["mul"], "subtract": RULES["sub"]}
+RULES |= {
+    name: function
+    for names, function in [
+        ("eq", selection.equal),
+        ("ne not_equal", selection.not_equal),
+        ("gt greater", selection.greater),
+        ("ge greater_equal", selection.greater_equal),
+        ("lt less", selection.less),
+        ("le less_equal", selection.less_equal),
+        ("and", selection.logical_and),
+        ("or", selection.logical_or),
+        ("invert", selection.logical_not),
+        ("logical_and", lambda *pair: selection.logical_and(*map(_truth, pair))),
+        ("logical_or", lambda *pair: selection.logical_or(*map(_truth, pair))),
+        ("logical_not", lambda input: selection.logical_not(_truth(input))),
+    ]
+    for name in names.split()
+}
+
+
+def _truth(x: Tensor) -> Tensor:
+    return selection.cast(x, bool)
+
+
+def _broadcast(tensors: Sequence[Tensor]) -> list[Tensor]:
+    shape = np.broadcast_shapes(*(x.shape for x in tensors))
+    return [move(x, np.broadcast_to, shape) for x in tensors]
+
+
+def _log1p(x: Tensor) -> Tensor:
+    """The logarithm of the rounded 1 + x, and to first order what that rounding lost."""
+    rounded = add(x, 1)
+    return add(
+        unary("log", rounded), divide(subtract(x, subtract(rounded, 1)), clip(rounded, 1e-30))
+    )
+
+
+def _expm1(x: Tensor) -> Tensor:
+    """An ELU is exact near 0 from below, and expm1(x) = -expm1(-x) * exp(x)."""
+    above = multiply(unary("elu", multiply(x, -1)), multiply(unary("exp", clip(x, 0)), -1))
+    return where(selection.greater(x, 0), above, unary("elu", x))
+
+
+@rule("nan_to_num")
+def _nan_to_num(input: Tensor, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Tensor:
+    for bound, value in [(1, posinf), (-1, neginf)]:
+        if value is not None:
+            input = where(selection.greater(multiply(input, bound), arithmetic.HUGE), value, input)
+    return where(selection.is_nan(input), nan or 0.0, clip(input))
+
+
+@rule("setitem")
+def _set_item(input: Tensor, key: Any, value: Any) -> Tensor:
+    value = as_tensor(value)
+    if isinstance(key, Traced) and key.is_boolean and value.array.size == 1:
+        ones = [1] * (len(input.shape) - len(key.shape))
+        return where(reshape(key, (*key.shape, *ones)), reshape(value, ()), input)
+    parts = key if isinstance(key, tuple) else (key,)
+    key = tuple(fixed(x, "indices") if isinstance(x, (Traced, Constant)) else x for x in parts)
+    sources = np.full(input.shape, -1)
+    sources[key] = np.arange(value.array.size).reshape(value.shape)
+    return axes.assign(input, sources, value)
 
 
 def _times(x: Any, factor: float) -> Any:
@@ -163,17 +237,25 @@ def _reduce(kind: str, input: Tensor, dim: Any = (), keepdim: bool = False) -> T
     return axes.reduce(kind, input, listed(() if dim is None else dim), keepdim)
 
 
-def _refuse_indices() -> Tensor:
-    raise ValueError("it uses the indices of a maximum or minimum")
-
-
 def _extreme(kind: str, input: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
     if isinstance(dim, (Traced, Constant)):
-        return arithmetic.maximum(input, dim, 1 if kind == "max" else -1)
+        return (selection.maximum if kind == "max" else selection.minimum)(input, dim)
     values = _reduce(kind, input, dim, keepdim)
-    return values if dim is None else (values, _refuse_indices)
+    return values if dim is None else (values, lambda: _position(kind, input, dim, keepdim))
 
 
+def _position(kind: str, input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    if dim is None:
+        raise ValueError("without a dim, it mixes the rows of a batch")
+    return axes.position_of(kind, input, dim, keepdim)
+
+
+@rule("logsumexp")
+def _log_sum_exp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
+    return axes.log_sum_exp(input, listed(dim), keepdim)
+
+
+RULES |= {f"arg{kind}": functools.partial(_position, kind) for kind in ("max", "min")}
 RULES |= {kind: functools.partial(_reduce, kind) for kind in ("mean", "sum")}
 RULES |= {f"a{kind}": functools.partial(_reduce, kind) for kind in ("max", "min")}
 RULES |= {kind: functools.partial(_extreme, kind) for kind in ("max", "min")}
@@ -192,8 +274,10 @@ def _variance(
 RULES["std"] = lambda *arguments, **keywords: unary("sqrt", _variance(*arguments, **keywords))
 
 
-@rule("norm")
-def _norm(input: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, **_: Any) -> Tensor:
+@rule("norm linalg_vector_norm")
+def _norm(input: Tensor, p: Any = 2, dim: Any = None, keepdim: bool = False, **more: Any) -> Tensor:
+    if (p := more.get("ord", p)) == 1:
+        return _reduce("sum", unary("abs", input), dim, keepdim)
     require("p", 2 if p == "fro" else p, 2)
     return _reduce("norm", input, dim, keepdim)
 
@@ -236,9 +320,14 @@ def _rms_norm(input: Tensor, normalized_shape: Any, weight: Any = None, eps: Any
     epsilon = (
         np.finfo(np.float32 if weight is None else weight.array.dtype).eps if eps is None else eps
     )
-    squares = axes.reduce("mean", multiply(input, input), range(-len(normalized_shape), 0), True)
-    normalised = multiply(input, arithmetic.power(add(squares, epsilon), -0.5))
-    return normalised if weight is None else multiply(normalised, weight)
+    return weighted.rms_norm(input, -len(normalized_shape), weight, float(epsilon))
+
+
+@rule("local_response_norm")
+def _local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    return weighted.local_response_norm(input, size // 2, size, alpha, beta, k)
 
 
 @rule("einsum")
@@ -266,106 +355,9 @@ def _embedding(input: Tensor, weight: Tensor, max_norm: Any = None, **_: Any) ->
     return weighted.embedding(axes.traced(input), weight)
 
 
-# Windows
-
-
-def _window(size: Sequence[int], stride: Any, padding: Any, dilation: Any) -> Window:
-    count = len(size)
-    window = Window(size, listed(stride, count), listed(dilation, count), None)
-    if padding == "same":
-        return window._replace(padding=window.same_padding(size))  # PyTorch has it at stride 1 only
-    widths = listed(0 if padding == "valid" else padding, count)
-    return window._replace(padding=[(width, width) for width in widths])
-
-
-@rule("conv1d conv2d")
-def _convolution(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    window = _window(weight.shape[2:], stride, padding, dilation)
-    return windows.convolution(input, weight, bias, window, groups)
-
-
-@rule("conv_transpose1d conv_transpose2d")
-def _transposed_convolution(
-    input: Tensor,
-    weight: Tensor,
-    bias: Tensor | None = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Tensor:
-    window = _window(weight.shape[2:], stride, padding, dilation)
-    extra = listed(output_padding, len(window.size))
-    return windows.transposed_convolution(input, weight, bias, window, groups, extra)
-
-
-def _max_pool(
-    count: int,
-    input: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
-    ceil_mode: bool = False,
-    return_indices: bool = False,
-) -> Tensor:
-    window = _window(listed(kernel_size, count), stride or kernel_size, padding, dilation)
-    return windows.pool(input, "max", window, ceil_mode, False)
-
-
-def _average_pool(
-    count: int,
-    input: Tensor,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: Any = None,
-) -> Tensor:
-    require("divisor_override", divisor_override, None)
-    window = _window(listed(kernel_size, count), stride or kernel_size, padding, 1)
-    return windows.pool(input, "mean", window, ceil_mode, count_include_pad)
-
-
-def _adaptive_pool(
-    kind: str, count: int, input: Tensor, output_size: Any, return_indices: bool = False
-) -> Tensor:
-    wanted = zip(listed(output_size, count), input.shape[-count:], strict=True)
-    return windows.adaptive_pool(input, kind, [size or extent for size, extent in wanted])
-
-
-for _count in (1, 2):
-    RULES |= {
-        f"max_pool{_count}d": functools.partial(_max_pool, _count),
-        f"avg_pool{_count}d": functools.partial(_average_pool, _count),
-        f"adaptive_max_pool{_count}d": functools.partial(_adaptive_pool, "max", _count),
-        f"adaptive_avg_pool{_count}d": functools.partial(_adaptive_pool, "mean", _count),
-    }
-
-
-@rule("interpolate")
-def _interpolate(input: Tensor, size: Any = None, scale_factor: Any = None, **mode: Any) -> Tensor:
-    """Every mode is linear and takes the axes one by one, so PyTorch can tell its matrices."""
-    count = len(input.shape) - 2
-    key, other, given = ("scale_factor", 1.0, scale_factor) if size is None else ("size", 1, size)
-    matrices = []
-    for axis, (extent, wanted) in enumerate(
-        zip(input.shape[2:], listed(given, count), strict=True)
-    ):
-        others = [slice(None) if i == axis else None for i in range(count)]
-        units = torch.eye(extent, dtype=torch.float64)[(slice(None), None, *others)]
-        setting: dict[str, Any] = {key: [wanted if i == axis else other for i in range(count)]}
-        matrices.append(
-            torch.nn.functional.interpolate(units, **setting, **mode).flatten(1).numpy()
-        )
-    return windows.resize(input, [None, None, *matrices])
+@rule("embedding_bag")
+def _embedding_bag(input: Tensor, weight: Tensor, mode: str = "mean", **options: Any) -> Tensor:
+    for name in ("offsets", "per_sample_weights", "padding_idx"):
+        if options.get(name) is not None:
+            raise ValueError(f"{name} is not supported. Pass the tokens as (rows, steps)")
+    return _reduce(mode, _embedding(input, weight, options.get("max_norm")), 1)

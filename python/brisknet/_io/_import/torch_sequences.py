@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from brisknet._io._import import arithmetic, axes, sequences, weighted
-from brisknet._io._import.tensors import Tensor, Traced, fixed, move, reshape
+from brisknet._io._import import arithmetic, axes, selection, sequences, weighted
+from brisknet._io._import.tensors import Constant, Tensor, Traced, move, reshape
 from brisknet._io._import.torch_rules import RULES, listed, require, rule
 from brisknet._io._import.weighted import dense, swapped
 
@@ -57,20 +57,35 @@ def _attention(
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Tensor:
     require("dropout_p", dropout_p, 0)
+    if enable_gqa:
+        key, value = (move(x, np.repeat, query.shape[-3] // x.shape[-3], -3) for x in (key, value))
     shares = sequences.attention_weights(query, key, attn_mask, is_causal, scale)
     return weighted.matmul(shares, value)
+
+
+def _bias(mask: Tensor | None) -> Tensor | None:
+    """Return what a mask adds to the scores. Here a boolean one is true where it hides."""
+    return selection.where(mask, -np.inf, 0.0) if mask and sequences.is_boolean(mask) else mask
 
 
 @rule("multi_head_attention_forward")
 def _multi_head_attention(*arguments: Any, **options: Any) -> Any:
     *sources, _, heads, W_in, b_in, bias_k, _, add_zero_attn, _, W_out, b_out = arguments
-    if bias_k is not None or add_zero_attn or options["key_padding_mask"] is not None:
-        raise ValueError("key_padding_mask, add_bias_kv and add_zero_attn are not supported")
-    query, mask = sources[0], options["attn_mask"]
-    if mask is not None and fixed(mask, "mask").dtype == bool:
-        mask = arithmetic.where(mask, -np.inf, 0.0)
+    if bias_k is not None or add_zero_attn:
+        raise ValueError("add_bias_kv and add_zero_attn are not supported")
+    query, mask, padding = (
+        sources[0],
+        _bias(options["attn_mask"]),
+        _bias(options["key_padding_mask"]),
+    )
+    if mask is not None and len(mask.shape) == 3:
+        mask = reshape(mask, (-1, heads, *mask.shape[1:]))
+    if padding is not None:
+        padding = move(padding, np.expand_dims, (1, 2))
+        mask = padding if mask is None else arithmetic.add(mask, padding)
 
     def projected(i: int) -> Tensor:
         def part(array: Any) -> Any:
@@ -89,7 +104,7 @@ def _multi_head_attention(*arguments: Any, **options: Any) -> Any:
         return axes.reduce("mean", shares(), [1], False) if is_averaged else shares()
 
     later = np.triu(np.full((query.shape[0],) * 2, -np.inf), 1)
-    causal = mask is not None and np.array_equal(mask.array, later)
+    causal = isinstance(mask, Constant) and np.array_equal(mask.array, later)
     is_own = all(
         isinstance(x, Traced) and x.node is query.node and np.array_equal(x.array, query.array)
         for x in sources

@@ -10,11 +10,12 @@ import numpy as np
 
 from brisknet import layers
 from brisknet._base._types import Array
-from brisknet._io._import.arithmetic import add, multiply
-from brisknet._io._import.axes import beside, traced
+from brisknet._io._import.arithmetic import add, multiply, power, rescale
+from brisknet._io._import.axes import beside, reduce, traced
 from brisknet._io._import.tensors import (
     Constant,
     Lines,
+    Node,
     Tensor,
     Traced,
     call,
@@ -150,6 +151,24 @@ def layer_norm(
     return reshape(on_channels(traced(flat), -1, make, origin_of(gain)), x.shape)
 
 
+def rms_norm(x: Tensor, axis: int, gain: Tensor | None, epsilon: float) -> Tensor:
+    """Divide by the root mean square over all axes from one on."""
+    squares = reduce("mean", multiply(x, x), range(len(x.shape))[axis:], True)
+    normalised = multiply(x, power(add(squares, epsilon), -0.5))
+    return normalised if gain is None else multiply(normalised, gain)
+
+
+def local_response_norm(
+    x: Tensor, before: int, size: int, alpha: float, beta: float, offset: float
+) -> Tensor:
+    """Return x / (offset + alpha * the mean square of some neighbouring channels) ** beta."""
+    require_size([x.shape[1]] * 2)
+    neighbours, channels = np.ogrid[: x.shape[1], : x.shape[1]]
+    band = (neighbours >= channels - before) & (neighbours < channels - before + size)
+    means = dense(multiply(x, x), Constant(band / size, learns=False), axis=1)
+    return multiply(x, power(rescale(means, alpha, offset), -beta))
+
+
 def group_norm(
     x: Tensor, groups: int, gain: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> Tensor:
@@ -161,15 +180,40 @@ def group_norm(
     return x if bias is None else add(x, reshape(bias, by_channel))
 
 
+def _evaluate(node: Node, known: dict[Node, Array], values: Array) -> Array:
+    """Follow a node's element-wise functions back, and compute it from `values` at their start."""
+    if node not in known:
+        operands = (_evaluate(each, known, values) for each in node.inputs)
+        known[node] = values if node.function is None else node.function(*operands)
+    return known[node]
+
+
+def _without_guards(tokens: Traced, count: int) -> Traced:
+    """Skip what leaves every valid token as it is, such as a cast, a clamp or a wrap from the end.
+
+    The layer refuses all other values, so it never looks up another row than the source.
+    """
+    if tokens.node.function is None:
+        return tokens
+    valid = np.arange(count, dtype=np.float64)
+    known: dict[Node, Array] = {}
+    is_same = np.array_equal(_evaluate(tokens.node, known, valid), valid)
+    start, *others = (node for node in known if node.function is None)
+    is_own = not others and start.shape == tokens.node.shape
+    return Traced(start, tokens.array) if is_same and is_own else tokens
+
+
 def embedding(tokens: Traced, table: Tensor) -> Tensor:
     """Return table[tokens]."""
-    count, size = fixed(table).shape
+    vectors = fixed(table).reshape(table.shape[0], -1)
+    tokens = _without_guards(tokens, len(vectors))
     lines, node = Lines(tokens, []), tokens.node
     places = lines.places(tokens)
     if node.inputs or len(node.shape) > 1 or not (places.size == 1 or in_order(places, node.size)):
         raise ValueError("it must look up a whole input of (steps,), or one column of it")
-    node.tokens = min(count, node.tokens or count)
-    options: dict[str, Any] = {"weights": [table.array], "trainable": learns(table)}
+    node.tokens = min(len(vectors), node.tokens or len(vectors))
+    options: dict[str, Any] = {"weights": [vectors], "trainable": learns(table)}
     kind = layers.Embedding if places.size == node.size else layers.CategoryEmbedding
-    node = call(kind(count, size, **options), pick(node, places), origin=origin_of(table))
-    return Lines(Traced(tokens.node, tokens.array[..., None]), [-1]).restore(node)
+    node = call(kind(*vectors.shape, **options), pick(node, places), origin=origin_of(table))
+    found = Lines(Traced(tokens.node, tokens.array[..., None]), [-1]).restore(node)
+    return reshape(found, (*tokens.shape, *table.shape[1:]))

@@ -9,7 +9,7 @@ import numpy as np
 from brisknet import layers
 from brisknet._base._types import Array
 from brisknet._io._import.arithmetic import multiply
-from brisknet._io._import.axes import reduce, traced
+from brisknet._io._import.axes import pad, reduce, traced
 from brisknet._io._import.tensors import (
     Constant,
     Lines,
@@ -22,6 +22,7 @@ from brisknet._io._import.tensors import (
     pick,
     require_channels_last,
     require_size,
+    reshape,
 )
 from brisknet._io._import.weighted import dense, origin_of, product_options
 
@@ -83,13 +84,37 @@ def convolution(x: Tensor, W: Tensor, bias: Tensor | None, window: Window, group
     return _on_images(x, layer, origin_of(W))
 
 
+def _as_convolution(
+    x: Tensor, W: Tensor, bias: Tensor | None, window: Window, groups: int, extra: Sequence[int]
+) -> Tensor:
+    """A transposed convolution is a plain one with mirrored filters, over an input with gaps."""
+    require_channels_last(traced(x))
+    positions = tuple(range(2, len(x.shape)))
+    gaps = [(0, 0), (0, 0), *(pair for step in window.stride for pair in [(0, 0), (0, step - 1)])]
+    cells = move(x, np.expand_dims, [2 * axis - 1 for axis in positions])
+    spaced = reshape(
+        pad(cells, np.array(gaps), "constant"),
+        [*x.shape[:2], *np.multiply(x.shape[2:], window.stride)],
+    )
+    widths = ((np.array(window.size) - 1) * window.dilation)[:, None] - window.padding
+    widths[:, 1] += np.array(extra) + 1 - window.stride
+    spaced = pad(spaced, np.concatenate([np.zeros((2, 2), int), np.minimum(widths, 0)]), "constant")
+
+    def mirrored(array: Array) -> Array:
+        by_group = np.flip(array, positions).reshape(groups, -1, *array.shape[1:]).swapaxes(1, 2)
+        return by_group.reshape(-1, *by_group.shape[2:])
+
+    plain = window._replace(stride=[1] * len(positions), padding=np.maximum(widths, 0))
+    return convolution(spaced, move(W, mirrored), bias, plain, groups)
+
+
 def transposed_convolution(
     x: Tensor, W: Tensor, bias: Tensor | None, window: Window, groups: int, extra: Sequence[int]
 ) -> Tensor:
     """W is (channels, filters, *window), and `extra` is the output's padding."""
     _require_axes(x, len(window.size))
     if groups != 1 or max(window.dilation) != 1:
-        raise ValueError("groups and dilation are not supported")
+        return _as_convolution(x, W, bias, window, groups, extra)
     if len(window.size) == 1:
         flat = Window([1, *window.size], [1, *window.stride], [1, 1], [(0, 0), *window.padding])
         x, W = (move(each, np.expand_dims, 2) for each in (x, W))
