@@ -326,6 +326,26 @@ def test_one_error_lists_all_that_is_unsupported():
         assert part in str(caught.value)
 
 
+def with_loose_parameters(m, x):
+    x = m.norm(m.a(x)) * m.temperature + m.shift
+    return (
+        torch.cat([m.token.expand(len(x), 1, 4), x.flatten(2).transpose(1, 2)], 1).flatten(1).tanh()
+    )
+
+
+def test_a_step_moves_loose_parameters_as_pytorch_does():
+    shapes = {"temperature": (), "shift": (4, 1, 3), "token": (1, 1, 4)}
+    loose = {name: nn.Parameter(torch.ones(shape)) for name, shape in shapes.items()}
+    parts = {"a": nn.Conv2d(2, 4, 1), "norm": nn.GroupNorm(2, 4)}
+    module = randomized(Module(with_loose_parameters, **parts, **loose), torch.float64)
+    x = torch.randn(5, 2, 2, 3, generator=torch.Generator().manual_seed(0)).double()
+    net = bk.from_torch(module, (2, 3, 2), loss="mse", optimizer=bk.SGD(0.5, momentum=0))
+    net.train_on_batch(x.movedim(1, -1), np.full((5, 28), 0.5))
+    (module(x) - 0.5).square().mean().backward()
+    torch.optim.SGD(module.parameters(), 0.5).step()
+    np.testing.assert_allclose(net.predict(x.movedim(1, -1)), module(x).detach(), atol=1e-12)
+
+
 def changed_through_views(m, x):
     x = x * 2
     left, result = x[:, :3], torch.zeros(len(x), 5)

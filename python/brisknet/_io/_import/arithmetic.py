@@ -162,6 +162,21 @@ def _position_table(values: Array, constant: Constant) -> Array:
     return whole if is_start else values
 
 
+def _parameter(x: Traced, constant: Constant) -> Traced:
+    """Return an array that the source trains, spread over `x`. It is the gains of some ones."""
+    node = x.node
+    numbers = _beside(x, np.arange(constant.array.size).reshape(constant.shape))[0]
+    if len(node.shape) == 2 and (numbers == numbers[0]).all():  # the length may be free
+        used, places, template = numbers[0], x.array, node
+    else:
+        used, own = np.unique(numbers, return_inverse=True)
+        places = x.array // node.size * len(used) + own.ravel()[x.array % node.size]
+        template = pick(node, np.zeros(len(used), int))
+    layer = layers.Scale(weights=[constant.array.ravel()[used]])
+    ones = call(layers.Rescale(0, 1), template)
+    return Traced(call(layer, ones, origin=constant.origin), places)
+
+
 def _shift(x: Traced, constant: Constant) -> Tensor:
     node, layer, values = x.node, x.node.layer, _for_one_example(x, constant)
     varying = _without_repeats(values)
@@ -180,6 +195,8 @@ def _shift(x: Traced, constant: Constant) -> Tensor:
                 len(table), weights=[table], trainable=bool(constant.learns)
             )
             return Traced(call(layer, node), x.array)
+    if constant.learns:
+        return add(x, _parameter(x, constant))
     if varying.size == 1:
         return rescale(x, 1, varying.item())
     node, values = _by_channel(node, values)
@@ -191,6 +208,9 @@ def _scale(x: Traced, constant: Constant) -> Tensor:
     if not constant.learns and (values == values.flat[0]).all():
         return rescale(x, values.flat[0], 0)
     node, values = _by_channel(x.node, values)
+    # The layer would give each channel a factor of its own, where the source has shared ones.
+    if constant.learns and constant.array.size != len(values) and len(x.node.shape) != 2:
+        return multiply(x, _parameter(x, constant))
     return Traced(
         call(layers.Scale(weights=[values], trainable=bool(constant.learns)), node), x.array
     )

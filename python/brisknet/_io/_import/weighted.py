@@ -175,9 +175,14 @@ def group_norm(
     grouped = reshape(x, (x.shape[0], groups, -1))
     ones = Constant(np.ones(grouped.shape[-1]), learns=False)
     x = reshape(layer_norm(grouped, -1, ones, None, epsilon), x.shape)
-    by_channel = (-1, *[1] * (len(x.shape) - 2))
-    x = x if gain is None else multiply(x, reshape(gain, by_channel))
-    return x if bias is None else add(x, reshape(bias, by_channel))
+    if gain is not None:
+        factors, trainable = fixed(gain).reshape(x.shape[1]), learns(gain)
+
+        def make(order: Array) -> layers.Layer:
+            return layers.Scale(weights=[factors[order]], trainable=trainable)
+
+        x = on_channels(traced(x), 1, make, origin_of(gain))
+    return x if bias is None else add(x, reshape(bias, (-1, *[1] * (len(x.shape) - 2))))
 
 
 def _evaluate(node: Node, known: dict[Node, Array], values: Array) -> Array:
