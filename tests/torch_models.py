@@ -166,6 +166,7 @@ def choices(m, x):
     parts += [((x >= 0.1) & ~(x > 1) | (x <= -1)).float(), x.floor(), x.ceil(), x.round()]
     parts += [(3 * x).long().float(), x.abs() ** 1.3, x.logsumexp(1, keepdim=True)]
     parts += [x.argmax(1, keepdim=True).float(), x.min(1, keepdim=True).indices.float()]
+    parts += [x.cos().gather(1, x.argmax(1, keepdim=True))]
     return torch.cat([*parts, x.relu().bool().float()], 1)
 
 
@@ -242,6 +243,9 @@ MODELS = {
     ),
     "a detector": Model(
         Module(detector, a=conv(3, 4), b=conv(4, 12), c=conv(4, 6)), (4, 6, 3), "channels"
+    ),
+    "a head with its boxes last": Model(
+        Module(lambda m, x: m.a(x).flatten(2), a=conv(3, 6)), (2, 3, 3), "channels"
     ),
     "shuffles": Model(
         Module(shuffled, a=nn.Conv2d(3, 8, 3), norm=nn.GroupNorm(2, 4), b=nn.Conv2d(8, 8, 2)),

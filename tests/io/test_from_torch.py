@@ -346,6 +346,13 @@ def test_a_step_moves_loose_parameters_as_pytorch_does():
     np.testing.assert_allclose(net.predict(x.movedim(1, -1)), module(x).detach(), atol=1e-12)
 
 
+def test_loose_parameters_leave_a_length_free():
+    loose = {"gain": nn.Parameter(torch.tensor(2.0)), "shift": nn.Parameter(torch.arange(3.0))}
+    net = bk.from_torch(Module(lambda m, x: x * m.gain + m.shift, **loose), (None, 3))
+    assert net.predict(np.ones((1, 2, 3))).tolist() == [[[2, 3, 4]] * 2]
+    assert [weights.size for weights in net.get_weights()] == [1, 3]
+
+
 def changed_through_views(m, x):
     x = x * 2
     left, result = x[:, :3], torch.zeros(len(x), 5)

@@ -166,12 +166,15 @@ def _parameter(x: Traced, constant: Constant) -> Traced:
     """Return an array that the source trains, spread over `x`. It is the gains of some ones."""
     node = x.node
     numbers = _beside(x, np.arange(constant.array.size).reshape(constant.shape))[0]
+    used, firsts, own = np.unique(numbers, return_index=True, return_inverse=True)
+    # In the order in which they are met, so that gains for the channels need no moving.
+    order = np.argsort(firsts)
+    used, own = used[order], np.argsort(order)[own.ravel()]
     if len(node.shape) == 2 and (numbers == numbers[0]).all():  # the length may be free
-        used, places, template = numbers[0], x.array, node
+        template, span = pick(node, node.index()[0, :, : len(used)]), node.shape[-1]
     else:
-        used, own = np.unique(numbers, return_inverse=True)
-        places = x.array // node.size * len(used) + own.ravel()[x.array % node.size]
-        template = pick(node, np.zeros(len(used), int))
+        template, span = pick(node, np.zeros(len(used), int)), node.size
+    places = x.array // span * len(used) + own[x.array % node.size]
     layer = layers.Scale(weights=[constant.array.ravel()[used]])
     ones = call(layers.Rescale(0, 1), template)
     return Traced(call(layer, ones, origin=constant.origin), places)
@@ -190,7 +193,7 @@ def _shift(x: Traced, constant: Constant) -> Tensor:
         return Traced(call(biased, *node.inputs, origin=node.origin), x.array)
     if values.ndim == 2 and (varying.ndim == 2 or constant.learns):
         table = _position_table(values, constant)
-        if varying.ndim == 2 or constant.array.size == values.size:
+        if not constant.learns or constant.array.size >= values.size:
             layer = layers.PositionEmbedding(
                 len(table), weights=[table], trainable=bool(constant.learns)
             )
@@ -209,7 +212,7 @@ def _scale(x: Traced, constant: Constant) -> Tensor:
         return rescale(x, values.flat[0], 0)
     node, values = _by_channel(x.node, values)
     # The layer would give each channel a factor of its own, where the source has shared ones.
-    if constant.learns and constant.array.size != len(values) and len(x.node.shape) != 2:
+    if constant.learns and constant.array.size != len(values):
         return multiply(x, _parameter(x, constant))
     return Traced(
         call(layers.Scale(weights=[values], trainable=bool(constant.learns)), node), x.array

@@ -9,7 +9,7 @@ import numpy as np
 from brisknet import layers
 from brisknet._base._types import Array
 from brisknet._io._import.arithmetic import add, multiply, rescale, subtract, unary
-from brisknet._io._import.selection import greater, logical_not, where
+from brisknet._io._import.selection import equal, greater, logical_not, where
 from brisknet._io._import.tensors import (
     Constant,
     Lines,
@@ -186,7 +186,22 @@ def position_of(kind: str, x: Tensor, axis: int, keep_axis: bool, last: bool = F
     ranks = ranks.reshape(-1, *[1] * (len(x.shape) - 1 - axis % len(x.shape)))
     best = reduce("max", multiply(logical_not(falls_short), ranks), [axis], keep_axis)
     index = best if last else rescale(best, -1, count - 1)
-    return Constant(index.array.astype(np.int64)) if isinstance(index, Constant) else index
+    if isinstance(index, Constant):
+        return Constant(index.array.astype(np.int64))
+    index.node.is_whole, index.node.choices = True, count
+    return index
+
+
+def gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
+    """Return the elements at `indices` along one axis, and at their own places along the others."""
+    key: list[Any] = list(np.indices(indices.shape, sparse=True))
+    if isinstance(indices, Constant):
+        key[axis] = indices.array
+        return move(x, lambda array: array[tuple(key)])
+    if indices.node.choices != x.shape[axis] or indices.shape[axis] != 1:
+        raise ValueError("its indices must be constants, or an argmax or argmin along its axis")
+    positions: Array = np.indices(x.shape, sparse=True)[axis]
+    return reduce("sum", where(equal(indices, positions), x, 0), [axis], True)
 
 
 def log_sum_exp(x: Tensor, axes: Sequence[int], keep_axes: bool) -> Tensor:

@@ -93,10 +93,7 @@ def _gather(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
 
 @rule("GatherElements")
 def _gather_elements(op: Operator, x: Tensor, indices: Tensor) -> Tensor:
-    chosen = fixed(indices, "indices")
-    key: list[Any] = list(np.indices(chosen.shape, sparse=True))
-    key[op.get("axis", 0)] = chosen
-    return move(x, lambda array: array[tuple(key)])
+    return axes.gather(x, indices, op.get("axis", 0))
 
 
 def _addressed(x: Tensor, indices: Tensor) -> tuple[Any, ...]:

@@ -13,7 +13,8 @@ from brisknet.layers._images import SpatialLayer
 def _is_signal(node: Node, signals: Collection[Node]) -> bool:
     """Whether a node's last axis is the channels of a window or of a channels-first input.
 
-    It is not after a product along the steps, as in models that forecast with a linear layer.
+    It is not after a product along the steps, as in models that forecast with a linear layer, nor
+    where an image's pixels are laid in one line, as in a detector's head.
     """
     is_multiplied = False
     while (layer := node.layer) is not None and not isinstance(layer, SpatialLayer):
@@ -22,7 +23,8 @@ def _is_signal(node: Node, signals: Collection[Node]) -> bool:
         if layer.spatial_axes or (is_multiplied and isinstance(layer, layers.Take)):
             return False
         node = node.inputs[0]
-    return layer is not None or node in signals
+    is_image = len(node.shape) == 3 and node.shape[0] > 1
+    return (layer is not None or node in signals) and not is_image
 
 
 def _is_image(node: Node) -> bool:

@@ -50,6 +50,7 @@ class Node:
             function's values at some fixed points.
         function: What the layer computes from its inputs, if it acts on each element alone.
         is_whole: Whether it is known to hold whole numbers.
+        choices: If it holds positions along an axis, as an argmax does, the extent of that axis.
         tokens: For an input that is looked up in tables, the length of the shortest.
         sequence: For a recurrent layer's final state, the node that holds all its steps.
     """
@@ -62,6 +63,7 @@ class Node:
     curve: tuple["Node", Array] | None = None
     function: Callable[..., Array] | None = None
     is_whole: bool = False
+    choices: int | None = None
     tokens: int | None = None
     sequence: "Node | None" = None
     time: int = field(default_factory=_CLOCK.__next__)

@@ -250,6 +250,11 @@ def _position(kind: str, input: Tensor, dim: int | None = None, keepdim: bool = 
     return axes.position_of(kind, input, dim, keepdim)
 
 
+@rule("gather")
+def _gather(input: Tensor, dim: int, index: Tensor) -> Tensor:
+    return axes.gather(input, index, dim)
+
+
 @rule("logsumexp")
 def _log_sum_exp(input: Tensor, dim: Any, keepdim: bool = False) -> Tensor:
     return axes.log_sum_exp(input, listed(dim), keepdim)
