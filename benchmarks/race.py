@@ -30,6 +30,7 @@ class Timing(NamedTuple):
 class Result:
     job: Job
     timings: dict[str, list[Timing]]  # the median at each thread count
+    failed: set[str]  # peers that raised an error
 
     def best(self, contender: str) -> Timing | None:
         return min(self.timings.get(contender, []), default=None)
@@ -107,18 +108,27 @@ def race(
     """Time `job` in `repeats` rounds. Taking turns spreads any drift of the machine over all.
 
     `only_close_calls` saves time where the question is who wins: a peer that is far behind is not
-    tried further, and a job that is clearly won has one round.
+    tried further, and a job that is clearly won has one round. Then a peer that fails is left
+    out, since random jobs find the peers' bugs too.
     """
     times: Times = {}
     answers = {}
+    result = Result(job, {}, set())
     for worker in workers:
-        if (only_close_calls and _is_hopeless(worker, times)) or not worker.ask("prepare", job):
-            continue
-        if job.task == "fit":
-            worker.ask("warm_up")
+        try:
+            if (only_close_calls and _is_hopeless(worker, times)) or not worker.ask("prepare", job):
+                continue
+            if job.task == "fit":
+                worker.ask("warm_up")
+            else:
+                answers[worker.contender] = worker.ask("answer")
+        except RuntimeError as error:
+            if not only_close_calls or worker.contender in OURS:
+                raise
+            print(error, file=sys.stderr)
+            result.failed.add(worker.contender)
         else:
-            answers[worker.contender] = worker.ask("answer")
-        times[worker] = [worker.ask("measure", seconds)]
+            times[worker] = [worker.ask("measure", seconds)]
     if fault := disagreement(answers, 0.15 if job.int8 else 5e-2 if job.bfloat16 else 1e-3):
         raise RuntimeError(f"{fault} on {job.net}")
     for _ in range(repeats - 1):
@@ -128,7 +138,6 @@ def race(
             if not (only_close_calls and _is_hopeless(worker, times)):
                 own.append(worker.ask("measure", seconds))
 
-    result = Result(job, {})
     for worker, own in times.items():
         timing = Timing(statistics.median(own), worker.threads)
         result.timings.setdefault(worker.contender, []).append(timing)

@@ -122,4 +122,10 @@ def worst_first(results: Sequence[Result]) -> str:
         for result, name in sorted(pairs, key=lambda pair: pair[0].speedup(pair[1]) or 0)
     ]
     header = ["Job", "Network", "Call", "Fastest peer", "Batch", "Ours", "Peer", "Speed-up"]
-    return _table(header, rows, text_columns=4) + "".join(_summary(results, name) for name in ours)
+    notes = [_summary(results, name) for name in ours]
+    notes += [
+        f"\n\n{name} failed on job {result.job.net.name}."
+        for result in results
+        for name in sorted(result.failed)
+    ]
+    return _table(header, rows, text_columns=4) + "".join(notes)

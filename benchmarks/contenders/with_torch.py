@@ -73,7 +73,9 @@ class PyTorch(Model):
         for place, (layer, shape) in enumerate(self.net.walk()):
             if function := self._function(place, layer, shape):
                 self.functions.append(function)
-            if layer.activation != "linear":
+            if layer.activation == "softmax":  # an image's channels are not last here
+                self.functions.append(partial(torch.softmax, dim=1))
+            elif layer.activation != "linear":
                 self.functions.append(_ACTIVATIONS[layer.activation])
         if isinstance(self.net, nets.Kind):
             forward, self.parameters = self.net.in_torch(self.first_weights(self.net))

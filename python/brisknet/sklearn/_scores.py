@@ -4,9 +4,12 @@ scikit-learn's metrics take far longer over their checks than a prediction does.
 plainly passes them is scored here, by the same formulas, and all else goes to them.
 """
 
+import math
+
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
+from brisknet import metrics
 from brisknet._base._types import Array, Data
 
 
@@ -33,10 +36,10 @@ def accuracy(y: Data, predicted: Data, weights: Data) -> float:
 
 def r2(y: Data, predicted: Array, weights: Data) -> float:
     if _is_plain(y, predicted, weights) and y.dtype.char in "fd" and len(y) > 1:
+        y, columns = y.reshape(len(y), -1), predicted.reshape(len(y), -1)
         with np.errstate(all="ignore"):
-            errors = np.square(y - predicted).sum(axis=0)
+            errors = np.square(y - columns).sum(axis=0)
             spreads = np.square(y - y.sum(axis=0) / len(y)).sum(axis=0)
-            unexplained = float((errors / spreads).sum() / errors.size)
-        if unexplained < np.inf:  # else a value is not finite, or a target is constant
-            return 1 - unexplained
+            if math.isfinite((errors + spreads).sum()):
+                return metrics._explained(errors, spreads)
     return float(r2_score(y, predicted, sample_weight=weights))
