@@ -166,6 +166,7 @@ def test_intervals_widen_beyond_the_training_range(power):
 
 def test_intervals_widen_beyond_the_training_dates():
     rng, days = np.random.default_rng(0), np.repeat(np.arange(400), 3)
-    X = pd.DataFrame({"day": np.datetime64("2020-01-01") + days, "x": rng.normal(size=1200)})
+    dates = np.datetime64("2020-01-01") + days.astype("m8[D]")
+    X = pd.DataFrame({"day": dates, "x": rng.normal(size=1200)})
     y = X.x + days / 50 + rng.normal(0, 0.2, 1200)
     assert coverage(TabularRegressor(**SMALL).fit(X[:900], y[:900]), X[900:], y[900:]) > 0.8

@@ -142,7 +142,7 @@ class DateNotation(Notation):
 def _without_year(clocks: Array) -> Array:
     """Move moments into the year that stands in where a column has none."""
     months = np.nan_to_num(clocks).astype("M8[s]").astype("M8[M]")
-    moved = np.datetime64(f"{moments.NO_YEAR}-01") + months.astype(np.int64) % 12
+    moved = np.datetime64(f"{moments.NO_YEAR}-01") + (months.astype(np.int64) % 12).astype("m8[M]")
     return np.asarray(clocks + (moved.astype("M8[s]") - months) / np.timedelta64(1, "s"))
 
 
