@@ -7,7 +7,6 @@
 // a byte means the same signed or not, so every instruction set gives the same integers.
 #pragma once
 
-#include <bit>
 #include <cstdint>
 #include <cstring>
 
@@ -27,8 +26,8 @@ inline constexpr int largest_byte = 127;
 
 #if defined(__AVX512F__)
 using Integers = __m512i;
-BRISKNET_INLINE Integers add_byte_products(Integers small, Integers weights, Integers sum) {
-  const Integers pairs = _mm512_maddubs_epi16(small, weights);
+BRISKNET_INLINE Integers add_byte_products(Integers bytes, Integers weights, Integers sum) {
+  const Integers pairs = _mm512_maddubs_epi16(bytes, weights);
   return _mm512_add_epi32(sum, _mm512_madd_epi16(pairs, _mm512_set1_epi16(1)));
 }
 BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
@@ -38,8 +37,8 @@ BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
 }
 #elif defined(__AVX2__)
 using Integers = __m256i;
-BRISKNET_INLINE Integers add_byte_products(Integers small, Integers weights, Integers sum) {
-  const Integers pairs = _mm256_maddubs_epi16(small, weights);
+BRISKNET_INLINE Integers add_byte_products(Integers bytes, Integers weights, Integers sum) {
+  const Integers pairs = _mm256_maddubs_epi16(bytes, weights);
   return _mm256_add_epi32(sum, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
 }
 BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
@@ -51,10 +50,10 @@ BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
 }
 #elif defined(BRISKNET_X86)
 using Integers = __m128i;
-BRISKNET_INLINE Integers add_byte_products(Integers small, Integers weights, Integers sum) {
-  const Integers even = _mm_madd_epi16(_mm_and_si128(small, _mm_set1_epi16(0xff)),
+BRISKNET_INLINE Integers add_byte_products(Integers bytes, Integers weights, Integers sum) {
+  const Integers even = _mm_madd_epi16(_mm_and_si128(bytes, _mm_set1_epi16(0xff)),
                                        _mm_srai_epi16(_mm_slli_epi16(weights, 8), 8));
-  const Integers odd = _mm_madd_epi16(_mm_srli_epi16(small, 8), _mm_srai_epi16(weights, 8));
+  const Integers odd = _mm_madd_epi16(_mm_srli_epi16(bytes, 8), _mm_srai_epi16(weights, 8));
   return _mm_add_epi32(sum, _mm_add_epi32(even, odd));
 }
 BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
@@ -65,8 +64,8 @@ BRISKNET_INLINE void store_bytes(Byte* to, Vec value) {
 }
 #else
 using Integers = int32x4_t;
-BRISKNET_INLINE Integers add_byte_products(Integers small, Integers weights, Integers sum) {
-  const int8x16_t a = vreinterpretq_s8_s32(small);
+BRISKNET_INLINE Integers add_byte_products(Integers bytes, Integers weights, Integers sum) {
+  const int8x16_t a = vreinterpretq_s8_s32(bytes);
   const int8x16_t b = vreinterpretq_s8_s32(weights);
   const int16x8_t low = vmull_s8(vget_low_s8(a), vget_low_s8(b));
   return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8(a, b)));
@@ -97,14 +96,12 @@ BRISKNET_INLINE Vec broadcast(const Byte* quad) {
 /// Adds to each lane of `sum` the dot product of that lane's quads.
 template <bool InOneStep>
 BRISKNET_INLINE Vec fma_quads(Vec activations, Vec weights, Vec sum) {
-  const Integers a = as_integers(activations);
-  const Integers b = as_integers(weights);
-  const Integers c = as_integers(sum);
 #if defined(__AVX2__) || !defined(BRISKNET_X86)
-  return as_bits(InOneStep ? add_byte_dot_products(a, b, c) : add_byte_products(a, b, c));
-#else
-  return as_bits(add_byte_products(a, b, c));
+  if constexpr (InOneStep) return add_byte_dot_products(activations.raw, weights.raw, sum.raw);
 #endif
+  const IntegerPacket total =
+      add_byte_products(as_integers(activations), as_integers(weights), as_integers(sum));
+  return concealed(as_bits(total).raw);
 }
 
 // For the sums that `fma_quads` has made:
