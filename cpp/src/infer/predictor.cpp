@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/summation.hpp"
 #include "graph/loss.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
@@ -20,26 +21,57 @@ Index Predictor::slice_rows(Index rows) const {
   return std::min(program->microbatch_rows, ceil_div(rows, slices));
 }
 
-Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threading) const {
-  const Index rows = batch.rows.count;
-  const Choice by_rows{
-      false, rows == 1 ? 0
-                       : static_cast<double>(program->work_per_row + tuning::work_to_move_a_row) *
-                             static_cast<double>(rows * batch.directions)};
-  if (rows > batch.slice_rows) return by_rows;  // columns are divided within one microbatch
-  if (threading.forced()) return {threading.division == Division::columns, 0};
-  if (rows > tuning::few_prediction_rows_per_thread * threading.max_threads ||
-      program->work_per_row * std::max(rows, tuning::rows_for_free) <
-          tuning::least_work_to_divide_columns) {
-    return by_rows;
-  }
+double Predictor::work_by_rows(const Batch& batch) const {
+  if (batch.rows.count == 1) return 0;
+  return static_cast<double>(program->work_per_row + tuning::work_to_move_a_row) *
+         static_cast<double>(batch.rows.count * batch.directions);
+}
 
+double Predictor::work_by_columns(const Batch& batch, int max_threads) const {
+  const Index rows = batch.rows.count;
+  const Index free_rows = std::max(rows, tuning::rows_for_free);
+  if (rows > batch.slice_rows ||  // columns are divided within one microbatch
+      rows > tuning::few_prediction_rows_per_thread * max_threads ||
+      program->work_per_row * free_rows < tuning::least_work_to_divide_columns) {
+    return 0;
+  }
   Index divisible = 0;
   for (const Task& task : program->passes)
     divisible += worth_dividing(task, rows, Division::automatic) ? task.work_per_row : 0;
-  const bool most_is_divisible = 2 * divisible > program->work_per_row;
-  return rows == 1 || most_is_divisible ? Choice{true, static_cast<double>(divisible * rows)}
-                                        : by_rows;
+  const bool is_enough = rows == 1 || 2 * divisible > program->work_per_row;
+  return is_enough ? static_cast<double>(divisible * free_rows) : 0;
+}
+
+Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threading) {
+  const Index rows = batch.rows.count;
+  if (threading.forced()) {
+    const bool by_columns = threading.division == Division::columns && rows <= batch.slice_rows;
+    return {{threading.max_threads, by_columns}};
+  }
+  if (threading.max_threads == 1) return {};
+  const auto threads_for = [&](double work) {
+    return static_cast<int>(
+        std::clamp<double>(work / tuning::least_work_per_thread, 1, threading.max_threads));
+  };
+  const double work = work_by_rows(batch);
+  const double column_work = work_by_columns(batch, threading.max_threads);
+  const Strategy by_rows{static_cast<int>(std::min<Index>(threads_for(work), rows))};
+  const Strategy by_columns{threads_for(column_work), true};
+  const bool is_brief = std::max(work, column_work) < tuning::work_worth_a_wake;
+  if (by_columns.threads == 1 && (by_rows.threads == 1 || !is_brief)) return {by_rows};
+
+  // What threads gain here depends on the cores' placement and load, so each way is timed.
+  const std::pair shape(rows, threading.max_threads);
+  if (std::exchange(tuned_for_, shape) != shape) {
+    std::array strategies{by_columns, by_rows, Strategy{}};
+    if (program->work_per_row <= summation::small_network_in_prediction)
+      std::swap(strategies[0], strategies[1]);
+    const auto end = std::remove_if(strategies.begin(), strategies.end(),
+                                    [](Strategy s) { return s.threads == 1; });
+    *end = {};
+    tuner_ = Tuner({strategies.begin(), end + 1});
+  }
+  return {tuner_.current(), true, is_brief ? Team::brief : Team::lasting};
 }
 
 bool Predictor::run(const Prediction& prediction, Threading& threading) {
@@ -69,17 +101,9 @@ bool Predictor::run(const Prediction& prediction, Threading& threading) {
     batch.losses = losses_.data();
   }
 
-  const auto [by_columns, work] = choose(batch, threading);
-  const int useful = threading.forced()
-                         ? threading.max_threads
-                         : static_cast<int>(std::clamp<double>(work / tuning::least_work_per_thread,
-                                                               1, threading.max_threads));
-  // A brief call gains or loses by threads as the cores' placement and load have it, so time it.
-  const bool timed = useful > 1 && work < tuning::work_worth_a_wake && !threading.forced();
-  if (timed && std::exchange(tuned_for_, {rows, useful}) != std::pair(rows, useful)) {
-    tuner_ = Tuner(std::array{Strategy{useful}, Strategy{1}});
-  }
-  Team team(timed ? tuner_.current().threads : useful, timed ? Team::brief : Team::lasting);
+  const auto [strategy, timed, length] = choose(batch, threading);
+  const bool by_columns = strategy.by_columns;
+  Team team(strategy.threads, length);
   workspace_.reserve(team.size());
   Poller poller(threading.poll);
   const Executor executor{

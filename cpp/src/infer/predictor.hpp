@@ -40,13 +40,16 @@ class Predictor {
   std::shared_ptr<const Plan> plan;
 
  private:
-  /// The way to divide a prediction, and how much work there is to divide.
   struct Choice {
-    bool by_columns;
-    double work;
+    Strategy strategy{};
+    bool timed = false;  ///< the tuner is to hear how long the call took
+    Team::Length length = Team::lasting;
   };
 
-  [[nodiscard]] Choice choose(const Batch& batch, const Threading& threading) const;
+  [[nodiscard]] Choice choose(const Batch& batch, const Threading& threading);
+  // How much work threads could share in each way.
+  [[nodiscard]] double work_by_rows(const Batch& batch) const;
+  [[nodiscard]] double work_by_columns(const Batch& batch, int max_threads) const;
   /// A loss is summed slice by slice, so the size of the slices must not depend on the team.
   [[nodiscard]] Index slice_rows(Index rows) const;
   void run_by_rows(const Batch& batch, const Executor& executor) const;

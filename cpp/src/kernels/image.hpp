@@ -72,6 +72,11 @@ struct ImageOf {
   [[nodiscard]] ImageOf middle_channels(Index first, Index count) const {
     return {data + first, height, width, count, pixel_stride, image_stride};
   }
+  /// Some rows of the first image.
+  [[nodiscard]] ImageOf middle_rows(Index first, Index count) const {
+    return {pixel(first, 0), count,        width,
+            channels,        pixel_stride, image_stride - offset(0, first, 0)};
+  }
   /// The image `index` places further on.
   [[nodiscard]] ImageOf operator[](Index index) const { return at(data + index * image_stride); }
   /// A row per pixel of `count` images, which must be dense and padded to whole vectors.

@@ -1,5 +1,7 @@
 #include "kernels/convolution/convolution.hpp"
 
+#include <algorithm>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <utility>
@@ -54,7 +56,7 @@ class ConvolutionNode final : public LinearNode {
   }
 
   [[nodiscard]] Tasks tasks() const override {
-    const Index strips = shape_.groups > 1 ? 1 : ceil_div(output.width(), per_cache_line);
+    const Index strips = divides_rows() ? bands() : filter_strips();
     const Task::Scope scope = predicts() && strips > 1 ? Task::columns_of_one_row : Task::rows;
     Tasks tasks{.forward = {task<&ConvolutionNode::forward>(this, work_per_row, scope, strips)},
                 .backward = {task<&ConvolutionNode::backward>(this, work_per_row)}};
@@ -64,6 +66,7 @@ class ConvolutionNode final : public LinearNode {
   }
 
   void forward(const Work& work) const override {
+    if (work.part.count > 1 && divides_rows()) return forward_band(work);
     const bool fused_relu = has_relu() && !pool_;  // after the pool it has fewer values to visit
     const auto [filter, filter_count] = work.columns(output.width());
     const Filters own{matrix(work).middle_columns(filter, filter_count), bias(work) + filter,
@@ -117,6 +120,53 @@ class ConvolutionNode final : public LinearNode {
   static Layout input_layout(const Site& site) {
     const bool as_given = !site.inputs[0].needs_delta && site.arguments.integer("groups") == 1;
     return as_given ? site.given() : site.given().with_pixel_lines();
+  }
+
+  // Threads divide one image by its rows or by its filters. Then each reads all the weights, or all
+  // the input, so the rows are the better choice where there are many pixels.
+
+  [[nodiscard]] Index filter_strips() const {
+    return shape_.groups > 1 ? 1 : ceil_div(output.width(), per_cache_line);
+  }
+  [[nodiscard]] Index pooled_rows() const { return pool_ ? pool_->stride.height : 1; }
+  /// In rows of the output.
+  [[nodiscard]] Index band_unit() const {
+    return std::lcm(kernel_->band_unit(), pooled_rows()) / pooled_rows();
+  }
+  [[nodiscard]] Index bands() const {
+    const Padding& padding = shape_.window.padding;
+    const bool has_empty_rows =
+        std::max(padding.top, padding.bottom) >= shape_.window.span().height;
+    const bool pools_across =
+        pool_ && (pool_->padding != Padding{} || pool_->size.height > pool_->stride.height);
+    if (band_unit() == 0 || has_empty_rows || pools_across) return 1;
+    return ceil_div(output.shape.height, band_unit());
+  }
+  [[nodiscard]] bool divides_rows() const {
+    return predicts() && bands() > 1 &&
+           (filter_strips() == 1 || shape_.output.pixels() >= 2 * output.width());
+  }
+
+  /// This part's rows of one image.
+  void forward_band(const Work& work) const {
+    const Range own = work.part.of(output.shape.height, band_unit());
+    const Index first = own.first * pooled_rows();
+    // Rows that the pool leaves over are made too, since they share Winograd's last tiles.
+    const Index height = own.end() == output.shape.height ? shape_.output.height - first : own.count * pooled_rows();
+    const Window& window = shape_.window;
+    const Index top = first * window.stride.height - window.padding.top;
+    const Index end = top + (height - 1) * window.stride.height + window.span().height;
+    const Index begin = std::max<Index>(top, 0);
+    const Image out = output.image(work.output().data).middle_rows(own.first, own.count);
+    const Image z = pool_ ? unpooled(work).middle_rows(0, height) : out;
+    const ConstImage x = input()
+                             .image(work.input().data)
+                             .middle_rows(begin, std::min(end, shape_.input.height) - begin);
+    const bool fused_relu = has_relu() && !pool_;
+    kernel_->forward_band({x, begin - top, z}, filters(work), fused_relu, work.scratch);
+    if (pool_) max_pool_forward(z, 1, *pool_, out, nullptr);
+    if (!fused_relu && !activation->is_linear())
+      activation->apply(out.pixels(1), nullptr, activation_parameter);
   }
 
   void prepare(const Work& work) const {

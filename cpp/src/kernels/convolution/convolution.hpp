@@ -46,6 +46,17 @@ struct Filters {
   Index first = 0;
 };
 
+/// What a forward pass reads and writes: some whole images, or some rows of one.
+struct Band {
+  ConstImage input;  ///< only the rows that the output's windows reach
+  Index top;         ///< the rows of zeros above them
+  Image output;
+  Index count = 1;  ///< of images
+};
+
+/// Copies a band's input between zeros, into as many rows of `to` as its windows reach.
+Image pad_band(const Band& band, const Window& window, Image to);
+
 /// One call of the backward pass, among those that add up to one weight gradient.
 struct GradientSum {
   Block weights;  ///< null if the weights do not learn
@@ -60,6 +71,7 @@ struct GradientSum {
 /// A way to convolve. It holds only tables that follow from the shape.
 class ConvolutionKernel {
  public:
+  explicit ConvolutionKernel(const ConvolutionShape& shape) : shape_(shape) {}
   virtual ~ConvolutionKernel() = default;
 
   /// The most images that one call takes: enough to reuse the weights, few enough for the cache.
@@ -70,12 +82,22 @@ class ConvolutionKernel {
   /// Does part `index` of `count` of the rearranging that the weights need after each change.
   /// `derived` starts as zeros.
   virtual void derive(const Filters& filters, Real* derived, Index index, Index count) const = 0;
-  virtual void forward(ConstImage input, Index count, const Filters& filters, bool relu,
-                       Image output, Scratch scratch) const = 0;
+  /// A band may start at any multiple of this many rows of the output. If it is 0, only whole
+  /// images will do. The bits do not depend on the bands.
+  [[nodiscard]] virtual Index band_unit() const = 0;
+  virtual void forward_band(const Band& band, const Filters& filters, bool relu,
+                            Scratch scratch) const = 0;
+  void forward(ConstImage input, Index count, const Filters& filters, bool relu, Image output,
+               Scratch scratch) const {
+    forward_band({input, shape_.window.padding.top, output, count}, filters, relu, scratch);
+  }
   /// `input_delta` is null unless the shape needs it, and may be null even so. It may be the
   /// same memory as `input`.
   virtual void backward(ConstImage input, ConstImage delta, Index count, const Filters& filters,
                         const GradientSum& sum, Image input_delta, Scratch scratch) const = 0;
+
+ protected:
+  ConvolutionShape shape_;
 };
 
 /// A kind of kernel, and the shapes that it is meant for.

@@ -151,7 +151,7 @@ std::vector<Index> multiples_of(Index step, Index count) {
 class Depthwise final : public ConvolutionKernel {
  public:
   explicit Depthwise(const ConvolutionShape& shape)
-      : shape_(shape),
+      : ConvolutionKernel(shape),
         pitch_(padded(shape.input.channels)),
         input_(with_pitch(shape.padded_input(nullptr), pitch_)),
         delta_(shape, PaddedDelta::reach_of(shape.window), pitch_),
@@ -188,20 +188,22 @@ class Depthwise final : public ConvolutionKernel {
     }
   }
 
-  void forward(ConstImage input, Index /*count*/, const Filters& filters, bool relu, Image output,
-               Scratch scratch) const override {
+  [[nodiscard]] Index band_unit() const override { return 1; }
+
+  void forward_band(const Band& band, const Filters& filters, bool relu,
+                    Scratch scratch) const override {
     if (convolve_row_ != nullptr) {
-      for (Index y = 0; y < output.height; ++y)
-        convolve_row_(output_row(input, filters, relu, output, y), 0);
+      for (Index y = 0; y < band.output.height; ++y)
+        convolve_row_(output_row(band, filters, relu, y), 0);
       return;
     }
-    pad(input, scratch.values);
+    pad_band(band, shape_.window, input_.at(scratch.values));
     multiply_channels({{scratch.values, corners_.data(), cells_.data()},
                        filters.weights,
-                       output.data,
+                       band.output.data,
                        output_pixels_.data(),
                        {.bias = filters.bias, .relu = relu}},
-                      std::ssize(corners_));
+                      band.output.height * band.output.width);
   }
 
   void backward(ConstImage input, ConstImage delta, Index /*count*/, const Filters& filters,
@@ -233,10 +235,12 @@ class Depthwise final : public ConvolutionKernel {
     return Image::dense(image.data, {image.height, image.width}, image.channels, pitch);
   }
 
-  [[nodiscard]] OutputRow output_row(ConstImage input, const Filters& filters, bool relu,
-                                     Image output, Index y) const {
+  [[nodiscard]] OutputRow output_row(const Band& band, const Filters& filters, bool relu,
+                                     Index y) const {
+    ConstImage input = band.input;
+    const Image output = band.output;
     const Window& window = shape_.window;
-    const Index top = y * window.stride.height - window.padding.top;
+    const Index top = y * window.stride.height - band.top;
     const Index first = std::max<Index>(top, 0);
     input.data = input.pixel(first, 0);
     input.height = std::min(top + window.size.height, input.height) - first;
@@ -253,7 +257,6 @@ class Depthwise final : public ConvolutionKernel {
     pad_images(input, 1, shape_.window.padding.top, shape_.window.padding.left, input_.at(to));
   }
 
-  ConvolutionShape shape_;
   Index pitch_;
   Image input_;  // the layout of the padded input
   PaddedDelta delta_;

@@ -43,7 +43,7 @@ std::vector<Index> tap_offsets(const ConvolutionShape& shape, Index window_width
 class Direct final : public ConvolutionKernel {
  public:
   explicit Direct(const ConvolutionShape& shape)
-      : shape_(shape),
+      : ConvolutionKernel(shape),
         images_(std::clamp<Index>(192 / shape.output.pixels(), 1, 16)),
         input_size_(padded(images_ * shape.padded_input(nullptr).image_stride)),
         packs_(shape),
@@ -61,7 +61,7 @@ class Direct final : public ConvolutionKernel {
     return packs_.derived_size() + (input_gradient_ ? input_gradient_->derived_size() : 0);
   }
   [[nodiscard]] Index scratch_size() const override {
-    const Index packed_size = packs_.pays() ? packs_of(images_) * lanes : 0;
+    const Index packed_size = packs_.pays() ? packs_of(images_ * shape_.output.height) * lanes : 0;
     return std::max(input_size_ +
                         std::max(by_pixel_.scratch_size() + packed_size, by_tap_.scratch_size()) +
                         lanes,
@@ -74,16 +74,19 @@ class Direct final : public ConvolutionKernel {
     if (input_gradient_) input_gradient_->derive(filters.weights, derived + packs_.derived_size());
   }
 
-  void forward(ConstImage input, Index count, const Filters& filters, bool relu, Image output,
-               Scratch scratch) const override {
-    const Indexed patches = read(by_pixel_, input, count, scratch.values);
+  [[nodiscard]] Index band_unit() const override { return 1; }
+
+  void forward_band(const Band& band, const Filters& filters, bool relu,
+                    Scratch scratch) const override {
+    const auto& [input, top, output, count] = band;
+    const Indexed patches = read(by_pixel_, band, scratch.values);
     if (!packs_.pays()) {
       return product(patches, {filters.weights}, output.pixels(count), scratch.packing,
                      {.bias = filters.bias, .relu = relu});
     }
     const Filters shifted = packs_.filters(filters.derived);
-    const Block packs{scratch.values + input_size_ + by_pixel_.scratch_size(), packs_of(count),
-                      shifted.weights.columns, lanes};
+    const Block packs{scratch.values + input_size_ + by_pixel_.scratch_size(),
+                      packs_of(count * output.height), shifted.weights.columns, lanes};
     product(patches, {shifted.weights}, packs, scratch.packing,
             {.bias = shifted.bias, .relu = relu});
     packs_.unpack(packs.data, count, output);
@@ -92,7 +95,8 @@ class Direct final : public ConvolutionKernel {
   void backward(ConstImage input, ConstImage delta, Index count, const Filters& filters,
                 const GradientSum& sum, Image input_delta, Scratch scratch) const override {
     if (sum.weights.data != nullptr) {
-      product(read(by_tap_, input, count, scratch.values), {delta.pixels(count)}, sum.weights,
+      const Band whole{input, shape_.window.padding.top, {.height = delta.height}, count};
+      product(read(by_tap_, whole, scratch.values), {delta.pixels(count)}, sum.weights,
               scratch.packing, {.accumulate = sum.has_begun()});
     }
     if (input_delta.data != nullptr && input_gradient_) {
@@ -102,17 +106,13 @@ class Direct final : public ConvolutionKernel {
   }
 
  private:
-  [[nodiscard]] Index packs_of(Index images) const {
-    return images * shape_.output.height * std::ssize(packs_.starts());
+  [[nodiscard]] Index packs_of(Index lines) const { return lines * std::ssize(packs_.starts()); }
+
+  Indexed read(const Patches& patches, const Band& band, Real* scratch) const {
+    const Image to = pad_band(band, shape_.window, shape_.padded_input(scratch));
+    return patches.over(scratch, band.count * to.image_stride, scratch + input_size_);
   }
 
-  Indexed read(const Patches& patches, ConstImage input, Index count, Real* scratch) const {
-    const Image to = shape_.padded_input(scratch);
-    pad_images(input, count, shape_.window.padding.top, shape_.window.padding.left, to);
-    return patches.over(scratch, count * to.image_stride, scratch + input_size_);
-  }
-
-  ConvolutionShape shape_;
   Index images_;
   Index input_size_;
   PackedPixels packs_;

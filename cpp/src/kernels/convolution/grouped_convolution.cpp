@@ -33,7 +33,8 @@ ConvolutionShape bundle_of(ConvolutionShape shape, Index bundles) {
 class Grouped final : public ConvolutionKernel {
  public:
   explicit Grouped(const ConvolutionShape& shape)
-      : groups_(groups_per_bundle(shape)),
+      : ConvolutionKernel(shape),
+        groups_(groups_per_bundle(shape)),
         bundles_(shape.groups / groups_),
         bundle_(bundle_of(shape, bundles_)),
         kernel_(choose_convolution(bundle_).make(bundle_)),
@@ -63,8 +64,11 @@ class Grouped final : public ConvolutionKernel {
     }
   }
 
-  void forward(ConstImage input, Index count, const Filters& filters, bool relu, Image output,
-               Scratch scratch) const override {
+  [[nodiscard]] Index band_unit() const override { return 0; }
+
+  void forward_band(const Band& band, const Filters& filters, bool relu,
+                    Scratch scratch) const override {
+    const auto& [input, top, output, count] = band;
     const Memory own = divide(scratch);
     for (Index bundle = 0; bundle < bundles_; ++bundle) {
       take(input, bundle, count, own.input);

@@ -13,7 +13,7 @@ namespace {
 class Pointwise final : public ConvolutionKernel {
  public:
   explicit Pointwise(const ConvolutionShape& shape)
-      : shape_(shape),
+      : ConvolutionKernel(shape),
         pitch_(shape.input_pixel_stride),
         images_(std::clamp<Index>(pixels_per_product / shape.output.pixels(), 1, 16)) {
     if (shape.output.pixels() == shape.input.pixels()) return;
@@ -38,11 +38,15 @@ class Pointwise final : public ConvolutionKernel {
       transpose(filters.weights, derived, stride_for(pitch_));
   }
 
-  void forward(ConstImage input, Index count, const Filters& filters, bool relu, Image output,
-               Scratch scratch) const override {
-    for_each_run(input, count, [&](Index first, Index images) {
-      product(Strided::rows_of(met_pixels(input[first], images, scratch)), {filters.weights},
-              output[first].pixels(images), scratch.packing, {.bias = filters.bias, .relu = relu});
+  [[nodiscard]] Index band_unit() const override { return 1; }
+
+  void forward_band(const Band& band, const Filters& filters, bool relu,
+                    Scratch scratch) const override {
+    const Index height = band.output.height;
+    for_each_run(band.input, band.count, [&](Index first, Index images) {
+      product(Strided::rows_of(met_pixels(band.input[first], images, height, scratch)),
+              {filters.weights}, band.output[first].pixels(images), scratch.packing,
+              {.bias = filters.bias, .relu = relu});
     });
   }
 
@@ -50,7 +54,7 @@ class Pointwise final : public ConvolutionKernel {
                 const GradientSum& sum, Image input_delta, Scratch scratch) const override {
     if (sum.weights.data != nullptr) {
       for_each_run(input, count, [&](Index first, Index images) {
-        product(Strided::columns_of(met_pixels(input[first], images, scratch)),
+        product(Strided::columns_of(met_pixels(input[first], images, delta.height, scratch)),
                 {delta[first].pixels(images)}, sum.weights, scratch.packing,
                 {.accumulate = sum.has_begun() || first > 0});
       });
@@ -58,7 +62,8 @@ class Pointwise final : public ConvolutionKernel {
     if (input_delta.data == nullptr) return;
     const ConstBlock transposed{filters.derived, delta.channels, input.channels,
                                 stride_for(pitch_)};
-    const Block result = met_.empty() ? input_delta.pixels(count) : side_by_side(count, scratch);
+    const Block result =
+        met_.empty() ? input_delta.pixels(count) : side_by_side(count * delta.height, scratch);
     product(Strided::rows_of(delta.pixels(count)), {transposed}, result, scratch.packing);
     if (met_.empty()) return;
     fill(input_delta.pixels(count), 0);
@@ -77,20 +82,20 @@ class Pointwise final : public ConvolutionKernel {
     for (Index first = 0; first < count; first += run) visit(first, run);
   }
 
-  [[nodiscard]] Block side_by_side(Index count, Scratch scratch) const {
-    return {scratch.values, count * shape_.output.pixels(), shape_.input.channels, pitch_};
+  [[nodiscard]] Block side_by_side(Index lines, Scratch scratch) const {
+    return {scratch.values, lines * shape_.output.width, shape_.input.channels, pitch_};
   }
 
-  [[nodiscard]] ConstBlock met_pixels(ConstImage input, Index count, Scratch scratch) const {
+  [[nodiscard]] ConstBlock met_pixels(ConstImage input, Index count, Index output_height,
+                                      Scratch scratch) const {
     if (met_.empty()) return input.pixels(count);
-    const Block to = side_by_side(count, scratch);
+    const Block to = side_by_side(count * output_height, scratch);
     for_each_vector(to, [=, met = met_.data()](Index r, Index c) {
       store(to.row(r) + c, load(input.data + met[r] + c));
     });
     return to;
   }
 
-  ConvolutionShape shape_;
   Index pitch_;
   Index images_;
   std::vector<Index> met_;  // the offsets of the pixels that a stride meets; empty without one

@@ -63,7 +63,7 @@ struct Patch {
 class Winograd final : public ConvolutionKernel {
  public:
   explicit Winograd(const ConvolutionShape& shape)
-      : shape_(shape),
+      : ConvolutionKernel(shape),
         tiles_{ceil_div(shape.output.height, tile_side), ceil_div(shape.output.width, tile_side)},
         tiles_per_image_(tiles_.height * tiles_.width),
         images_(std::clamp<Index>(chunk_target() / tiles_per_image_, 1, 16)),
@@ -115,26 +115,35 @@ class Winograd final : public ConvolutionKernel {
     }
   }
 
-  void forward(ConstImage input, Index count, const Filters& filters, bool relu, Image output,
-               Scratch scratch) const override {
+  [[nodiscard]] Index band_unit() const override { return tile_side; }
+
+  void forward_band(const Band& band, const Filters& filters, bool relu,
+                    Scratch scratch) const override {
+    const Image output = band.output;
+    const Index tile_rows = ceil_div(output.height, tile_side);
+    Band whole_tiles = band;
+    whole_tiles.output.height = tile_rows * tile_side;
     const Memory memory = divide(scratch.values);
     const auto weights = filter_planes(filters.derived);
-    pad(input, count, memory.input);
-    for_each_chunk(count, memory, [&](Index first, Planes in, Planes out) {
-      transform_input(memory.input, first, in);
-      out.columns = output.channels;
-      for (Index p = 0; p < plane_count; ++p) {
-        unrounded_product(Strided::rows_of(in[p]),
-                          {weights[p].middle_columns(filters.first, out.columns)}, out[p],
-                          scratch.packing);
-      }
-      for_each_patch(output, first, out.rows, [&](Index tile, Index f, Patch<Real> patch) {
-        const Vec bias = load(filters.bias + f);
-        winograd::transform(winograd::to_output, out.reader(tile, f), [=](Index y, Index x, Vec z) {
-          if (patch.holds(y, x)) store(patch.at(y, x), relu ? max(z + bias, 0) : z + bias);
+    pad_band(whole_tiles, shape_.window, memory.input);
+    for_each_chunk(
+        band.count * tile_rows * tiles_.width, memory, [&](Index first, Planes in, Planes out) {
+          transform_input(memory.input, first, in);
+          out.columns = output.channels;
+          for (Index p = 0; p < plane_count; ++p) {
+            unrounded_product(Strided::rows_of(in[p]),
+                              {weights[p].middle_columns(filters.first, out.columns)}, out[p],
+                              scratch.packing);
+          }
+          for_each_patch(output, first, out.rows, [&](Index tile, Index f, Patch<Real> patch) {
+            const Vec bias = load(filters.bias + f);
+            winograd::transform(winograd::to_output, out.reader(tile, f),
+                                [=](Index y, Index x, Vec z) {
+                                  if (patch.holds(y, x))
+                                    store(patch.at(y, x), relu ? max(z + bias, 0) : z + bias);
+                                });
+          });
         });
-      });
-    });
   }
 
   void backward(ConstImage input, ConstImage delta, Index count, const Filters& filters,
@@ -146,7 +155,7 @@ class Winograd final : public ConvolutionKernel {
     if (learns) pad(input, count, memory.input);
     if (propagates) fill(memory.input_delta.pixels(count), 0);
 
-    for_each_chunk(count, memory, [&](Index first, Planes in, Planes out) {
+    for_each_chunk(count * tiles_per_image_, memory, [&](Index first, Planes in, Planes out) {
       for_each_patch(delta, first, out.rows, [&](Index tile, Index f, Patch<const Real> patch) {
         const auto read = [=](Index y, Index x) {
           return patch.holds(y, x) ? operand(load(patch.at(y, x))) : Vec(0);
@@ -215,8 +224,7 @@ class Winograd final : public ConvolutionKernel {
 
   /// Calls `visit(first tile, input planes, output planes)`.
   template <typename Visit>
-  void for_each_chunk(Index images, const Memory& memory, Visit visit) const {
-    const Index tiles = images * tiles_per_image_;
+  void for_each_chunk(Index tiles, const Memory& memory, Visit visit) const {
     for (Index first = 0; first < tiles; first += chunk_) {
       const Index count = std::min(chunk_, tiles - first);
       visit(first, Planes{memory.input_planes, count, shape_.input.channels},
@@ -265,7 +273,6 @@ class Winograd final : public ConvolutionKernel {
     });
   }
 
-  ConvolutionShape shape_;
   Extent tiles_;
   Index tiles_per_image_;
   Index images_;
