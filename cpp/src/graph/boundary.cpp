@@ -17,6 +17,11 @@ class ReaderNode final : public Node {
     const bool wide = output.width() >= summation::least_inputs_to_split;
     Tasks tasks{.forward = {task<&ReaderNode::forward>(
                     this, 0, wide ? Task::columns_with_next : Task::rows)}};
+    // So should a convolution that divides one large image.
+    if (checks_ && output.shape.height > 1 && output.lines() == 1) {
+      tasks.forward = {task<&ReaderNode::forward>(this, 4 * output.width(),
+                                                  Task::columns_of_one_row, output.shape.height)};
+    }
     if (writes_delta_) tasks.backward = {task<&ReaderNode::backward>(this)};
     return tasks;
   }

@@ -38,7 +38,8 @@ class Allocator {
   /// Returns the size of it all. Where threads share the arrays, each at its own pace, only arrays
   /// with rows of equal sizes may follow each other in a slot: then each row keeps to its own
   /// memory.
-  Index place(Index rows, Index ragged_rows, bool equal_sizes_only) {
+  Index place(Index rows, Index ragged_rows, bool equal_sizes_only,
+              Index Array::* offset = &Array::offset) {
     std::vector<Index> slot_sizes;
     std::vector<Index> slot_of;
     std::map<Index, std::multimap<Index, Index>> pools;  // free slots by class of lengths and size
@@ -79,8 +80,9 @@ class Allocator {
     }
     for (const auto& [id, reference] : references_) {
       const Layout& layout = lives_[id].layout;
-      *reference = {offsets[slot_of[id]], layout.lines(), layout.width(), layout.stride(),
-                    layout.lengths};
+      *reference = {reference->offset, layout.lines(), layout.width(),
+                    layout.stride(),   layout.lengths, reference->divided_offset};
+      reference->*offset = offsets[slot_of[id]];
     }
     return offsets.back();
   }
@@ -120,6 +122,9 @@ class Planner {
     program_.arrays_size = program_.holds_batch
                                ? arrays_.place(program_.batch_rows, program_.full_rows, true)
                                : arrays_.place(program_.microbatch_rows, 0, false);
+    if (program_.purpose != Purpose::predict) return;
+    program_.arrays_size =
+        std::max(program_.arrays_size, arrays_.place(1, 1, true, &Array::divided_offset));
   }
 
  private:

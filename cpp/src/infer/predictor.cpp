@@ -109,6 +109,8 @@ bool Predictor::run(const Prediction& prediction, Threading& threading) {
   const Executor executor{
       team, poller, {team.size(), by_columns && team.size() > 1}, threading.forced()};
   threading.parts_used = team.size();
+  batch.is_divided_row =
+      rows == 1 && executor.strategy.by_columns && program->purpose == Purpose::predict;
 
   if (timed) poller.read();
   if (by_columns || rows == 1) {

@@ -46,7 +46,7 @@ class Extent(NamedTuple):
         return Extent(low, high, self.total + other.total, self.size + other.size)
 
 
-def _spans_with_room(spans: Array, W: Array, size: int) -> Array:
+def _spans_with_room(extent: Extent, W: Array) -> Array:
     """Return how wide a range each channel's 127 steps are to cover.
 
     A channel's effect is its span times the size of its weights, which no choice of units changes.
@@ -54,13 +54,14 @@ def _spans_with_room(spans: Array, W: Array, size: int) -> Array:
     it, as a rarely active ReLU does. So its range grows half way to the largest effect, on a
     logarithmic scale. A small sample leaves more room for all.
     """
+    spans, magnitudes = extent.high - extent.low, np.abs(extent.high)
     squares = np.square(W).sum(axis=0)  # (channels, units)
     unit_squares = spans**2 @ squares
     sizes = np.sqrt(squares @ _inverse(unit_squares))
     effects = spans * sizes
     wanted = np.sqrt(np.maximum(effects, effects.max() / 16) * effects.max()) * _inverse(sizes)
-    wanted = np.where(wanted > 0, wanted, np.where(spans > 0, spans, 1))
-    return np.clip(wanted * (1 + 2 / math.sqrt(size)), 1e-30, 1e30)
+    wanted = np.where(wanted > 0, wanted, np.where(spans > 0, spans, magnitudes))
+    return np.clip(wanted * (1 + 2 / math.sqrt(extent.size)), 1e-30, 1e30)
 
 
 def _inverse(values: Array) -> Array:
@@ -71,7 +72,7 @@ def _input_scales(extent: Extent, W: Array) -> tuple[Array, Array]:
     """Return each channel's scale and offset. Both ends of its extent fall on whole steps, so that
     zeros and one-hot columns lose nothing."""
     spans = extent.high - extent.low
-    steps = _spans_with_room(spans, W, extent.size) / LARGEST
+    steps = _spans_with_room(extent, W) / LARGEST
     used = np.floor(spans / steps)
     steps = np.where(used > 0, spans / np.maximum(used, 1), steps)
     below = (LARGEST - used) // 2

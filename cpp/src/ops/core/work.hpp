@@ -37,7 +37,8 @@ struct Batch {
   const Index* starts = nullptr;  ///< of the rows' steps, as `Lengths::write_starts` leaves them
   Real* state = nullptr;          ///< of a stream
   Index state_per_row = 0;
-  Index directions = 1;  ///< how many backward passes follow each forward pass
+  Index directions = 1;         ///< how many backward passes follow each forward pass
+  bool is_divided_row = false;  ///< see `Array::divided_offset`
 
   Real* partials = nullptr;  ///< the gradients of each slice
   Index partials_per_slice = 0;
@@ -66,6 +67,9 @@ struct Array {
   Index columns = 0;
   Index stride = 0;
   Index lengths = absent;  ///< as in Layout; the rows then have as many lines as steps
+  /// The offset where threads divide a single row. It then shares memory only with arrays of its
+  /// own size, so that no thread has to take cache lines over from another before it writes.
+  Index divided_offset = absent;
 
   [[nodiscard]] bool exists() const { return offset != absent; }
 };
@@ -105,7 +109,8 @@ struct Work {
       const Index* const starts = batch.starts_of(array.lengths) + position;
       all = {starts[0] - starts[-memory_row], starts[rows] - starts[0]};
     }
-    return {array.exists() ? memory + array.offset + all.first * array.stride : nullptr, all.count,
+    const Index offset = batch.is_divided_row ? array.divided_offset : array.offset;
+    return {array.exists() ? memory + offset + all.first * array.stride : nullptr, all.count,
             array.columns, array.stride};
   }
   /// The lines of one of these rows, within the block of a value with this layout.
