@@ -71,4 +71,6 @@ def test_a_dense_network_on_fashion_mnist(fashion_mnist):
     layers = [bk.Rescale(1 / 255), bk.Flatten(), bk.Dense(128, "relu"), bk.Dense(10, "softmax")]
     net = bk.Network(layers, (28, 28))
     net.fit(x_train, y_train, epochs=10, batch_size=64)
-    assert net.evaluate(x_test, y_test)["accuracy"] >= 0.87
+    accuracy = net.evaluate(x_test, y_test)["accuracy"]
+    assert accuracy >= 0.87
+    assert net.quantize(x_train[:500]).evaluate(x_test, y_test)["accuracy"] >= accuracy - 0.005
