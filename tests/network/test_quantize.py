@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
-import zoo
 
 import brisknet as bk
+import zoo
 
 
-def regression(X, hidden=32, **options):
-    net = bk.Network([bk.Dense(hidden, "relu"), bk.Dense(16, "relu"), bk.Dense(1)], X.shape[1], **options)
-    return net
+def regression(X, **options):
+    layers = [bk.Dense(32, "relu"), bk.Dense(16, "relu"), bk.Dense(1)]
+    return bk.Network(layers, X.shape[1], **options)
 
 
 @pytest.fixture
