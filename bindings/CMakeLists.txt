@@ -7,7 +7,8 @@ target_include_directories(_cpu PRIVATE ../cpp/src)
 install(TARGETS _cpu DESTINATION brisknet)
 
 # The bindings hold no arithmetic, so one build of them, for the baseline, serves every module.
-add_library(bindings OBJECT data.cpp descriptions.cpp network.cpp)
+add_library(bindings OBJECT data.cpp descriptions.cpp network.cpp prediction.cpp training.cpp)
+set_target_properties(bindings PROPERTIES UNITY_BUILD ON) # so that pybind11 is read only once
 target_include_directories(bindings PUBLIC ../cpp/include)
 target_link_libraries(bindings PUBLIC pybind11::headers Python::Module)
 
