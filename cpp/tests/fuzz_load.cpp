@@ -205,7 +205,7 @@ bool run(const Model& model) {
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape): that is a failure
   if (argc < 2) return 1;
-  const int runs = argc > 2 ? std::stoi(argv[2]) : 1500;
+  const int runs = argc > 2 ? std::stoi(argv[2]) : 4000;
   set_num_threads(1);
   testing::Checks checks;
 

@@ -26,8 +26,10 @@ def test_the_example_finds_the_package_and_predicts(cpp_build, tmp_path, path):
 
     source = shutil.copytree(ROOT / "cpp/examples/predict", tmp_path / "predict")
     cache = (cpp_build / "CMakeCache.txt").read_text("utf-8")
-    # The same compiler, and the same sanitizers if the library has them.
-    options = [f"-D{line}" for line in re.findall(r"^CMAKE_CXX_(?:FLAGS|COMPILER):.*", cache, re.M)]
+    # The same tools and OpenSSL, and the same sanitizers if the library has them.
+    kept = r"^(?:CMAKE_(?:CXX_FLAGS|CXX_COMPILER|MAKE_PROGRAM)|OPENSSL_\w+):.*"
+    options = [f"-D{line}" for line in re.findall(kept, cache, re.M)]
+    options += ["-G", *re.findall(r"^CMAKE_GENERATOR:INTERNAL=(.*)", cache, re.M)]
     run("cmake", "-S", source, "-B", source / "build", f"-DCMAKE_PREFIX_PATH={prefix}", *options)
     run("cmake", "--build", source / "build")
 
