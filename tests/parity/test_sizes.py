@@ -82,6 +82,16 @@ SWEEPS = {
             (16, 2, (7, 2), 6, (2,)),
         ]
     ],
+    "odd images under a pool": [
+        inner((9, 13, n), Conv2D(n, 3, 1, padding, groups=groups), MaxPool2D(*pool), rows=2)
+        for n, groups, padding, pool in [
+            (8, 1, 1, (2,)),
+            (8, 1, ((2, 0), (0, 2)), (5,)),
+            (3, 1, 1, (5,)),
+            (4, 4, 1, (2, 3)),
+            (4, 2, 2, (4,)),
+        ]
+    ],
     "filters": [inner((4, 5, 3), Conv2D(n, 2), BatchNorm(), AvgPool2D()) for n in CHANNELS],
     "kernels": [inner((7, 8, 3), Conv2D(2, *window)) for window in windows()],
     "max pools": [inner((7, 8, 3), MaxPool2D(*window)) for window in windows()],

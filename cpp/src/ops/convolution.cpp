@@ -30,12 +30,7 @@ class ConvolutionNode final : public LinearNode {
         convolved_{site.output, true} {
     output = convolved_;
     Buffer<Real>::check_fits(output.example_size());
-    const ConvolutionMethod& method = choose_convolution(shape_);
-    kernel_ = method.make(shape_);
-    direct_ = &method == &direct_convolution;
-    derived_ = reserve_constants(kernel_->derived_size());
-    scratch_size = kernel_scratch_ = round_up(kernel_->scratch_size(), per_cache_line);
-    work_per_row = std::min<Index>(output.example_size(), INT32_MAX) * shape_.taps();
+    choose_kernel();
     needs = {.inputs = learns, .overwrites_input = true};
   }
 
@@ -45,6 +40,7 @@ class ConvolutionNode final : public LinearNode {
     if (pooling == nullptr) return LinearNode::absorb(next);
     if (!has_relu() && !activation->is_linear()) return false;  // only these commute with it
     pool_ = pooling->window();
+    if (!predicts()) leave_out_unpooled(next->output.shape);
     output = next->output;
     saved = {output};
     scratch_size += kernel_->most_images() * convolved_.example_size();
@@ -116,6 +112,31 @@ class ConvolutionNode final : public LinearNode {
   }
 
  private:
+  void choose_kernel() {
+    const ConvolutionMethod& method = choose_convolution(shape_);
+    kernel_ = method.make(shape_);
+    direct_ = &method == &direct_convolution;
+    derived_ = reserve_constants(kernel_->derived_size());
+    scratch_size = kernel_scratch_ = round_up(kernel_->scratch_size(), per_cache_line);
+    work_per_row = std::min<Index>(convolved_.example_size(), INT32_MAX) * shape_.taps();
+  }
+
+  /// A pool never reads the last row and column of an odd image, which may cost Winograd's method a
+  /// whole row of tiles. With less padding they are not made.
+  void leave_out_unpooled(const ImageShape& pooled) {
+    if (!pool_ || pool_->padding != Padding{} || shape_.window.stride != Extent{1, 1}) return;
+    const auto shorten = [](Index& made, Index& padding, Index read) {
+      const Index unread = std::min(made - read, padding);
+      made -= unread;
+      padding -= unread;
+    };
+    shorten(shape_.output.height, shape_.window.padding.bottom,
+            (pooled.height - 1) * pool_->stride.height + pool_->span().height);
+    shorten(shape_.output.width, shape_.window.padding.right,
+            (pooled.width - 1) * pool_->stride.width + pool_->span().width);
+    if (std::exchange(convolved_.shape, shape_.output) != shape_.output) choose_kernel();
+  }
+
   /// The graph's input is best read as it comes, since it has few channels.
   static Layout input_layout(const Site& site) {
     const bool as_given = !site.inputs[0].needs_delta && site.arguments.integer("groups") == 1;
