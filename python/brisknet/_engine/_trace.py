@@ -1,5 +1,7 @@
 """One pass forward and backward, with all that it computes."""
 
+import functools
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +11,9 @@ from brisknet._data import _arrays
 from brisknet._data._examples import Examples
 from brisknet._data._sequences import Sequences, for_user
 from brisknet._engine._model import Model
+
+# In bytes. glibc keeps the first anyway, and takes no notice of blocks much beyond the second.
+_ALWAYS_KEPT, _LARGEST_KEPT = 2**17, 30 * 2**20
 
 
 class Trace(NamedTuple):
@@ -41,10 +46,23 @@ def dense_batch(operation: str, model: Model, X: Data, y: Data, sample_weight: D
     return examples._replace(inputs=_arrays.filled_in(examples.inputs))
 
 
+@functools.cache
+def _keep_heap() -> None:
+    """Spare later traces fresh pages for their results, which take twice as long as the passes.
+
+    glibc returns freed memory to the system once it exceeds twice the largest block that was ever
+    freed, and a trace is many small blocks. So free a large one, untouched.
+    """
+    np.empty(_LARGEST_KEPT, np.uint8)
+
+
 def trace(model: Model, X: Data, y: Data, sample_weight: Data, training: bool) -> Trace:
     engine, objective, architecture = model.engine, model.objective, model.architecture
     examples = dense_batch("trace", model, X, y, sample_weight)
     loss, gradients, *per_operation, inputs = engine.trace(objective, examples, training)
+    results = chain(gradients, inputs, *per_operation)
+    if sum([(r[0] if type(r) is tuple else r).nbytes for r in results]) > _ALWAYS_KEPT:
+        _keep_heap()
     ports, given = architecture.graph.inputs, examples.inputs
 
     def of_value(value: int) -> list[Array]:
