@@ -14,23 +14,28 @@ py::list predict(const Network& network, const py::tuple& given, const Taps& tap
   return results.arrays;
 }
 
-py::object try_predict(const Network& network, const py::handle& given,
-                       const py::tuple& example_shape) {
+/// Empty unless `given` is a plain array of this input's shape, which can be read in place.
+std::optional<Input> try_input(const Network& network, ValueId input, const py::handle& given,
+                               const py::handle& example_shape) {
   static const py::handle ndarray = py::type::handle_of(py::array());
-  if (!py::type::handle_of(given).is(ndarray)) return py::none();
+  if (!py::type::handle_of(given).is(ndarray)) return {};
   const auto array = py::reinterpret_borrow<py::array>(given);
-  if (array.ndim() != std::ssize(example_shape) + 1 || array.shape(0) == 0) return py::none();
-  const bool is_free = has_free_length(network.shape(0));
+  if (array.ndim() != PyTuple_GET_SIZE(example_shape.ptr()) + 1 || array.shape(0) == 0) return {};
+  const bool is_free = has_free_length(network.shape(input));
   for (py::ssize_t axis = is_free ? 2 : 1; axis < array.ndim(); ++axis) {
     if (array.shape(axis) != PyLong_AsSsize_t(PyTuple_GET_ITEM(example_shape.ptr(), axis - 1)))
-      return py::none();
+      return {};
   }
-  using MaybeInput = std::optional<Input>;
-  const MaybeInput input =
-      is_free ? MaybeInput(try_sequences(array)) : MaybeInput(try_matrix(array));
+  if (is_free) return try_sequences(array);
+  return try_matrix(array);
+}
+
+py::object try_predict(const Network& network, const py::handle& given,
+                       const py::tuple& example_shape) {
+  const std::optional<Input> input = try_input(network, 0, given, example_shape);
   if (!input) return py::none();
   const ValueId output = network.graph().outputs[0];
-  const Index rows = array.shape(0);
+  const Index rows = row_count(*input);
   const Shape& shape = network.shape(output);
   auto result = has_free_length(shape)
                     ? new_output(network.element(), rows,
@@ -47,6 +52,34 @@ py::cpp_function bind_try_predict(const py::object& self) {
                                                         const py::tuple& example_shape) {
     return try_predict(network, given, example_shape);
   };
+}
+
+/// As `try_predict`, for a graph of fixed shapes with any inputs and outputs.
+py::object try_predict_graph(const Network& network, const py::handle& given,
+                             const py::dict& shapes) {
+  const bool is_dict = PyDict_CheckExact(given.ptr()) != 0;
+  if ((is_dict ? py::len(given) : 1) != shapes.size()) return py::none();
+  std::vector<py::object> arrays;  // another thread may change the dict
+  std::vector<Input> inputs;
+  for (const auto& [name, shape] : shapes) {
+    const py::handle array = is_dict ? py::handle(PyDict_GetItem(given.ptr(), name.ptr())) : given;
+    if (!array) return py::none();
+    arrays.push_back(py::reinterpret_borrow<py::object>(array));
+    const std::optional<Input> input =
+        try_input(network, std::ssize(inputs), array, shape.cast<py::tuple>());
+    if (!input || (!inputs.empty() && row_count(*input) != row_count(inputs[0]))) return py::none();
+    inputs.push_back(*input);
+  }
+  const Index rows = row_count(inputs.at(0));
+  py::list results;
+  std::vector<Output> outputs;
+  for (const ValueId value : network.graph().outputs) {
+    auto [array, output] = new_output(network.element(), rows, network.shape(value));
+    results.append(std::move(array));
+    outputs.push_back(output);
+  }
+  run(network, inputs, rows, [&] { network.predict(inputs, outputs); });
+  return results;
 }
 
 py::list predict_with_dropout(const Network& network, const py::tuple& given, const Taps& outputs,
@@ -116,6 +149,7 @@ py::list stream(const Network& network, const py::tuple& given, py::array& state
 void bind_prediction(py::class_<Network>& network) {
   network.def("predict", &predict)
       .def_property_readonly("try_predict", &bind_try_predict)
+      .def("try_predict_graph", &try_predict_graph)
       .def("predict_with_dropout", &predict_with_dropout)
       .def("input_gradients", &input_gradients)
       .def("jacobians", &jacobians)

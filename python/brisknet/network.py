@@ -211,13 +211,16 @@ class Network(Inspectable, Adjustable):
             X: (rows, *input_shape), a list of sequences, or a dict of those by input.
         """
         model = self._model
-        if model.plain_shape is not None:
-            try:
-                outputs = model.try_predict(X, model.plain_shape)
-            except ValueError as error:
-                raise model.reader.explain("predict: X", X, error) from None
-            if outputs is not None:
-                return outputs
+        try:  # plain arrays take a short cut
+            if model.plain_shape is not None:
+                if (output := model.try_predict(X, model.plain_shape)) is not None:
+                    return output
+            elif (shapes := model.fixed_shapes) and (
+                outputs := model.engine.native.try_predict_graph(X, shapes)
+            ):
+                return model.by_output(outputs)
+        except ValueError as error:
+            raise model.reader.explain("predict: X", X, error) from None
         return model.by_output(model.forward("predict", X, model.engine.outputs))
 
     def predict_classes(self, X: Data) -> Any:

@@ -279,3 +279,17 @@ def test_bad_data_is_refused_with_the_key_and_the_remedy(spoil, message):
     for call in calls:
         with refused(net, (TypeError, ValueError), message):
             call()
+
+
+@pytest.mark.parametrize("name", zoo.NETWORKS)
+def test_plain_arrays_give_the_same_as_any_others(name):
+    """Plain arrays take a short cut past the checks, which a subclass does not."""
+    net = zoo.build(name)
+    X, _ = zoo.data(net, 3)
+    if isinstance(X, dict):
+        other = {key: X[key].view(np.memmap) for key in reversed(X)}
+        with pytest.raises(ValueError, match="spare"):
+            net.predict(X | {"spare": 0})
+    else:
+        other = X.view(np.memmap)
+    np.testing.assert_equal(net.predict(X), net.predict(other))

@@ -14,10 +14,16 @@ Predictor::Predictor(std::shared_ptr<const Program> compiled)
 }
 
 Index Predictor::slice_rows(Index rows) const {
-  // Few rows stay together, so that threads can share their columns. More make a few slices.
-  const Index slices =
-      rows <= 32 ? 1
-                 : (rows < 192 ? 2 : 4);  // NOLINT(readability-avoid-nested-conditional-operator)
+  Index slices = rows < 192 ? 2 : 4;
+  if (rows <= 32) {
+    // Few rows stay together if threads can share their columns, or if they are not worth sharing.
+    Index by_columns = 0;
+    for (const Task& task : program->passes)
+      by_columns += task.scope == Task::columns ? task.work_per_row : 0;
+    const bool is_slight =
+        static_cast<double>(rows * program->work_per_row) < 2 * summation::least_work_per_slice;
+    slices = is_slight || 2 * by_columns > program->work_per_row ? 1 : 4;
+  }
   return std::min(program->microbatch_rows, ceil_div(rows, slices));
 }
 

@@ -180,6 +180,9 @@ class Network:
         """Return the only output, or None unless `rows` is a non-empty ndarray (no subclass) of
         shape (rows, *example_shape) that can be read in place."""
 
+    def try_predict_graph(self, rows: object, shapes: dict[str, _Shape], /) -> list[_Array] | None:
+        """As `try_predict`, for one array or a dict of them, where no length is free."""
+
     def evaluate(
         self, data: Dataset, objective: Objective, rows: _Rows, taps: _Taps, /
     ) -> tuple[list[float], list[_Result]]:

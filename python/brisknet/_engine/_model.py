@@ -24,6 +24,7 @@ class Model:
     Attributes:
         rule: The optimizer as the engine knows it, unless it is L-BFGS.
         plain_shape: The input's shape, if `predict` maps one array to one array.
+        fixed_shapes: Each input's by name, unless one has a free length.
     """
 
     rule: "_native.core.Optimizer"
@@ -42,6 +43,9 @@ class Model:
         is_plain = len(graph.inputs) == 1 and not graph.is_keyed
         self.plain_shape = graph.inputs[0].given_shape if is_plain else None
         self.try_predict = self.engine.native.try_predict
+        shapes = {port.name: port.given_shape for port in graph.inputs}
+        self.fixed_shapes = None if any(None in shape for shape in shapes.values()) else shapes
+        self._output_names = [name for name, _ in graph.outputs]
         self.scaling_fitted = False
         self.schedule_span = (0, 0)
         self.bookmark: Bookmark | None = None
@@ -117,4 +121,4 @@ class Model:
         """Return a value for each output as users get it: alone, or in a dict."""
         if not self.config.graph.is_keyed:
             return values[0]
-        return {o.name: value for o, value in zip(self.architecture.outputs, values, strict=True)}
+        return dict(zip(self._output_names, values, strict=True))
