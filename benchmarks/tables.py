@@ -1,11 +1,13 @@
 """Compare the tabular estimators with CatBoost, each with its defaults and on one thread.
 
     python -m benchmarks.tables DATA [--splits 3] [--tables churn airfoil] [--cache results.json]
+    python -m benchmarks.tables DATA --effort 8 --tables churn
     python -m benchmarks.tables DATA --special
 
 DATA is the folder of the public tables that docs/tables.md lists, each as NAME.csv.gz with the
 target last. A split keeps a quarter of the rows for testing. Times are the process's CPU time.
---special measures text, a wide table and the time to predict one row; it needs LightGBM too.
+--effort compares that effort with brisknet's default. --special measures text, a wide table,
+intervals for later dates and the time to predict one row; it needs LightGBM too.
 """
 
 import argparse
@@ -40,13 +42,15 @@ KEPT_ASIDE = [
 REGRESSIONS = {*CHOSEN_ON[:4], *KEPT_ASIDE[:3]}
 
 
-def fitted(contender: str, folder: Path, name: str, seed: int) -> tuple[Any, Any, Any, float]:
+def fitted(
+    contender: str, folder: Path, name: str, seed: int, effort: float = 1
+) -> tuple[Any, Any, Any, float]:
     """Return a model, its test rows and targets, and the seconds that it took."""
     X = pd.read_csv(folder / f"{name}.csv.gz")
     y = X.pop(X.columns[-1])
     if contender == "brisknet":
         kind = TabularRegressor if name in REGRESSIONS else TabularClassifier
-        model = kind(progress=False, random_state=seed)
+        model = kind(effort=effort, progress=False, random_state=seed)
     else:
         from catboost import CatBoostClassifier, CatBoostRegressor
 
@@ -67,9 +71,9 @@ def fitted(contender: str, folder: Path, name: str, seed: int) -> tuple[Any, Any
     return model, X_test, y_test, time.process_time() - start
 
 
-def measure(contender: str, folder: Path, name: str, seed: int) -> list[float]:
+def measure(contender: str, folder: Path, name: str, seed: int, effort: float = 1) -> list[float]:
     """Return the test RMSE or log-loss, and the fit's seconds."""
-    model, X, y, seconds = fitted(contender, folder, name, seed)
+    model, X, y, seconds = fitted(contender, folder, name, seed, effort)
     if name in REGRESSIONS:
         return [root_mean_squared_error(y, model.predict(X)), seconds]
     return [log_loss(y, model.predict_proba(X), labels=model.classes_), seconds]
@@ -106,21 +110,40 @@ def compare(folder: Path, names: list[str], splits: int, cache: Path | None) -> 
     print(f"Median ratio of the fit times: {np.median(durations):.2f}")
 
 
-def microseconds(call: Callable[[], Any]) -> float:
-    return min(timeit.repeat(call, number=20, repeat=50)) / 20 * 1e6
+def compare_effort(folder: Path, names: list[str], splits: int, effort: float) -> None:
+    for name in names:
+        usual, more = (
+            np.array([measure("brisknet", folder, name, seed, own) for seed in range(splits)])
+            for own in (1, effort)
+        )
+        losses = ", ".join(f"{ratio:.3f}" for ratio in more[:, 0] / usual[:, 0])
+        print(f"{name}: loss ratios {losses}; {more[:, 1].sum() / usual[:, 1].sum():.1f}x the time")
+
+
+def microseconds(predict: Callable[[Any], Any], inputs: list[Any]) -> float:
+    seconds = timeit.repeat(lambda: list(map(predict, inputs)), number=1, repeat=50)
+    return min(seconds) / len(inputs) * 1e6
 
 
 def latency(name: str, ours: Any, theirs: Any, X: pd.DataFrame) -> None:
-    frame = X[:1]
-    (record,) = frame.to_dict("records")
+    frames, records = [X[at : at + 1] for at in range(20)], X[:20].to_dict("records")
     peer = partial(theirs.predict, thread_count=1)
-    calls = {
-        "a record": partial(ours.predict, record),
-        "CatBoost's list": partial(peer, list(record.values())),
-        "a frame": partial(ours.predict, frame),
-        "CatBoost's frame": partial(peer, frame),
+    times = {
+        "a record": microseconds(ours.predict, records),
+        "CatBoost's list": microseconds(peer, [list(record.values()) for record in records]),
+        "a frame": microseconds(ours.predict, frames),
+        "CatBoost's frame": microseconds(peer, frames),
     }
-    print(f"{name}:", ", ".join(f"{k} {microseconds(call):.0f} µs" for k, call in calls.items()))
+    print(f"{name}:", ", ".join(f"{what} {time:.0f} µs" for what, time in times.items()))
+
+
+def later_dates(folder: Path) -> None:
+    X = pd.read_csv(folder / "avocado.csv.gz")
+    y, dates = X.pop("AveragePrice"), sorted(set(X.Date))
+    is_early = X.Date <= dates[len(dates) * 3 // 4]
+    model = TabularRegressor(progress=False).fit(X[is_early], y[is_early])
+    covered = y[~is_early].between(*model.predict_interval(X[~is_early]))
+    print(f"avocado: the 90% interval covers {covered.mean():.1%} of the last quarter's rows")
 
 
 def text(folder: Path, splits: int) -> None:
@@ -149,6 +172,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
     parser.add_argument("--splits", type=int, default=3)
     parser.add_argument("--cache", type=Path, help="a file of results that need not be repeated")
+    parser.add_argument("--effort", type=float)
     parser.add_argument("--special", action="store_true")
     options = parser.parse_args(arguments)
     bk.set_num_threads(1)
@@ -156,9 +180,12 @@ def main(arguments: list[str] | None = None) -> None:
     if options.special:
         text(options.data, options.splits)
         wide(options.splits)
+        later_dates(options.data)
         for name in ("churn", "credit_default", "diamonds"):
             ours, X, *_ = fitted("brisknet", options.data, name, 0)
             latency(name, ours, fitted("catboost", options.data, name, 0)[0], X)
+    elif options.effort:
+        compare_effort(options.data, options.tables, options.splits, options.effort)
     else:
         compare(options.data, options.tables, options.splits, options.cache)
     print(f"\n{machine.processor()}, one thread; CatBoost {version('catboost')}")

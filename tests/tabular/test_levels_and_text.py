@@ -147,6 +147,17 @@ def test_any_column_can_be_text_and_a_gap_is_an_empty_one():
     assert (known != gap).any()
 
 
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8])
+def test_a_text_that_says_nothing_gets_the_classes_shares(share):
+    X = shops(400)[0][["review"]]
+    y = np.arange(400) < 400 * share
+    X["review"] = np.where(y, "loved it: ", "sent back: ") + X.review.str.partition(" ")[2]
+    model = TabularClassifier(n_members=3, n_jobs=1).fit(X, y)
+    silent = model.predict_proba({"review": ["", None, "ξψζ"]})[:, 1]
+    np.testing.assert_allclose(silent, share, atol=0.1)
+    assert model.oof_auc_ == 1
+
+
 def test_spam_is_recognised(data_dir):
     X = pd.read_csv(data_dir / "more_tables/sms_spam.csv.gz")
     y = X.pop("type")

@@ -36,6 +36,27 @@ def test_counts_and_claims_get_their_mean(loss, tmp_path):
     assert not model.fit(X[:50], np.zeros(50)).predict(X).any()
 
 
+@pytest.mark.parametrize("loss", ["poisson", "tweedie"])
+def test_a_small_table_of_claims_is_right_in_total(loss):
+    ratios = []
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(100, 6))
+        y = rng.gamma(2 * rng.poisson(np.exp(0.7 * X[:, 0] - 1.5)), 0.5)
+        model = TabularRegressor(loss=loss, n_members=4, n_jobs=1).fit(X, y)
+        assert model.oof_prediction_.mean() == pytest.approx(y.mean())
+        ratios.append(model.predict(rng.normal(size=(2000, 6))).mean() / y.mean())
+    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
+
+
+def test_validation_rows_without_a_claim_leave_the_total_as_it_is():
+    X, rng = noisy(330)[0], np.random.default_rng(1)
+    y = rng.poisson(np.exp(0.7 * X[:300, 0] - 1.5))
+    model = TabularRegressor(loss="tweedie", **QUICK)
+    model.fit(X[:300], y, X_val=X[300:], y_val=np.zeros(30))
+    assert model.predict(X[:300]).mean() == pytest.approx(y.mean(), rel=1e-3)
+
+
 @pytest.mark.parametrize("edges", [[0], [-1, 1]])
 def test_a_classifier_reports_its_log_loss_and_auc(edges, tmp_path):
     X, y = noisy(300)

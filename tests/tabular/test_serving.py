@@ -1,5 +1,6 @@
 """The fast path for records, and the export to ONNX."""
 
+import datetime
 import pickle
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import brisknet as bk
 from brisknet.tabular import TabularClassifier, TabularRegressor
 from tabular.support import QUICK, encode, glance, houses, shops
+
+ROUNDING = 1e-5  # of a text's features, whose sums run in another order
 
 
 def everything(rows, seed=0):
@@ -41,7 +44,7 @@ def test_records_and_single_rows_give_what_a_table_gives(model):
     assert any(len(statistic.names) == 2 for statistic in model._encoder.statistics)
     for at, record in enumerate(records):
         for one in (record, X[at : at + 1], pl.from_pandas(X[at : at + 1])):
-            assert_array_equal(model._records.encode(one), whole[at : at + 1])
+            assert_allclose(model._records.encode(one), whole[at : at + 1], 0, ROUNDING)
     assert_allclose(model.predict(records[:8]), model.predict(X)[:8], rtol=1e-6)
     assert pickle.loads(pickle.dumps(model)).predict(records[0]) == model.predict(records[0])
 
@@ -64,7 +67,59 @@ def test_any_value_is_encoded_alike_or_refused_alike(model, name, value):
     except (TypeError, ValueError):
         assert model._records.encode(record) is None
     else:
-        assert_array_equal(model._records.encode(record), expected)
+        assert_allclose(model._records.encode(record), expected, 0, ROUNDING)
+
+
+WRITTEN = {
+    "date": ["2020-01-01 06:00", "2021-03-04 18:00", "2022-07-09 06:00", None, "soon"],
+    "zoned": ["2020-01-01T06:00+02:00", "2021-03-04T18:00+02:00", "2022-07-09T07:00+02:00"],
+    "yearless": ["23-Oct", "1-Jan", "30-Mar", "2-Feb"],
+    "size": ["85 m²", "<20 m²", "90-95 m²", "120 m²", "Basement", None],
+    "pair": ["1 kg", "2 kg"],
+    "wait": ["2h 50m", "3h 5m", "0h 20m"],
+    "dose": [0.5, 3, 7, None],
+}
+OTHERS = [
+    *("2021-03-05", " 5 March 2021 7:30 PM", "2021-03-05T12:00Z", "9999-12-31", "29-Feb", "later"),
+    *("77 m²", "<5 m²", ">5 m²", "BASEMENT", "3 kg", "1h", "12", "inf", "1e300", "n/a", "", "0.50"),
+    *(datetime.date(2021, 3, 5), datetime.datetime(2021, 3, 5, 7, tzinfo=datetime.UTC)),
+    *(pd.Timestamp("2021-03-05 07:00"), pd.NaT, datetime.timedelta(hours=1), 3.0, 4, 2**60),
+]
+
+
+@pytest.mark.parametrize("name", WRITTEN)
+def test_written_values_are_encoded_alike_or_refused_alike(name):
+    kinds = {"date": "date", "size": "number", "dose": "category"}
+    model = glance({name: WRITTEN[name] * 10}, {name: kinds[name]} if name in kinds else None)
+    for value in WRITTEN[name] + OTHERS:
+        try:
+            expected = encode(model, {name: value})
+        except ValueError:
+            assert model._records.encode({name: value}) is None
+        else:
+            assert_array_equal(model._records.encode({name: value}), expected, repr(value))
+
+
+@pytest.mark.parametrize("titles", [5, 40], ids=["one-hot", "embedded"])
+def test_a_text_that_repeats_is_encoded_alike(titles):
+    jobs = ["clerk", "clerk", "nurse", "chief nurse", "driver"]
+    X = {"title": [f"{jobs[n % 5]} of grade {n % titles}" for n in range(400)]}
+    model = glance(X, {"title": "text"})
+    for title in ("clerk of grade 1", " CLERK of grade 1", "senior clerk", "zzz", "", None, 3):
+        record = {"title": title}
+        assert_allclose(model._records.encode(record), encode(model, record), 0, ROUNDING)
+
+
+@pytest.mark.parametrize("classes", [1, 2, 3])
+def test_a_record_gets_the_probabilities_of_its_row(classes):
+    X, y = houses(200)
+    model = TabularClassifier(**QUICK).fit(X, (y // 150).astype(int) % classes)
+    records = X.to_dict("records")
+    for count in (1, 5):
+        found = model.predict_proba(records[:count])
+        assert_allclose(found, model.predict_proba(X)[:count], rtol=1e-4)
+        assert_allclose(found.sum(axis=1), 1, rtol=1e-12)
+        assert_array_equal(model.predict(records[:count]), model.predict(X)[:count])
 
 
 def test_a_record_that_lacks_a_column_is_refused(model):

@@ -10,7 +10,8 @@ from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import GroupKFold, LeaveOneOut, ShuffleSplit, TimeSeriesSplit
 
 from brisknet.tabular import TabularClassifier, TabularRegressor
-from tabular.support import QUICK, SMALL, coverage, each_library, noisy
+from brisknet.tabular._extrapolation import uncertainty
+from tabular.support import QUICK, SMALL, coverage, each_library, glance, noisy
 
 
 def columns(X):
@@ -68,7 +69,7 @@ def patients(count, seed=0):
     ("frame", "series"), [(dict, list), (pl.DataFrame, pl.Series), (pa.record_batch, pa.array)]
 )
 def test_groups_are_held_out_whole(cv, frame, series):
-    X, y, who = patients(120)
+    X, y, who = patients(240)
     model = TabularRegressor(cv=cv, **SMALL).fit(
         frame(columns(X)), y, groups=series([f"no. {n}" for n in who])
     )
@@ -78,7 +79,7 @@ def test_groups_are_held_out_whole(cv, frame, series):
 
 
 def test_groups_keep_a_classifier_modest():
-    X, y, who = patients(120)
+    X, y, who = patients(240)
     model = TabularClassifier(**SMALL).fit(X, y > 0, groups=who)
     X, y, _ = patients(500, seed=2)
     assert model.oof_score_ < 0.85
@@ -170,3 +171,30 @@ def test_intervals_widen_beyond_the_training_dates():
     X = pd.DataFrame({"day": dates, "x": rng.normal(size=1200)})
     y = X.x + days / 50 + rng.normal(0, 0.2, 1200)
     assert coverage(TabularRegressor(**SMALL).fit(X[:900], y[:900]), X[900:], y[900:]) > 0.8
+
+
+def weekly(weeks, effect):
+    """Return a few rows for each week, the week's effect plus a little noise, and their week."""
+    rng, week = np.random.default_rng(0), np.repeat(np.arange(weeks), 8)
+    X = pd.DataFrame(
+        {"day": np.datetime64("2020-01-01") + 7 * week, "x": rng.normal(size=8 * weeks)}
+    )
+    return X, effect[week] + 0.3 * X.x + rng.normal(0, 0.1, len(X)), week
+
+
+@pytest.mark.parametrize(("weeks", "is_doubted"), [(52, True), (156, False)])
+def test_a_season_is_trusted_only_if_another_year_repeats_it(weeks, is_doubted):
+    X, _, week = weekly(weeks + 8, np.zeros(weeks + 8))
+    model = glance(X[week < weeks])
+    (block,) = model._blocks(X[week == weeks + 7])
+    day_of_year = model._encoder.starts(0)[0] + 1  # its rank follows that of the moment
+    spread = uncertainty(model._encoder, block, lambda X: np.cos(np.pi * X[:, [day_of_year]]), 1)
+    assert (spread > 0.3).all() if is_doubted else (spread < 0.05).all()
+
+
+def test_a_season_that_repeats_widens_intervals_little():
+    X, y, week = weekly(182, 2 * np.cos(2 * np.pi * np.arange(182) * 7 / 365.25))
+    model = TabularRegressor(**SMALL).fit(X[week < 156], y[week < 156])
+    low, high = model.predict_interval(X[week >= 156])
+    assert np.median(high - low) < 1.5  # where the season spans 4
+    assert coverage(model, X[week >= 156], y[week >= 156]) > 0.85

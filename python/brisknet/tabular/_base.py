@@ -22,6 +22,7 @@ from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._explanation import Explanation, Reading
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.table import Table, require_same_order
+from brisknet.tabular._recipe import SEARCH_EFFORT
 from brisknet.tabular._sample import Design, Labelled, Sample
 from brisknet.tabular._schema import restore
 from brisknet.tabular._targets import Target
@@ -128,7 +129,8 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _design(self, X: Data, data: Labelled, groups: Data, X_val: Data, y_val: Data) -> Design:
-        design = Design(self.n_members, self.n_members, None, None, None)
+        searches = self.effort >= SEARCH_EFFORT
+        design = Design(self.n_members, self.n_members, None, None, None, searches)
         if X_val is not None or y_val is not None:
             return design._replace(rows=self._validation_rows(groups, X_val, y_val))
         if groups is not None:

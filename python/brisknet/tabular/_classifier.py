@@ -1,6 +1,6 @@
 """Classification of a table's rows."""
 
-import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,14 @@ from brisknet.sklearn import _labels
 from brisknet.tabular import _recipe
 from brisknet.tabular._base import BaseTabular
 from brisknet.tabular._calibration import find_sharpness
-from brisknet.tabular._ensemble import Ensemble
+from brisknet.tabular._ensemble import Ensemble, softmax
 from brisknet.tabular._ensemble_trainer import EnsembleTrainer
 from brisknet.tabular._explanation import Explanation, Reading, without_last_axis
 from brisknet.tabular._member import Task
 from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
+from brisknet.tabular._shrinkage import shrink
 from brisknet.tabular._targets import Target
 
 if TYPE_CHECKING:
@@ -34,13 +35,12 @@ _MOST_SIGNALS = 16  # the commonest classes, for which target statistics are kep
 
 def _probabilities(logits: Array, sharpness: float, classes: Array) -> Array:
     # A lone class still trains two outputs.
-    scaled = (logits if len(classes) > 1 else logits[..., :1]) * sharpness
-    scaled -= np.logaddexp.reduce(scaled, -1, keepdims=True)
-    return np.exp(scaled, scaled)
+    return softmax((logits if len(classes) > 1 else logits[..., :1]) * sharpness)
 
 
-def _mean_probabilities(X: Array, ensemble: Ensemble, sharpness: float, classes: Array) -> Array:
-    return ensemble.average(_probabilities(ensemble.each(X), sharpness, classes))
+def _normalised(votes: Array) -> Array:
+    votes /= math.fsum(votes[0].tolist()) if len(votes) == 1 else votes.sum(1, keepdims=True)
+    return votes
 
 
 def _reading(ensemble: Ensemble, sharpness: float, classes: Array) -> Reading:
@@ -49,7 +49,7 @@ def _reading(ensemble: Ensemble, sharpness: float, classes: Array) -> Reading:
     contrasts = np.array([[-1.0, 1.0]]) if count == 2 else np.eye(count) - 1 / count
 
     def logits(X: Array) -> Array:
-        probabilities = _mean_probabilities(X, ensemble, sharpness, classes)
+        probabilities = ensemble.average(_probabilities(ensemble.each(X), sharpness, classes))
         return np.asarray(np.log(probabilities.clip(min=np.finfo(float).tiny)) @ contrasts.T)
 
     directions = np.zeros((1, 2)) if count == 1 else contrasts
@@ -223,7 +223,8 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
         probabilities, hits, scores = [], [], []
         for classes, codes in zip(self._classes, rows.y.T, strict=True):
             task = Task(recipe, self._encoder.layout, max(len(classes), 2), "cross_entropy")
-            fitted = trainer.train(task, rows._replace(y=codes), 1 / self.n_outputs_)
+            own_rows = rows._replace(y=codes)
+            fitted = shrink(trainer.train(task, own_rows, 1 / self.n_outputs_), own_rows, task.loss)
             held = fitted.held_out
             logits, weights = fitted.out_of_fold[held], rows.weights_of(held)
             self._ensembles.append(fitted.ensemble)
@@ -242,9 +243,19 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
             self.oof_prediction_ = self.oof_prediction_.astype(object)
             self.oof_prediction_[unknown] = None
 
+    def _votes(self, X: Array, target: int) -> Array:
+        if len(self._classes[target]) == 1:
+            return np.ones((len(X), 1))
+        return self._ensembles[target].votes(X, self._sharpness[target])
+
     def _predict_encoded(self, X: Array) -> list[Array]:
-        parts = self._ensembles, self._sharpness, self._classes
-        return list(map(_mean_probabilities, itertools.repeat(X), *parts))
+        return [self._votes(X, target) for target in range(self.n_outputs_)]
+
+    def _one_target_of_records(self, X: Data) -> Array | None:
+        """Return the votes by the shortest way, since each call shows in the time of one record."""
+        if "_records" not in self.__dict__ or self.n_outputs_ > 1:
+            return None
+        return None if (matrix := self._records.encode(X)) is None else self._votes(matrix, 0)
 
     def _likeliest(self, probabilities: list[Array]) -> Array:
         if len(probabilities) == 1:
@@ -257,13 +268,18 @@ class TabularClassifier(ClassifierMixin, BaseTabular):  # type: ignore[misc]
 
     def predict(self, X: Data) -> Array:
         """Return each row's likeliest label, as (rows,) or (rows, targets)."""
+        if (votes := self._one_target_of_records(X)) is not None:
+            labels: Array = self._classes[0][votes.argmax(1)]
+            return labels
         blocks = [self._likeliest(self._predict_encoded(own)) for own in self._matrices(X)]
         return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
     def predict_proba(self, X: Data) -> Any:
         """Return (rows, classes) in the order of `classes_`; a list for several targets."""
-        blocks = list(map(self._predict_encoded, self._matrices(X)))
-        return self._per_target([np.concatenate(parts) for parts in zip(*blocks, strict=True)])
+        if (votes := self._one_target_of_records(X)) is not None:
+            return _normalised(votes)
+        blocks = zip(*map(self._predict_encoded, self._matrices(X)), strict=True)
+        return self._per_target([_normalised(np.concatenate(parts)) for parts in blocks])
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the share of the rows in which every target is right."""

@@ -26,7 +26,8 @@ from brisknet.tabular._validation import MOST_SPLITS, Validation
 # One core trains a member for several epochs on this many rows a second, with so many columns.
 _ROWS_A_SECOND, _USUAL_COLUMNS = 25_000, 20
 _LEAST_SAMPLE = 2000
-_BLEND_PICKS = 12
+_BLEND_PICKS = 8
+_NEAR_BEST = 1.03
 _BAR_TOTAL = 1 - 1e-9  # since a sum of shares may round to just below 1
 _BAR_FORMAT = "{l_bar}{bar}| {elapsed}<{remaining}"
 
@@ -95,13 +96,19 @@ def _judge(task: Task, rows: Rows) -> Callable[[Array], float]:
 
 
 def blend(outputs: Sequence[Array], loss: Callable[[Array], float]) -> Array:
-    """Return a share for each, by greedy selection with replacement (Caruana et al. 2004)."""
-    picks, total = np.zeros(len(outputs)), np.zeros_like(outputs[0])
-    for count in range(1, _BLEND_PICKS + 1):
-        best = int(np.argmin([loss((total + own) / count) for own in outputs]))
+    """Return a share for each, by greedy selection with replacement (Caruana et al. 2004).
+
+    It starts from the first and all that are near the best, since chance decides among those.
+    """
+    losses = np.array(list(map(loss, outputs)))
+    picks = (losses <= losses.min() * _NEAR_BEST).astype(float)
+    picks[0] = 1
+    total = np.tensordot(picks, outputs, 1)
+    for _ in range(_BLEND_PICKS):
+        best = int(np.argmin([loss((total + own) / (picks.sum() + 1)) for own in outputs]))
         picks[best] += 1
         total += outputs[best]
-    return picks / _BLEND_PICKS
+    return np.asarray(picks / picks.sum())
 
 
 class _Link(Callback):
@@ -154,10 +161,14 @@ class EnsembleTrainer:
         validation, loss = rows.validation, _judge(task, rows)
         end = self._now_plus(min(share / self._share_left, 1))
         self._share_left -= share
-        most = max(MOST_SPLITS // max(validation.members, validation.refits), 1)
+        both = validation.members + validation.refits
+        # Unlike those of splits in time, the members of folds are good enough to join their refits.
+        keeps_both = validation.holders().all() and both <= MOST_SPLITS
+        size = both if keeps_both else max(validation.members, validation.refits)
+        most = max(MOST_SPLITS // size, 1)
         recipes = task.recipe.candidates()[:most]
         # Refits repeat the chosen rounds, so they need about as much of the time again.
-        part = validation.members / (validation.members + validation.refits)
+        part = validation.members / both
         search_end = time.perf_counter() * (1 - part) + end * part
         found: list[_Candidate] = []
         for recipe in recipes:
@@ -173,6 +184,7 @@ class EnsembleTrainer:
             if validation.refits:
                 now = time.perf_counter()
                 networks = self._refit(own, rows, now + (end - now) / (len(kept) - index))
+                networks = own.members + networks if keeps_both else networks
             members += networks
             weights += [weight / len(networks)] * len(networks)
         self._advance(1 - self._share_left - self._shown)

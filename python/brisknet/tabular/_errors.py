@@ -113,7 +113,8 @@ class ErrorModel(NamedTuple):
         centre, below, above = _centre_and_widths(fitted.out_of_fold)
         scores = (errors - centre) / np.where(errors < centre, below, above)
         is_one_recipe = len(main.ensemble.members) == rows.validation.members
-        if is_one_recipe and (rows.validation.holders() == 1).all():  # single members' errors
+        are_single = is_one_recipe and (rows.validation.holders() == 1).all()
+        if are_single and not rows.validation.refits:  # the errors are those of single members
             widths = typical * (below + above) / 2
             scores *= _ensemble_factor(main, rows, weights, scores, widths)
         distinct = float(np.sum(1 / copies[held]))

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,11 @@ from brisknet._engine import _access
 from brisknet.callbacks import Callback, Run
 from brisknet.losses import LossLike
 from brisknet.network import Network
-from brisknet.tabular._encoding.encoder import Layout
+from brisknet.tabular._encoding.encoder import Gap, Layout
 from brisknet.tabular._recipe import Plan, Recipe, last_activation
 from brisknet.tabular._validation import Split
+
+_BLANKED, _LEAST_BLANKED = 0.04, 32  # a share of the rows, and rows
 
 
 class Task(NamedTuple):
@@ -31,11 +34,13 @@ class View(NamedTuple):
     Attributes:
         statistics: (rows, statistics), in place of the matrix's own.
         is_shown: For each of the matrix's columns, whether screening has kept it.
+        gaps: Those that the members must be shown, since the training rows lack them.
     """
 
     split: Split
     statistics: Array | None = None
     is_shown: Array | None = None
+    gaps: Sequence[Gap] = ()
 
     def inputs(self, X: Array, layout: Layout, rows: Array) -> Array:
         inputs: Array = X[rows]
@@ -43,6 +48,22 @@ class View(NamedTuple):
             end = layout.width - len(layout.levels)
             inputs[:, end - self.statistics.shape[1] : end] = self.statistics[rows]
         return inputs
+
+    def training_set(self, X: Array, y: Array, layout: Layout, seed: int) -> tuple[Array, Array]:
+        """Return the rows to train on and their inputs. Some come again, with one of the gaps."""
+        rows = self.split.train
+        if not self.gaps:
+            return rows, self.inputs(X, layout, rows)
+        count = max(int(_BLANKED * len(rows) / len(self.gaps)), min(_LEAST_BLANKED, len(rows) // 4))
+        # Even steps through the sorted targets make a few rows as good a sample as can be.
+        random = np.random.default_rng(seed)
+        ordered = rows[np.lexsort((random.random(len(rows)), *np.atleast_2d(y[rows].T)))]
+        places = (np.arange(count) + random.random((len(self.gaps), 1))) / max(count, 1)
+        chosen = np.append(rows, ordered[(places * len(rows)).astype(np.intp)])
+        inputs = self.inputs(X, layout, chosen)
+        for own, gap in zip(np.split(inputs[len(rows) :], len(self.gaps)), self.gaps, strict=True):
+            own[:, gap.slots] = gap.features
+        return chosen, inputs
 
 
 class Job(NamedTuple):
@@ -87,7 +108,8 @@ def train(
     callbacks: list[Callback],
 ) -> Trained:
     recipe, layout, outputs, loss = task
-    rows, held_out = job.view.split
+    rows, inputs = job.view.training_set(X, y, layout, job.seed + round(job.steps))
+    held_out = job.view.split.held_out
     if job.start is None:
         is_shown = job.view.is_shown
         network = recipe.network(job.member, layout, outputs, loss, is_shown, precision, job.seed)
@@ -98,7 +120,7 @@ def train(
     network.learning_rate = plan.schedule()
     _access.limit_threads(network, threads)
     network.fit(
-        job.view.inputs(X, layout, rows),
+        inputs,
         y[rows],
         plan.epochs,
         plan.batch_size,
@@ -107,6 +129,7 @@ def train(
         callbacks=callbacks if seconds is None else [*callbacks, _Pace(plan, seconds)],
         time_limit=seconds,
     )
+    del inputs
     found = np.empty((0, outputs))
     if len(held_out):
         found = network.logits(job.view.inputs(X, layout, held_out)).astype(np.float64)

@@ -25,6 +25,7 @@ from brisknet.tabular._reading.doubts import Doubts
 from brisknet.tabular._reading.numbers import NumberNotation
 from brisknet.tabular._sample import Sample
 from brisknet.tabular._schema import restore
+from brisknet.tabular._shrinkage import shrink
 from brisknet.tabular._target_scale import TargetScale, find_wild
 from brisknet.tabular._targets import Target
 
@@ -42,7 +43,8 @@ _LOSSES = {
 
 
 def _r2(truth: Array, predicted: Array, weights: Array) -> float:
-    unit = np.abs(truth).max(axis=0).clip(min=np.finfo(float).tiny)  # lest squares overflow
+    largest = np.maximum(np.abs(truth), np.abs(predicted)).max(axis=0)
+    unit = largest.clip(min=np.finfo(float).tiny)  # lest squares overflow
     return float(r2_score(truth / unit, predicted / unit, sample_weight=weights))
 
 
@@ -57,7 +59,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
             skewed target on a log scale. "poisson" predicts the mean of counts, and "tweedie" of
             amounts that are often zero; neither takes a negative target.
         tweedie_power: Between 1 and 2: the power of the mean with which the variance grows.
-        effort: Trades time for accuracy. From 4 on, effort / 2 recipes are tried and blended.
+        effort: Trades time for accuracy. From 4 on, several recipes are tried and blended.
         n_members: The number of members, and so of folds.
         cv: A scikit-learn splitter, a list of (train, test) row numbers, or a number of folds.
             Each split gets at least one member. By default the folds are random, but a row's
@@ -171,7 +173,7 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         recipe = _recipe.for_target(sample.training_rows, self.effort, is_classifier=False)
         loss = Tweedie(self.tweedie_power) if self.loss == "tweedie" else _LOSSES[self.loss]
         task = Task(recipe, layout, self.n_outputs_, loss)
-        fitted = trainer.train(task, rows, 1 - SHARE_OF_TIME)
+        fitted = shrink(trainer.train(task, rows, 1 - SHARE_OF_TIME), rows, loss)
         held = fitted.held_out
         predicted, weights = fitted.out_of_fold[held], rows.weights_of(held)
         if self.loss == "squared_error":  # a median needs no correction for the logarithm
@@ -198,7 +200,8 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         return values if self._is_2d else values[..., 0]
 
     def _predict_columns(self, X: Data) -> Array:
-        return np.concatenate(list(map(self._predict_encoded, self._matrices(X))))
+        blocks = list(map(self._predict_encoded, self._matrices(X)))
+        return np.concatenate(blocks) if len(blocks) > 1 else blocks[0]
 
     def _predict_encoded(self, X: Array) -> Array:
         return self._expected(self._ensembles[0].mean(X))

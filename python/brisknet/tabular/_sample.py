@@ -20,6 +20,7 @@ from brisknet.tabular._screening import screen
 from brisknet.tabular._validation import Split, Validation
 
 _RESERVED = 0.2  # the share of a sample that its strata may claim in equal parts
+_ENOUGH_GAPS = 20  # rows, from which the members learn what a missing text means
 
 # Turns targets into standardised numbers of (rows, signals), on the scale of so many first rows.
 Signals = Callable[[Array, int], Array]
@@ -37,13 +38,17 @@ class Labelled(NamedTuple):
 
 
 class Design(NamedTuple):
-    """How the user wants a fit validated. At most one of `splits` and `rows` is given."""
+    """How the user wants a fit validated. At most one of `splits` and `rows` is given.
+
+    With `refits`, further members train on all rows, as the splits have found best.
+    """
 
     members: int
     folds: int
     groups: Array | None
     splits: list[Split] | None
     rows: Labelled | None
+    refits: bool
 
 
 class Sample(NamedTuple):
@@ -141,6 +146,8 @@ def prepare(
     else:
         validation = _validation.deal(units, data.truth[used], design.folds, random)
         validation = validation.repeated(design.members if design.folds < design.members else 1)
+    if design.refits and design.rows is None:
+        validation = validation._replace(refits=design.members)
 
     truth = np.concatenate([part.truth for part in parts.values()])
     weights = np.concatenate([part.weights for part in parts.values()])
@@ -187,14 +194,15 @@ def _encode(
             columns[at] = Column(columns[at].name, columns[at].missing, "no sign of use")
 
     encoder = Encoder(columns, encoder.has_names, fitter.statistics())
-    views = [View(split, fitter.features(split.train, random)) for split in splits]
+    gaps = [encoder.gap(c) for c in encoder.used if c.kind == "text" and c.missing < _ENOUGH_GAPS]
+    views = [View(split, fitter.features(split.train, random), gaps=gaps) for split in splits]
     if chosen is not None:
         shown = (np.isin(encoder.owners[:, 0], own) for own in chosen)
         views = [view._replace(is_shown=own) for view, own in zip(views, shown, strict=True)]
     if not encoder.statistics:
         return encoder, X, views
     statistics = np.array(views[-1].statistics)
-    for (_, held_out), own, _ in views:
+    for (_, held_out), own, *_ in views:
         statistics[held_out] = np.asarray(own)[held_out]
     before, codes = np.split(X, [X.shape[1] - len(encoder.layout.levels)], axis=1)
     return encoder, np.hstack([before, statistics, codes]), views

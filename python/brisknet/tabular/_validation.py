@@ -25,7 +25,7 @@ class Validation(NamedTuple):
     Attributes:
         units: For each row, a number that it shares with the rows that must stay with it.
         members: The networks to train. They take the splits in turn.
-        refits: If not 0, those only measure, and so many others then train on all rows.
+        refits: So many others then train on all rows.
     """
 
     splits: list[Split]

@@ -11,7 +11,7 @@ from brisknet.tabular._encoding.column import Column, Features
 from brisknet.tabular._encoding.measure import Measure
 from brisknet.tabular._encoding.statistics import Statistic
 from brisknet.tabular._reading.cells import Cells
-from brisknet.tabular._reading.table import Name, Table
+from brisknet.tabular._reading.table import Name, Table, as_objects
 
 BLOCK_VALUES = 2**20
 _NO_ROWS = Cells("number", np.empty(0))
@@ -34,6 +34,13 @@ class Block(NamedTuple):
     X: Array
     cells: Sequence[Cells]
     read: Features
+
+
+class Gap(NamedTuple):
+    """The features of a column's missing value, and their places in the matrix."""
+
+    slots: Array
+    features: Array
 
 
 class Encoder:
@@ -100,7 +107,7 @@ class Encoder:
         for part in table.blocks(max(BLOCK_VALUES // self.layout.width, 1)):
             features, cells = self._read(part, positions)
             read = Features(levels=features.levels, texts=features.texts)
-            yield Block(self._matrix(features, part.rows), cells, read)
+            yield Block(self.matrix(features, part.rows), cells, read)
 
     def _read(self, table: Table, positions: list[int]) -> tuple[Features, list[Cells]]:
         features = Features()
@@ -111,7 +118,7 @@ class Encoder:
             statistic.encode(features)
         return features, cells
 
-    def _matrix(self, features: Features, rows: int) -> Array:
+    def matrix(self, features: Features, rows: int) -> Array:
         transposed = np.zeros((self.layout.width, rows), np.float32)
         for index, values in enumerate(features.in_order()):
             transposed[index] = values
@@ -124,11 +131,31 @@ class Encoder:
         """Return where each group of the features of `used[position]` starts in the matrix."""
         return list(map(int, self._group_starts + self._starts[position]))
 
-    def with_values(self, X: Array, position: int, values: Array) -> Array:
-        """Return X with other values in one measure. A date keeps its weekday, hour and season."""
+    def alone(self, column: Column) -> tuple["Encoder", Array]:
+        """Return an encoder of one column, and the places of its features in the matrix."""
+        own = [statistic for statistic in self.statistics if statistic.names == [column.name]]
+        return Encoder([column], True, own), self.slots(column.name, column.name)
+
+    def slots(self, first: Name, second: Name) -> Array:
+        """Return the places of a pair's features, or of one column's if it is named twice."""
+        names = [column.name for column in self.columns]
+        owners = names.index(first), names.index(second)
+        return np.flatnonzero((self.owners == owners).all(axis=1))
+
+    def gap(self, column: Column) -> Gap:
+        """Return what a missing value sets. Its pairs with other columns are unknown, and so 0."""
+        (alone, slots), row = self.alone(column), np.zeros(self.layout.width, np.float32)
+        row[slots] = alone.encode(Table({column.name: as_objects([None])}), "fit")[0]
+        position = [own.name for own in self.columns].index(column.name)
+        slots = np.flatnonzero((self.owners == position).any(axis=1))
+        return Gap(slots, row[slots])
+
+    def with_parts(self, X: Array, position: int, parts: list[Array]) -> Array:
+        """Return X with other values in one measure, given as `Measure.parts` gives them."""
         features, changed, column = Features(), X.copy(), self.used[position]
         assert isinstance(column, Measure)
-        column.quantities[0].encode(values, features)
+        for quantity, part in zip(column.quantities, parts, strict=True):
+            quantity.encode(part, features)
         for start, group in zip(self.starts(position), features.groups, strict=True):
             for index, feature in enumerate(group, start):
                 changed[:, index] = feature

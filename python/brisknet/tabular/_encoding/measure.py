@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Measure(Column):
         column.marks = column._choose_marks(cells)
         if not (column.missing or column.marks) and values.min() == values.max():
             return Column(name, 0, "constant")
-        column.quantities = list(map(Quantity.measure, column._parts(values)))
+        column.quantities = list(map(Quantity.measure, column.parts(values)))
         for part in column.quantities[1:]:
             part.has_gaps = False  # the first part's flag tells of them
         column.note = column._describe(cells)
@@ -97,14 +98,15 @@ class Measure(Column):
         return "; ".join(notes)
 
     def encode(self, cells: Cells, into: Features) -> None:
-        for quantity, part in zip(self.quantities, self._parts(self.values(cells)), strict=True):
+        for quantity, part in zip(self.quantities, self.parts(self.values(cells)), strict=True):
             quantity.encode(part, into)
         if self.marks:
             marks = np.full(len(cells.values), "")
             marks = cells.look_up(self._marks_of(cells), "") if cells.form == "text" else marks
             into.flags.extend(marks == mark for mark in self.marks)
 
-    def _parts(self, values: Array) -> list[Array]:
+    def parts(self, values: Any) -> list[Array]:
+        """Return the values, and for dates their time of day, weekday and day of the year."""
         if self.kind != "date":
             return [values]
         days, time_of_day = np.divmod(values, DAY)

@@ -1,38 +1,23 @@
 """A fast path for a few records, for which the cost of a table lies in NumPy's calls.
 
-It gives the same matrix as `Encoder`. Plain numbers are encoded in Python and known levels are
-looked up. Any other value goes through `Encoder`, whose answer is remembered.
+It gives the same matrix as `Encoder`, to float32's rounding.
 """
 
-import bisect
 import functools
-import math
-import struct
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from brisknet._base._types import Array, Data
-from brisknet.tabular._encoding.category import Category
-from brisknet.tabular._encoding.column import Column
 from brisknet.tabular._encoding.encoder import Encoder
-from brisknet.tabular._encoding.measure import Measure
-from brisknet.tabular._encoding.quantity import FARTHEST
 from brisknet.tabular._encoding.statistics import KEY_BASE
-from brisknet.tabular._reading.table import Name, Table, as_objects, is_one_value
+from brisknet.tabular._encoding.values import CODE, Writer, usual_values, writer
+from brisknet.tabular._reading.table import Name
 
 _MOST_RECORDS = 8
-_REMEMBERED = 1024  # values of each column
-_PLAIN = frozenset({str, int, float, bool, type(None)})  # equal values of these mean the same
-_NUMBERS = frozenset({int, float, np.float64})
-_LARGEST = 2.0**53
-_SNAP = 1.5 * 2.0**32  # adding this and taking it away rounds as `snap` does
-
-# Writes a value's features into a row, and returns its level's code, if it has one.
-Writer = Callable[[Any, list[float]], int]
 
 
 def _as_records(X: Data) -> Any:
@@ -49,131 +34,80 @@ def _as_records(X: Data) -> Any:
     return frame.rows(named=True) if isinstance(frame, nw.DataFrame) and len(frame) == 1 else None
 
 
-def _any_value(alone: Encoder, slots: list[int]) -> Writer:
-    name = alone.used[0].name
+class _Pair(NamedTuple):
+    """A statistic of two columns: their writers' positions, and a row of features for each key."""
 
-    def encode(value: Any) -> tuple[list[tuple[int, float]], int]:
-        if not is_one_value(value):
-            raise TypeError("not a record")
-        ((X, _, read),) = alone.blocks(Table({name: as_objects([value])}), "predict")
-        return list(zip(slots, X[0].tolist(), strict=True)), int(read.levels.get(name, [-1])[0])
-
-    remembered = functools.lru_cache(_REMEMBERED, typed=True)(encode)
-
-    def write(value: Any, row: list[float]) -> int:
-        if type(value) in _PLAIN:
-            pairs, code = remembered(value if value == value else None)
-        else:
-            pairs, code = encode(value)
-        for slot, feature in pairs:
-            row[slot] = feature
-        return code
-
-    return write
+    first: int
+    second: int
+    places: dict[int, int]
+    features: Array  # whose last row is for an unknown key
 
 
-def _number(column: Measure, slots: list[int], otherwise: Writer) -> Writer:
-    """`Quantity.encode` for one number, whose flags all stay 0."""
-    quantity, (rank_slot, scaled_slot) = column.quantities[0], slots[:2]
-    knots, centre, spread = quantity.knots, quantity.centre, quantity.spread
-    ranks = np.linspace(-1, 1, len(knots)).tolist()
-    with np.errstate(over="ignore"):
-        slopes = (np.diff(ranks) / np.diff(knots)).tolist()
-    # By the result of a bisection: level before the first knot, and after the last.
-    pieces = [(0.0, 0.0, -1.0), *zip(slopes, knots, ranks, strict=False), (0.0, 0.0, 1.0)]
-    # Beyond these, `Quantity` clips a number, or a whole one travels as text.
-    low, high = (
-        max(centre - FARTHEST * spread, -_LARGEST),
-        min(centre + FARTHEST * spread, _LARGEST),
-    )
-    find, hypot, snap = bisect.bisect_right, math.hypot, _SNAP
+class _Tables(NamedTuple):
+    """All that the encoding of a record looks up.
 
-    def write(value: Any, row: list[float]) -> int:
-        if type(value) not in _NUMBERS or not low < value < high:
-            return otherwise(value, row)
-        value = float(value)  # Python is slower where it mixes whole numbers and floats
-        z = (value - centre) / spread
-        slope, knot, rank = pieces[find(knots, value)]
-        row[rank_slot] = slope * (value - knot) + rank + snap - snap
-        row[scaled_slot] = z / hypot(1.0, z / 3.0) + snap - snap
-        return -1
+    Attributes:
+        writers: For each column, its name, a look-up of its usual values, and its writer.
+        order: Where each of the matrix's features is among all that is written of a row.
+    """
 
-    return write
+    writers: list[tuple[Name, Callable[[Any], bytes | None], Writer]]
+    pairs: list[_Pair]
+    order: Array
 
 
-def _level(column: Category, alone: Encoder, slots: list[int], otherwise: Writer) -> Writer:
-    levels = column.levels + column.rare
-    table = alone.encode(Table({column.name: as_objects(levels)}), "predict")
-    places = {level: place for place, level in enumerate(levels)}
-
-    def write(value: Any, row: list[float]) -> int:
-        place = places.get(str(value)) if type(value) in (str, int) else None
-        if place is None or not (column.is_numbered or type(value) is str):
-            return otherwise(value, row)
-        for slot, feature in zip(slots, table[place].tolist(), strict=True):
-            row[slot] = feature
-        return place
-
-    return write
+def _make_tables(encoder: Encoder) -> _Tables:
+    names, pairs = [column.name for column in encoder.used], []
+    writers: list[Any] = []
+    order, written = np.empty(encoder.layout.width, np.intp), 0
+    for column in encoder.used:
+        alone, slots = encoder.alone(column)
+        write = writer(alone)
+        usual = {value: write(value) for value in usual_values(column)}
+        writers.append((column.name, usual.get, write))
+        order[slots] = written + np.arange(len(slots))
+        written += alone.layout.width + 1  # a code follows the features
+    for own in encoder.statistics:
+        if len(own.names) == 2 and own.keys is not None:
+            places = {key: place for place, key in enumerate(own.keys.tolist())}
+            features = np.pad(own.values, ((0, 1), (0, 0))).astype(np.float32)
+            first, second = map(names.index, own.names)
+            pairs.append(_Pair(first, second, places, features))
+            order[encoder.slots(*own.names)] = written + np.arange(features.shape[1])
+            written += features.shape[1]
+    return _Tables(writers, pairs, order[None])
 
 
 class RecordEncoder:
     """Its tables are made on first use, and are left out of a pickle."""
 
     def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
-        self._pack = struct.Struct(f"{encoder.layout.width}f").pack  # quicker than np.array
+        self._encoder, self._applies = encoder, bool(encoder.has_names and encoder.used)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RecordEncoder, (self._encoder,)
 
-    def _slots(self, names: list[Name]) -> list[int]:
-        order = [column.name for column in self._encoder.columns]
-        owners = order.index(names[0]), order.index(names[-1])
-        return list(map(int, np.flatnonzero((self._encoder.owners == owners).all(axis=1))))
-
-    def _writer(self, column: Column) -> Writer:
-        statistics = [own for own in self._encoder.statistics if own.names == [column.name]]
-        alone, slots = Encoder([column], True, statistics), self._slots([column.name])
-        general = _any_value(alone, slots)
-        if isinstance(column, Measure) and column.kind == "number" and alone.layout.numbers:
-            return _number(column, slots, general)
-        if isinstance(column, Category) and column.is_embedded:
-            return _level(column, alone, slots, general)
-        return general
-
     @functools.cached_property
-    def _writers(self) -> list[tuple[Name, Writer]]:
-        return [(column.name, self._writer(column)) for column in self._encoder.used]
+    def _tables(self) -> _Tables:
+        return _make_tables(self._encoder)
 
-    @functools.cached_property
-    def _pairs(self) -> list[tuple[int, int, slice, dict[int, int], Array]]:
-        """For each statistic of two columns: where those are, its slots, and its table."""
-        order, pairs = [column.name for column in self._encoder.used], []
-        for own in self._encoder.statistics:
-            if len(own.names) == 2 and own.keys is not None:
-                slots, (first, second) = self._slots(own.names), map(order.index, own.names)
-                places = {key: place for place, key in enumerate(own.keys.tolist())}
-                pairs.append((first, second, slice(slots[0], slots[-1] + 1), places, own.values))
-        return pairs
-
-    def _row(self, record: dict[Any, Any]) -> bytes:
-        row = [0.0] * self._encoder.layout.width
-        codes = [write(record[name], row) for name, write in self._writers]
-        for first, second, slots, places, values in self._pairs:
-            if (place := places.get(codes[first] * KEY_BASE + codes[second])) is not None:
-                row[slots] = values[place].tolist()
-        return self._pack(*row)
+    def _row(self, record: dict[Any, Any]) -> Array:
+        writers, pairs, order = self._tables
+        parts = [usual(record[name]) or write(record[name]) for name, usual, write in writers]
+        if pairs:
+            codes = [CODE.unpack_from(part, -CODE.size)[0] for part in parts]
+            for first, second, places, features in pairs:
+                place = places.get(codes[first] * KEY_BASE + codes[second], -1)
+                parts.append(features[place].tobytes())
+        return np.frombuffer(b"".join(parts), np.float32)[order]
 
     def encode(self, X: Data) -> Array | None:
         """Return the matrix, or None to leave X to `Encoder`, which also words any error."""
-        if not (self._encoder.has_names and self._encoder.used):
-            return None
         try:
-            records = _as_records(X)
-            if records is None:
+            if not self._applies or (records := _as_records(X)) is None:
                 return None
-            rows = bytearray().join(map(self._row, records))
-            return np.ndarray((len(records), self._encoder.layout.width), np.float32, rows)
+            if len(records) == 1:
+                return self._row(records[0])
+            return np.concatenate(list(map(self._row, records)))
         except (KeyError, TypeError, ValueError):
             return None

@@ -122,10 +122,14 @@ class Text(Column):
     def _positions(self) -> dict[str, int]:
         return {term: position for position, term in enumerate(self.terms)}
 
+    def known_terms(self, text: str) -> list[int]:
+        """Return the rising positions in `terms` of those that the text has."""
+        positions = self._positions
+        return sorted(map(positions.__getitem__, positions.keys() & _terms(text)))
+
     def vectors(self, texts: Sequence[str]) -> csr_array:
         """Return (texts, terms): TF-IDF vectors of length 1, where a term counts once."""
-        positions = self._positions
-        found = [sorted(map(positions.__getitem__, positions.keys() & _terms(t))) for t in texts]
+        found = list(map(self.known_terms, texts))
         sizes = np.fromiter(map(len, found), np.intp, len(found))
         indices = np.fromiter(itertools.chain.from_iterable(found), np.int32)
         rows, values = np.repeat(np.arange(len(texts)), sizes), self.rarities[indices]
@@ -138,8 +142,12 @@ class Text(Column):
         text = cells.as_text()
         return self.vectors(["", *text.words]), text.values + 1
 
-    def encode(self, cells: Cells, into: Features) -> None:
+    def encode_words(self, cells: Cells, into: Features) -> None:
         vectors, positions = into.texts[self.name] = self.read(cells)
         into.flags.extend(snap(vectors @ self.topics - self.centre)[positions].T)
+        into.flags.append((np.diff(vectors.indptr) == 0)[positions])  # no known term
+
+    def encode(self, cells: Cells, into: Features) -> None:
+        self.encode_words(cells, into)
         if self.whole is not None:
             self.whole.encode_codes(self.whole.codes(cells, checked=False), into)

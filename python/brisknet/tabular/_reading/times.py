@@ -86,6 +86,11 @@ class DateNotation(Notation):
         distinct, counts = np.unique(offsets[~np.isnan(offsets)], return_counts=True)
         return replace(notation, utc_offsets=distinct[np.argsort(-counts, kind="stable")].tolist())
 
+    @property
+    def keeps_clocks(self) -> bool:
+        """Whether `read` gives every moment as its own clock shows it."""
+        return not (self.zone or self.utc_offsets or self.order == "dm")
+
     def _moment(self, word: str) -> datetime.datetime | None:
         return moments.moment(word, self.order, self.first_year)
 
