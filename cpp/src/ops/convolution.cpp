@@ -173,7 +173,8 @@ class ConvolutionNode final : public LinearNode {
     const Range own = work.part.of(output.shape.height, band_unit());
     const Index first = own.first * pooled_rows();
     // Rows that the pool leaves over are made too, since they share Winograd's last tiles.
-    const Index height = own.end() == output.shape.height ? shape_.output.height - first : own.count * pooled_rows();
+    const Index height =
+        own.end() == output.shape.height ? shape_.output.height - first : own.count * pooled_rows();
     const Window& window = shape_.window;
     const Index top = first * window.stride.height - window.padding.top;
     const Index end = top + (height - 1) * window.stride.height + window.span().height;

@@ -76,6 +76,7 @@ class Int8Node final : public LinearNode {
     const Range units = window_ ? Range{0, units_} : work.part.of(units_, strip_width);
     const Index per_line = window_ ? result_.lines() : 1;
     const Range lines = window_ ? work.part.of(x.rows * per_line, 1) : Range{0, x.rows};
+    // `line_offsets_` covers this many lines, counted from the start of a row.
     const Index listed = std::ssize(line_offsets_) / pooled();
     const Index step = even_part(lines.count, lines_at_once() / pooled(), 1);
     for (Index first = lines.first; first < lines.end();) {
@@ -83,6 +84,7 @@ class Int8Node final : public LinearNode {
       const Index count = std::min({step, lines.end() - first, listed - within});
       const Bytes left{reinterpret_cast<const Byte*>(x.row(first / per_line)),
                        line_offsets_.data() + within * pooled(), quad_offsets_.data()};
+      // The last strip goes first, since its bytes may spill into the next line's first units.
       for (Index i = ceil_div(units.count, strip_width) - 1; i >= 0; --i) {
         const Index unit = units.first + i * strip_width;
         compute(work, left, {first, count}, {unit, std::min(strip_width, units_ - unit)});
@@ -115,7 +117,7 @@ class Int8Node final : public LinearNode {
            height * width <= 16;
   }
 
-  /// Cuts each run of neighbouring bytes that one unit reads into quads.
+  /// Cuts each run of neighbouring bytes that one unit reads into quads, which are four bytes.
   void list_quads() {
     const Window window = window_.value_or(Window{});
     const Index cells_per_run = window.dilation.width == 1 ? window.size.width : 1;
@@ -189,6 +191,7 @@ class Int8Node final : public LinearNode {
     finish(work, lines, units, ScaledSums<>{stored, pooled(), scales, least});
   }
 
+  /// Activates the values, and stores them as reals or as the next layer's bytes.
   template <typename Values>
   void finish(const Work& work, Range lines, Range units, const Values values) const {
     const bool is_activated = has_relu() || activation->is_linear();

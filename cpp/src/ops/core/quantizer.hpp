@@ -27,13 +27,13 @@ class QuantizerNode final : public Node {
   [[nodiscard]] ImageOf<Byte> padded_images(Real* data) const;
   [[nodiscard]] bool writes_images() const { return padding_.has_value(); }
 
-  // The node's constants and its result are the arguments, since they may be another node's.
+  // An int8 layer that has absorbed this node calls these with its own `work` and constants.
 
   void prepare(const Real* weights, Real* constants) const;
   /// Fills the padding of each row of `work` with the bytes that stand for zero.
   void write_padding(const Work& work, const Real* constants) const;
   /// Converts some columns of some of the input's lines in `work`. `values` starts at the first of
-  /// each. Of one line's columns, the first must be written last.
+  /// each. A few columns may spill into the start of the next line, so write column 0 last.
   template <typename Values>
   void write(const Work& work, const Real* constants, Range lines, Range columns,
              const Values& values) const {
@@ -45,6 +45,7 @@ class QuantizerNode final : public Node {
     }
     const ImageOf<Byte> images = padded_images(work.output().data);
     const auto [height, width, channels] = input().shape;
+    // Pixels are adjacent along a row, or through the whole image if its sides have no padding.
     const Index run = images.width == width ? height * width : width;
     Index image = lines.first / (height * width);
     Index y = lines.first / width % height;
