@@ -2,13 +2,15 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
 from brisknet._base._types import Array, Data, PathLike
+from brisknet._data._sequences import for_user
 from brisknet._engine import _calibration
+from brisknet._engine._architecture import Architecture
 from brisknet._engine._model import Model
 from brisknet._engine._output_loss import OutputLoss
 from brisknet._engine._state import State
@@ -20,6 +22,7 @@ __all__ = ["Departure", "QuantizedNetwork"]
 
 # Beyond these, int8 has cost far more than it usually does.
 _WORST_RELATIVE, _WORST_AGREEMENT = 0.15, 0.95
+_FEW_ROWS = 100  # so few may miss much of a range
 
 
 class Departure(NamedTuple):
@@ -164,24 +167,72 @@ def _departure(loss: OutputLoss, exact: Array, rounded: Array) -> Departure:
     )
 
 
-def quantize(network: _Network, X: Data, keep: Sequence[int | str] | int | str) -> QuantizedNetwork:
-    model = Model.from_state(network._model.state(with_moments=False))  # training may go on
-    architecture = model.architecture
-    keys = keep if isinstance(keep, (list, tuple, range)) else [keep]
-    kept = {index for key in keys for index in architecture.member("quantize: keep", key).span}
-    exact = model.forward("quantize", X, model.engine.outputs)
-    small = network._from_state(_calibration.quantized_state(model, X, kept))
-    rounded = small._model.forward("quantize", X, small._model.engine.outputs)
-    departures = list(
-        map(_departure, model.objective.losses, map(_lines, exact), map(_lines, rounded))
+def _departures(model: Model, small: Model, inputs: Sequence[Data]) -> list[Departure]:
+    exact, rounded = (
+        [
+            _lines(for_user(result, inputs))
+            for result in each.engine.predict(inputs, each.engine.outputs)
+        ]
+        for each in (model, small)
     )
+    return list(map(_departure, model.objective.losses, exact, rounded))
+
+
+def _warn_if_far(architecture: Architecture, departures: Sequence[Departure], advice: str) -> bool:
     for output, departure in zip(architecture.outputs, departures, strict=True):
         _, relative, agreement = departure
         if relative > _WORST_RELATIVE and (agreement is None or agreement < _WORST_AGREEMENT):
-            warnings.warn(
-                f"quantize: in int8, {output.name!r} departs by {departure}. Outliers in X are the "
-                "usual cause. Leave the first layer with weights in float, by keep=[its index].",
-                RuntimeWarning,
-                stacklevel=3,
-            )
+            message = f"quantize: in int8, {output.name!r} departs by {departure}. {advice}"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            return True
+    return False
+
+
+def _index_of_first(architecture: Architecture, layers: Collection[int]) -> int:
+    """Return the index by which a user names the first of some layers, or the block around it."""
+    return next(i for i, member in enumerate(architecture.members) if min(layers) in member.span)
+
+
+def _without_kept(architecture: Architecture, layers: set[int], keys: Sequence[Any]) -> set[int]:
+    kept = [architecture.member("quantize: keep", key) for key in keys]
+    left = layers.difference(*(member.span for member in kept))
+    if not left:
+        raise ValueError(
+            "quantize: no layer is left that has an int8 form. Those are Dense on dense input, and "
+            "Conv1D and Conv2D without groups on a fixed size. Use the network as it is."
+        )
+    if kept and left == layers:
+        raise ValueError(
+            f"quantize: keep changes nothing, as {kept[0].label} stays in float anyway. For the "
+            f"first layer that does not, pass keep=[{_index_of_first(architecture, layers)}]."
+        )
+    return left
+
+
+def quantize(network: _Network, X: Data, keep: Sequence[int | str] | int | str) -> QuantizedNetwork:
+    model = Model.from_state(network._model.state(with_moments=False))  # training may go on
+    architecture = model.architecture
+    model.forward("quantize", X, model.engine.outputs)  # it words the errors in the user's data
+    inputs = model.reader.inputs("quantize: X", X)
+    if (rows := inputs[0].shape[0]) < 2:
+        raise ValueError(
+            "quantize: one row does not show the range of any value. Pass a few hundred rows that "
+            "are typical of what the network will meet."
+        )
+    keys = keep if isinstance(keep, (list, tuple, range)) else [keep]
+    layers = _without_kept(architecture, _calibration.chosen_layers(model, inputs), keys)
+    small = network._from_state(_calibration.quantized_state(model, inputs, layers))
+    departures = _departures(model, small._model, inputs)
+    advice = (
+        "Outliers in X are the usual cause. To leave the first int8 layer in float, pass "
+        f"keep={[*keys, _index_of_first(architecture, layers)]}."
+    )
+    if not _warn_if_far(architecture, departures, advice) and rows < _FEW_ROWS:
+        # On the rows that set the ranges nothing is clipped, so a small sample flatters itself.
+        state = _calibration.quantized_state(model, [part[::2] for part in inputs], layers)
+        advice = (
+            f"That is on X when only half of its {rows} rows set the ranges, so they are too few. "
+            "Pass a few hundred, drawn at random."
+        )
+        _warn_if_far(architecture, _departures(model, Model.from_state(state), inputs), advice)
     return QuantizedNetwork(small, departures)

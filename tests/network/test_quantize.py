@@ -72,6 +72,56 @@ def test_a_column_that_the_sample_never_showed_still_counts(X):
     assert relative_error(net.quantize(sample), net, X) < 0.03
 
 
+def standardized(X):
+    net = bk.Network([bk.Standardize(), bk.Dense(32, "relu"), bk.Dense(1)], X.shape[1])
+    net.fit(X, X[:, 0], epochs=1)
+    return net
+
+
+@pytest.mark.parametrize(("usual", "rare"), [(0, 1), (1, 0), (2020, 2021)])
+def test_rare_categories_that_the_sample_missed_are_not_clipped(X, usual, rare):
+    categories = np.where(np.arange(600)[:, None] // 2 == 200 + np.arange(40), rare, usual)
+    table = np.c_[X, categories]
+    net = standardized(table)
+    assert relative_error(net.quantize(table[:300]), net, table[400:480]) < 0.03
+
+
+def test_a_sample_from_the_top_of_a_sorted_table_serves_the_rest(X):
+    X[:, 0] = np.arange(600) // 200
+    net = standardized(X)
+    assert relative_error(net.quantize(X[:200]), net, X[200:400]) < 0.06
+
+
+@pytest.mark.filterwarnings("ignore:quantize. in int8")
+def test_a_value_too_rare_to_pay_for_its_room_is_left_out():
+    X = np.random.default_rng(0).uniform(size=(50_000, 4))
+    X[:, 3] = np.arange(len(X)) == 500
+    net = standardized(X)
+    assert net.quantize(X[:500]).departure.relative < net.quantize(X[:501]).departure.relative / 3
+
+
+def test_a_standardized_column_may_also_be_a_code():
+    X = np.repeat([0.0, 1, 2], 200)[:, None]
+    x = bk.Input(1)
+    joined = bk.concatenate([bk.Standardize()(x), bk.Flatten()(bk.Embedding(3, 2)(x))])
+    net = bk.Network.from_graph(x, bk.Dense(1)(joined))
+    net.fit(X, X, epochs=1)
+    np.testing.assert_allclose(net.quantize(X[:200]).predict(X[:1]), net.predict(X[:1]), atol=1e-4)
+
+
+def test_a_convolution_without_padding_spends_no_steps_on_zero(X):
+    W = np.array([1.0, -2, 1]).reshape(3, 1, 1)
+    net, signals = bk.Network([bk.Conv1D(1, 3, weights=[W, [0]])], (12, 1)), 1013 + X[..., None]
+    assert relative_error(net.quantize(signals), net, signals) < 0.05
+
+
+def test_too_few_rows_get_a_warning(X):
+    with pytest.warns(RuntimeWarning, match="half of its 3 rows") as caught:
+        regression(X).quantize(X[:3])
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("ignore:quantize. in int8")
 def test_one_hot_columns_are_exact():
     X = np.eye(6, dtype=np.float32)
     _, _, _, scale, offset = bk.Network([bk.Dense(4)], 6).quantize(X)._network.get_weights()
@@ -116,11 +166,13 @@ def test_scaled_targets_come_in_their_own_units(X, precision):
 
 
 def test_outliers_get_a_warning_and_a_remedy(X):
-    net = bk.Network([bk.Dense(32, "tanh"), bk.Dense(1)], 12)
+    net = bk.Network([bk.Standardize(), bk.Dense(32, "tanh"), bk.Dense(1)], 12)
     X[0] = 1e4
-    with pytest.warns(RuntimeWarning, match=r"departs by.*keep="):
+    with pytest.warns(RuntimeWarning, match=r"departs by.*keep=\[1\]"):
         net.quantize(X)
-    assert net.quantize(X, keep=[0]).departure.relative < 0.03
+    assert net.quantize(X, keep=[1]).departure.relative < 0.03
+    with pytest.raises(ValueError, match=r"keep changes nothing.*Standardize.*keep=\[1\]"):
+        net.quantize(X, keep=[0])
 
 
 def test_the_file_has_a_byte_for_each_weight(X, tmp_path):

@@ -1,7 +1,7 @@
 """Turns a network's dense and convolutional layers into int8, from the values that they meet."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import NamedTuple, Self
 
@@ -12,6 +12,7 @@ from brisknet._data import _arrays
 from brisknet._data._sequences import Sequences, is_free
 from brisknet._engine._engine import Snapshot
 from brisknet._engine._model import Model
+from brisknet._engine._rare_rows import RareRows, rare_rows
 from brisknet._engine._state import State
 from brisknet.layers import Conv1D, Conv2D, Dense, Layer
 from brisknet.layers._graph import with_primitives
@@ -20,6 +21,7 @@ from brisknet.layers._int8 import Int8Conv1D, Int8Conv2D, Int8Dense, Int8Layer
 LARGEST = 127  # of a weight and of an activation
 _MOST_PRODUCTS = (2**31 - 1) // LARGEST**2
 _VALUES_AT_ONCE = 2**22
+_LEAST_SHARES = 1e-3, 1e-4, 0.0  # each is tried as the limit on which rare rows get room
 _INT8_KINDS: dict[type[Layer], type[Int8Layer]] = {
     Dense: Int8Dense,
     Conv1D: Int8Conv1D,
@@ -41,9 +43,12 @@ class Extent(NamedTuple):
         low, high = lines.min(axis=0).astype(float), lines.max(axis=0).astype(float)
         return cls(low, high, lines.sum(axis=0, dtype=float), len(lines))
 
-    def merged(self, other: "Extent") -> "Extent":
-        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
-        return Extent(low, high, self.total + other.total, self.size + other.size)
+    def widened(self, low: Array | float, high: Array | float) -> Self:
+        return self._replace(low=np.minimum(self.low, low), high=np.maximum(self.high, high))
+
+    def merged(self, other: Self) -> Self:
+        wide = self.widened(other.low, other.high)
+        return wide._replace(total=self.total + other.total, size=self.size + other.size)
 
 
 def _spans_with_room(extent: Extent, W: Array) -> Array:
@@ -83,8 +88,6 @@ def _input_scales(extent: Extent, W: Array) -> tuple[Array, Array]:
 
 def int8_arrays(extent: Extent, W: Array, b: Array | float = 0.0) -> list[Array]:
     """Return an `Int8Layer`'s arrays. Its bias makes up for the rounding of W, on average."""
-    if W.ndim > 2:  # a convolution's padding is zero
-        extent = extent._replace(low=np.minimum(extent.low, 0), high=np.maximum(extent.high, 0))
     cells = W.reshape(-1, *W.shape[-2:]).astype(float)
     input_scale, input_offset = _input_scales(extent, cells)
     per_step = cells / input_scale[:, None]
@@ -97,7 +100,7 @@ def int8_arrays(extent: Extent, W: Array, b: Array | float = 0.0) -> list[Array]
     return [np.asarray(array, np.float32) for array in arrays]
 
 
-def _chosen_layers(model: Model, inputs: Sequence[Data], kept: Collection[int]) -> set[int]:
+def chosen_layers(model: Model, inputs: Sequence[Data]) -> set[int]:
     """Return the layers that have an int8 form, and gain by it."""
     architecture = model.architecture
     chosen = {i for i, layer in enumerate(architecture.layers) if type(layer) in _INT8_KINDS}
@@ -112,24 +115,25 @@ def _chosen_layers(model: Model, inputs: Sequence[Data], kept: Collection[int]) 
             or (source < len(inputs) and _arrays.is_sparse(inputs[source]))
         ):
             chosen.remove(index)
-    return chosen - set(kept)
+    return chosen
 
 
 def _measure(model: Model, inputs: Sequence[Data], layers: Collection[int]) -> dict[int, Extent]:
     """Return the extent of each layer's input, over all its calls."""
     architecture = model.architecture
-    calls = [
-        (layer, sources[0]) for layer, sources, _ in architecture.operations if layer in layers
-    ]
+    calls = [call for call in architecture.operations if call.layer in layers]
+    values = [call.inputs[0] for call in calls]
     length = max(rows.mean_length if isinstance(rows, Sequences) else 1 for rows in inputs)
-    row_size = length * sum(size_of(architecture.shapes[value]) for _, value in calls)
+    row_size = length * sum(size_of(architecture.shapes[value]) for value in values)
     step = max(1, _VALUES_AT_ONCE // row_size)
     extents: dict[int, Extent] = {}
     for first in range(0, inputs[0].shape[0], step):
         some = [rows[first : first + step] for rows in inputs]
-        results = model.engine.predict(some, [(value, True) for _, value in calls])
-        for (layer, _), result in zip(calls, results, strict=True):
+        results = model.engine.predict(some, [(value, True) for value in values])
+        for (layer, _, attributes), result in zip(calls, results, strict=True):
             extent = Extent.of(result[0] if isinstance(result, tuple) else result)
+            if any(attributes.get("padding", ())):
+                extent = extent.widened(0, 0)
             extents[layer] = extent.merged(extents[layer]) if layer in extents else extent
     for layer, extent in extents.items():
         if not np.isfinite(extent.high - extent.low).all():
@@ -145,27 +149,43 @@ def _int8_layer(layer: Layer) -> Layer:
     return kind(**{f.name: getattr(layer, f.name) for f in fields(kind) if f.name != "weights"})
 
 
-def quantized_state(model: Model, X: Data, kept: Collection[int]) -> State:
-    """Return the state of a network in int8, from a model that nobody changes meanwhile."""
-    architecture, state = model.architecture, model.state(with_moments=False)
-    inputs = model.reader.inputs("quantize: X", X)
-    if inputs[0].shape[0] < 2:
-        raise ValueError(
-            "quantize: one row does not show the range of any value. Pass a few hundred rows that "
-            "are typical of what the network will meet."
-        )
-    if not (chosen := _chosen_layers(model, inputs, kept)):
-        raise ValueError(
-            "quantize: no layer is left that has an int8 form. Those are Dense on dense input, and "
-            "Conv1D and Conv2D without groups on a fixed size. Use the network as it is."
-        )
-    extents = _measure(model, inputs, chosen)
+def _with_int8(model: Model, state: State, extents: Mapping[int, Extent]) -> State:
+    architecture = model.architecture
     layers, weights = [], []
     for index, layer in enumerate(architecture.layers):
         arrays = [state.snapshot.weights[position] for position in architecture.positions(index)]
-        layers.append(_int8_layer(layer) if index in chosen else layer)
-        weights += int8_arrays(extents[index], *arrays) if index in chosen else arrays
+        layers.append(_int8_layer(layer) if index in extents else layer)
+        weights += int8_arrays(extents[index], *arrays) if index in extents else arrays
     graph = state.config.graph
     graph = graph._replace(layers=with_primitives(graph.layers, iter(layers)))
     config = replace(state.config, graph=graph, precision="float32", l2=0.0, optimizer="sgd")  # type: ignore[arg-type]
     return state.without_optimizer_state()._replace(config=config, snapshot=Snapshot(weights))
+
+
+def _expected_error(model: Model, state: State, sample: Sequence[Array], rare: RareRows) -> float:
+    """Return the mean squared error of `state` over the variance, summed over the outputs."""
+
+    def outputs(model: Model) -> list[Array]:
+        parts = (model.engine.predict(rows, model.engine.outputs) for rows in (sample, rare.inputs))
+        return [np.concatenate(pair, dtype=float) for pair in zip(*parts, strict=True)]
+
+    shares = np.concatenate([np.full(len(sample[0]), 1 / len(sample[0])), rare.shares])
+    total = 0.0
+    for wanted, found in zip(outputs(model), outputs(Model.from_state(state)), strict=True):
+        errors = np.average(np.square(found - wanted), axis=0, weights=shares)
+        total += errors.mean() / (wanted.var(axis=0).mean() or 1)
+    return total
+
+
+def quantized_state(model: Model, inputs: Sequence[Data], layers: Collection[int]) -> State:
+    """Return the state with `layers` in int8, from a model that nobody changes meanwhile."""
+    state, extents = model.state(with_moments=False), _measure(model, inputs, layers)
+    candidates = [_with_int8(model, state, extents)]
+    if (rare := rare_rows(model, inputs, state.snapshot.weights)) is None:
+        return candidates[0]
+    # Room for a rare value makes the steps coarser for all the usual ones, so it may not pay.
+    for count in sorted({int(np.sum(rare.shares > least)) for least in _LEAST_SHARES} - {0}):
+        more = _measure(model, [rows[:count] for rows in rare.inputs], layers)
+        wide = {i: extents[i].widened(more[i].low, more[i].high) for i in layers}
+        candidates.append(_with_int8(model, state, wide))
+    return min(candidates, key=lambda state: _expected_error(model, state, inputs, rare))
