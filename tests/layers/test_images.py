@@ -16,6 +16,8 @@ from support import squared_error
         (bk.Conv2D(8, 3, dilation=4), r"Conv2D.*\(7, 9, 6\).*\(3, 3\), dilated to \(9, 9\)"),
         (bk.Conv2D(8, 3, 1, "same", dilation=2**26), "Conv2D.*smaller dilation"),
         (bk.Reshape((7, 9, 5)), r"Reshape.*\(7, 9, 6\).*\(7, 9, 5\)"),
+        (bk.Reshape((-1, 4)), r"Reshape.*\(7, 9, 6\).*-1.*4 does not divide 378"),
+        (bk.Reshape((2**30, -1, 2**30)), "Reshape.*limit"),
         (bk.Conv2DTranspose(2, 3, 1, 5), r"Conv2DTranspose.*\(7, 9, 6\).*crops the whole"),
         (bk.Conv2DTranspose(2, 3, 2, output_padding=2), "Conv2DTranspose.*smaller than the stride"),
         (bk.Conv2DTranspose(2, 3, 2, "same", output_padding=1), "leave out output_padding"),
@@ -36,12 +38,24 @@ def test_a_layer_that_does_not_fit_is_named_with_the_shapes(layer, message):
         (lambda: bk.RandomErase(min_area=0.5), "max_area"),
         (lambda: bk.RandomAffine(scale=1), "scale"),
         (lambda: bk.Mixup(-1), "alpha"),
+        (lambda: bk.Reshape((-1, 3, -1)), "only one axis may be -1"),
+        (lambda: bk.Reshape((-2, 3)), "at least -1"),
+        (lambda: bk.Reshape((-1, 0)), "at least 1"),
+        (lambda: bk.Reshape((-1, 4, 4, 1)), "without the rows"),
         (lambda: bk.RandomErase(max_area=0.01), "below min_area"),
     ],
 )
 def test_a_bad_setting_is_named(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+@pytest.mark.parametrize("shape", [-1, (-1, 6), (2, -1), (-1, 3, 2), (3, -1, 8), (1, 2, -1)])
+def test_reshape_infers_one_axis_as_numpy_does(shape, tmp_path):
+    X = np.arange(48.0).reshape(2, 2, 3, 4)
+    bk.Network([bk.Reshape(shape)], X.shape[1:]).save(tmp_path / "net.safetensors")
+    net = bk.load(tmp_path / "net.safetensors")
+    np.testing.assert_array_equal(net.predict(X), [row.reshape(shape) for row in X])
 
 
 def test_a_causal_convolution_ignores_later_steps():
@@ -84,6 +98,38 @@ def test_mixup_draws_from_the_beta_distribution(alpha):
     levels = [10, 30, 50, 70, 90]
     expected = np.percentile(np.maximum(draws, 1 - draws), levels)
     assert np.percentile(shares, levels) == pytest.approx(expected, abs=0.025)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("has_untrained_output", [False, True])
+@pytest.mark.parametrize("weighs_each_target", [False, True])
+def test_a_row_of_weight_zero_has_no_effect_through_mixup(
+    seed, has_untrained_output, weighs_each_target
+):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(41, 3)), random.normal(size=(41, 2))
+    weight = random.integers(0, 2, y.shape if weighs_each_target else 41)
+    counts = weight.reshape(41, -1).any(axis=1, keepdims=True)
+
+    def fitted(X):
+        x = bk.Input(3)
+        h = bk.Mixup(1.0)(bk.Dense(5, "tanh")(x))
+        outputs = {"a": bk.Dense(2)(h), "b": bk.Dense(2)(h)}
+        shares = {"a": 1, "b": 0 if has_untrained_output else 1}
+        net = bk.Network.from_graph(x, outputs, loss_weights=shares, seed=seed)
+        weights = {"a": weight} if has_untrained_output else weight
+        net.fit(X, {"a": y, "b": y}, epochs=2, batch_size=7 + seed, sample_weight=weights)
+        return np.concatenate([w.ravel() for w in net.get_weights()])
+
+    np.testing.assert_array_equal(fitted(np.where(counts, X, -X)), fitted(X))
+
+
+def test_mixup_leaves_the_whole_weight_to_the_partner_of_a_row_of_weight_zero():
+    X, y = np.array([[1.0], [5.0]]), np.array([[3.0], [0.0]])
+    net = bk.Network([bk.Mixup(8.0), bk.Dense(1, weights=[[[1.0]], [0.0]])], 1)
+    assert net.fit(X, y, epochs=1, sample_weight=[1, 0])["loss"] == pytest.approx(
+        [(3 - 1) ** 2 / 2]
+    )
 
 
 def test_mixup_refuses_what_it_cannot_blend():

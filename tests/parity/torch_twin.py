@@ -119,14 +119,14 @@ class TorchTwin:
         decay = options.get("weight_decay", 0) * layer.decay_factor if decays else 0
         return {"params": [tensor], "factor": factor, "weight_decay": decay}
 
-    def _forward(self, X, training):
+    def _forward(self, X, training, weightless=()):
         """Return each value's Z and A."""
         ports = self.architecture.graph.inputs
         z = [torch.tensor(part(X, p.name), dtype=torch.float64, requires_grad=True) for p in ports]
         a, self._modes, self._own_shares = list(z), [], [1.0] * len(z)
         for i, (index, inputs, _) in enumerate(self.architecture.operations):
             layer, x = self.architecture.layers[index], [a[value] for value in inputs]
-            draws = reference.Mode(training, self.net.seed, self.steps, i)
+            draws = reference.Mode(training, self.net.seed, self.steps, i, weightless=weightless)
             x = x if issubclass(reference.TWINS[layer.operation], reference.Join) else x[0]
             self._modes.append(mode := Mode(training, draws, []))
             z.append(TORCH[layer.operation](layer, x, self.weights[index], mode).clone())
@@ -134,8 +134,13 @@ class TorchTwin:
             self._own_shares.append(min(self._own_shares[value] for value in inputs))
             if isinstance(layer, bk.Mixup):
                 self._own_shares[-1] = reference.Mixup(layer.alpha).own_share(draws)
+                self._partners = reference.Mixup.partners(len(x), draws)
             a.append(activate(getattr(layer, "activation", None), z[-1]))
         return z, a
+
+    def _weightless(self, sample_weight):
+        weights = [part(sample_weight, name) for name, w in self.net.loss_weights.items() if w]
+        return [] if any(w is None for w in weights) else np.flatnonzero(sum(weights) == 0)
 
     def _loss(self, z, a, y, sample_weight, in_users_units=False):
         total = self.net.l2 / 2 * sum(w.square().sum() for w in self.matrices)
@@ -151,14 +156,16 @@ class TorchTwin:
             outputs, share = (z[value], a[value]), self._own_shares[value]
             row_losses = _row_losses(loss, *outputs, targets) * weight
             if share < 1:
-                partners = _row_losses(loss, *outputs, targets.flip(0)) * weight.flip(0)
+                partners = (
+                    _row_losses(loss, *outputs, targets[self._partners]) * weight[self._partners]
+                )
                 row_losses = torch.lerp(partners, row_losses, share)
             total = total + self.net.loss_weights[output.name] * row_losses.mean()
         return total
 
     def trace(self, X, y, sample_weight, training=True):
         """As `Problem.training`, in which the lists go by the engine's layers and operations."""
-        z, a = self._forward(X, training)
+        z, a = self._forward(X, training, self._weightless(sample_weight))
         names = [port.name for port in self.architecture.graph.inputs]
         first = len(names)
         shown = self._loss(z, a, y, sample_weight, in_users_units=True)

@@ -8,6 +8,7 @@
 #include "base/named.hpp"
 #include "graph/boundary.hpp"
 #include "kernels/losses.hpp"
+#include "ops/core/mixup.hpp"
 #include "platform/buffer.hpp"
 #include "platform/processor.hpp"
 
@@ -107,7 +108,9 @@ class LossNode final : public Node {
       const Index step = blends ? 1 : rows_at_once_;
       for (Index first = 0; first < slice.rows; first += step) {
         const Work some = slice.middle_rows(first, std::min(step, slice.rows - first));
-        total += blends ? blend(some) : apply(some, some.selection(), 1, some.input_delta());
+        total += blends && is_blended(work.batch, some.position)
+                     ? blend(some)
+                     : apply(some, some.selection(), 1, some.input_delta());
       }
     });
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "kernels/noise.hpp"
+#include "ops/core/mixup.hpp"
 #include "ops/core/random_node.hpp"
 #include "ops/core/schema.hpp"
 #include "simd/vec.hpp"
@@ -162,7 +163,8 @@ class MixupNode final : public RandomNode {
     const Index lines = output.lines();
     for (Index row = 0; row < work.rows; ++row) {
       const ConstBlock own = from.middle_rows(row * lines, lines);
-      const ConstBlock other = from.middle_rows(work.batch.partner(row) * lines, lines);
+      const Index partner = is_blended(work.batch, row) ? work.batch.partner(row) : row;
+      const ConstBlock other = from.middle_rows(partner * lines, lines);
       for_each_vector(own, [=](Index r, Index c) {
         const Vec value = load(own.row(r) + c);
         store(to.row(row * lines + r) + c, fma(load(other.row(r) + c) - value, share, value));

@@ -97,13 +97,25 @@ Inferred infer_flatten(Arguments& /*arguments*/, Shapes inputs) {
 }
 
 Inferred infer_reshape(Arguments& arguments, Shapes inputs) {
-  const Shape output = arguments.integers("shape", 0);
+  Shape output = arguments.integers("shape", 0, -1);
+  const Index size = as_image(inputs[0]).size();
+  const auto inferred = std::ranges::find(output, -1);
+  if (inferred != output.end()) *inferred = 1;
+  require(std::ranges::min(output) >= 1, "each axis must be at least 1, but for one that is -1");
   require_size(output);
-  if (as_image(output).size() != as_image(inputs[0]).size()) {
+  if (inferred != output.end()) {
+    const Index others = as_image(output).size();
+    if (size % others != 0) {
+      throw ShapeError("no length can stand for the -1, as the other axes' product " +
+                       std::to_string(others) + " does not divide " + std::to_string(size) +
+                       " values. Change the other axes.");
+    }
+    *inferred = size / others;
+  }
+  if (as_image(output).size() != size) {
     throw ShapeError("the shape " + describe(output) + " has " +
                      std::to_string(as_image(output).size()) + " values, not " +
-                     std::to_string(as_image(inputs[0]).size()) +
-                     ". Give a shape of the same size.");
+                     std::to_string(size) + ". Give a shape of the same size.");
   }
   return {output};
 }

@@ -1,6 +1,7 @@
 """The layers of a plain multilayer perceptron."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from brisknet._base import _checks
 from brisknet.layers._base import ActivationLike, Layer
@@ -109,11 +110,23 @@ class Flatten(Layer):
     spatial_axes = 0
 
 
+def _check_new_shape(what: str, shape: Any) -> tuple[int, ...]:
+    given = shape if isinstance(shape, (tuple, list)) else [shape]
+    axes = tuple(_checks.integer(f"{what}: each axis", axis, -1) for axis in given)
+    if axes.count(-1) > 1:
+        raise ValueError(
+            f"{what} is {shape}, but only one axis may be -1. The shape leaves out the rows."
+        )
+    check_shape(what, tuple(map(abs, axes)))
+    return axes
+
+
 class Reshape(Layer):
     """Gives each example another shape. The values keep their order, with the channels last.
 
     Args:
-        shape: Of up to three axes, with as many values as the input has.
+        shape: Of up to three axes, with as many values as the input has. One axis may be -1, which
+            stands for the length that makes it so.
     """
 
     operation = "reshape"
@@ -123,4 +136,4 @@ class Reshape(Layer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check("shape", check_shape)
+        self._check("shape", _check_new_shape)

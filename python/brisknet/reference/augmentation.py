@@ -161,8 +161,14 @@ class Mixup(Layer, twin_of="mixup"):
             t = np.sqrt(np.power(u, -1 / self.alpha) - 1) * np.cos(v * np.pi / 2)
         return (1 + math.sin(math.atan(t))) / 2
 
+    @staticmethod
+    def partners(rows: int, mode: Mode) -> list[int]:
+        """A weightless row must not reach a loss, so each row of its pair blends with itself."""
+        pairs = enumerate(reversed(range(rows)))
+        return [i if i in mode.weightless or j in mode.weightless else j for i, j in pairs]
+
     def forward(self, x: Array, mode: Mode) -> Array:
-        return x + (x[::-1] - x) * (1 - self.own_share(mode))
+        return x + (x[self.partners(len(x), mode)] - x) * (1 - self.own_share(mode))
 
     def backward(self, x: Array, delta: Array, mode: Mode) -> tuple[Array, list[Array]]:
         return self.forward(delta, mode), []

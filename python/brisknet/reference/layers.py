@@ -26,6 +26,7 @@ class Mode(NamedTuple):
     step: int = 0
     call: int = 0
     first_row: int = 0  # where the rows stand in their batch
+    weightless: Sequence[int] = ()  # the rows to which every loss gives the weight 0
 
     def keys(self, rows: int) -> list[int]:
         return row_keys(self.seed, self.step, self.call, self.first_row + rows)[self.first_row :]
@@ -173,7 +174,7 @@ class Flatten(Layer, twin_of="flatten"):
 
 @dataclass
 class Reshape(Flatten, twin_of="reshape"):
-    """Give each example another shape."""
+    """Give each example another shape, in which one axis may be -1."""
 
     shape: Sequence[int]
 

@@ -107,13 +107,15 @@ class Network:
         last = len(self.inputs) + len(self.calls) - 1
         return {"output": self.loss if isinstance(self.loss, Output) else Output(last, self.loss)}
 
-    def forward(self, X: Data, training: bool) -> tuple[list[Array], list[Array]]:
+    def forward(
+        self, X: Data, training: bool, weightless: Sequence[int] = ()
+    ) -> tuple[list[Array], list[Array]]:
         """Return the Z and the A of every value. For an input, both are its data."""
         z = [as_batch(_part(X, name)) for name in self.inputs]
         a = list(z)
         for i, call in enumerate(self.calls):
             layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
-            mode = Mode(training, self.seed, self.steps, i)
+            mode = Mode(training, self.seed, self.steps, i, weightless=weightless)
             z.append(lengths.forward(layer, x, mode))
             a.append(on_steps(layer.activation.forward, z[-1]))
         return z, a
@@ -122,14 +124,17 @@ class Network:
         self, X: Data, y: Data, sample_weight: Data | None = None, training: bool = True
     ) -> Trace:
         """Run one batch forward and backward, and change nothing."""
-        z, a = self.forward(X, training)
+        weightless = self._weightless(sample_weight)
+        z, a = self.forward(X, training, weightless)
         first = len(self.inputs)
         g = [linear] * first + [self.layers[call.layer].activation for call in self.calls]
 
         loss, delta = 0.0, [on_steps(np.zeros_like, values) for values in z]
         for name, output in self.outputs.items():
             v, given = output.value, (_part(y, name), _part(sample_weight, name))
-            for share, targets in self._blend(v, given, training):
+            for share, targets in self._blend(
+                v, given, Mode(training, self.seed, self.steps, weightless=weightless)
+            ):
                 cost, slope = self._loss(output, z[v], g[v], *targets)
                 loss += share * output.weight * cost
                 delta[v] += share * output.weight * slope
@@ -137,7 +142,7 @@ class Network:
         gradients = [[np.zeros_like(w) for w in layer.weights] for layer in self.layers]
         for i, call in reversed(list(enumerate(self.calls))):
             layer, x = self.layers[call.layer], [a[value] for value in call.inputs]
-            mode = Mode(training, self.seed, self.steps, i)
+            mode = Mode(training, self.seed, self.steps, i, weightless=weightless)
             d_inputs, d_weights = lengths.backward(layer, x, delta[first + i], mode)
             for total, part in zip(gradients[call.layer], d_weights, strict=True):
                 total += part
@@ -257,16 +262,26 @@ class Network:
                 used.append(call)
         return used[::-1]
 
-    def _blend(self, value: int, targets: Any, training: bool) -> list[tuple[float, Any]]:
+    def _weightless(self, sample_weight: Data | None) -> list[int]:
+        """Return the rows to which every loss gives the weight 0."""
+        weights = [_part(sample_weight, name) for name, out in self.outputs.items() if out.weight]
+        if not weights or any(each is None for each in weights):
+            return []
+        return [
+            row for row, own in enumerate(zip(*weights, strict=True)) if not any(map(np.any, own))
+        ]
+
+    def _blend(self, value: int, targets: Any, mode: Mode) -> list[tuple[float, Any]]:
         """Return a value's targets with their shares. After `Mixup`, the partners' have one too."""
         shares = [1.0] * len(self.inputs)
         for i, call in enumerate(self.calls):
             shares.append(min(shares[v] for v in call.inputs))
             if isinstance(layer := self.layers[call.layer], Mixup):
-                shares[-1] = layer.own_share(Mode(training, self.seed, self.steps, i))
+                shares[-1] = layer.own_share(mode._replace(call=i))
         if shares[value] == 1:
             return [(1.0, targets)]
-        partners = [None if each is None else np.asarray(each)[::-1] for each in targets]
+        rows = Mixup.partners(len(targets[0]), mode)
+        partners = [None if each is None else np.asarray(each)[rows] for each in targets]
         return [(shares[value], targets), (1 - shares[value], partners)]
 
     def _loss(

@@ -108,7 +108,7 @@ CASES = PATHS = {
     "wide shared layers": Case(301, wide_shared_layers, rows=11, epochs=1, optimizer=SGD(0.002)),
     "shared convolution": Case((10, 7, 3), shared_convolution),
     "channel slices": Case((5, 3), slices),
-    "reshapes": Case(5, [Dense(30), Reshape((2, 5, 3)), Conv2D(6, 2), Reshape((8, 3)), Dense(2)]),
+    "reshapes": Case(5, [Dense(30), Reshape((2, -1, 3)), Conv2D(6, 2), Reshape((8, 3)), Dense(2)]),
     "residual blocks": Case(
         7,
         [

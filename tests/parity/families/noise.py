@@ -56,6 +56,7 @@ CASES = PATHS = {
     ),
     "mixup": images((4, 5, 2), Conv2D(3, 2), Mixup(1.0), rows=20, weighted=True),
     "mixup for one output": Case(4, _mixed_branch, rows=40),
+    "mixup with one output weighted": Case(4, _mixed_branch, rows=40, weighted="mixed"),
 }
 
 
@@ -83,7 +84,8 @@ def _warp(layer, x, w, mode):
 
 
 def _mixup(layer, x, w, mode):
-    return torch.lerp(x.flip(0), x, layer_twin(layer, {}).own_share(mode.draws))
+    twin = layer_twin(layer, {})
+    return torch.lerp(x[twin.partners(len(x), mode.draws)], x, twin.own_share(mode.draws))
 
 
 TORCH = {
