@@ -31,12 +31,10 @@ Target target_of(const py::tuple& fields) {
   Target target{input_of(fields[0]), fields[1].cast<bool>()};
   const py::object weights = fields[2];
   if (weights.is_none()) return target;
-  if (!py::isinstance<py::array>(weights)) {
-    target.term_weights = sequences(weights.attr("values"), weights.attr("starts")).view;
-  } else if (weights.cast<py::array>().ndim() > 1) {
-    target.term_weights = input_of(weights);
-  } else {
+  if (py::isinstance<py::array>(weights) && weights.cast<py::array>().ndim() == 1) {
     target.weights = span_of<double>(weights);
+  } else {
+    target.term_weights = input_of(weights);
   }
   return target;
 }

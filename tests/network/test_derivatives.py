@@ -1,4 +1,5 @@
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -115,6 +116,26 @@ def test_blend_weights(name):
     np.testing.assert_array_equal(net.predict(X), other.predict(X))
     with pytest.raises(ValueError, match="same layers and precision"):
         net.blend_weights(bk.Network(*STACKS[name], scale_targets=True), 0.5)
+
+
+def test_predictions_see_a_blend_whole_or_not_at_all():
+    layers = [bk.Dense(300), bk.BatchNorm(), bk.Dense(300, "tanh"), bk.Dense(8)]
+    sources, X = [bk.Network(layers, 5, seed=seed) for seed in (0, 1)], np.ones((3, 5))
+    net = copy.deepcopy(sources[0])
+    allowed = [{own.predict(X).tobytes(), own.jacobian(X).tobytes()} for own in sources]
+
+    def read():
+        return {call(X).tobytes() for _ in range(200) for call in (net.predict, net.jacobian)}
+
+    with ThreadPoolExecutor(1) as pool:
+        seen, blends = pool.submit(read), 0
+        while not seen.done() or blends < 10:
+            blends += 1
+            net.blend_weights(sources[blends % 2], 1)
+            assert net.predict(X).tobytes() in allowed[blends % 2]
+    assert seen.result() <= allowed[0] | allowed[1]
+    net.blend_weights(net, 0.5)
+    assert net.predict(X).tobytes() in allowed[blends % 2]
 
 
 def test_dropout_at_prediction_leaves_the_other_layers_alone():

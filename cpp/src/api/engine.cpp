@@ -165,7 +165,10 @@ class Engine final : public Network {
             "the networks must have the same layers and precision");
     require(share >= 0 && share <= 1, "the share must be from 0 to 1");
     const Inference::Weights theirs = source->inference_.weights();
-    change([&](Threading&) { state_.blend(*theirs, share); });
+    change([&](Threading& threads) {
+      state_.blend(*theirs, share, threads.max_threads,
+                   [this](const auto& write) { return inference_.overwrite(write); });
+    });
   }
 
   void set_state(const StateView& state) override {
@@ -267,15 +270,14 @@ class Engine final : public Network {
   }
 
   void differentiate(Prediction prediction, std::span<const Loss> losses) const {
-    for (const Output& output :
-         prediction.outputs)  // nothing writes to an input that no loss depends on
-      std::visit([](auto values) { std::ranges::fill(values, 0); }, output);
     std::vector<Tap> inputs(architecture_.input_count());
     for (ValueId input = 0; input < std::ssize(inputs); ++input) inputs[input].value = input;
     Request request{.purpose = Purpose::derivatives,
                     .losses = losses,
                     .batch_rows = summation::large_microbatch,
-                    .slices = 1};
+                    .slices = 1,
+                    .prefers_tangents =
+                        inputs.size() == 1 && as_image(shape(0)).size() < prediction.directions};
     run(prediction, request, inputs);
   }
 

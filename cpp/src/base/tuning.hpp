@@ -22,6 +22,9 @@ inline constexpr Index work_per_claim = 1'000'000;
 /// Copying or scanning fewer values than this is left to one thread.
 inline constexpr Index least_values_to_copy_in_parallel = 100'000;
 inline constexpr Index least_values_to_scan_per_thread = 500'000;
+/// Likewise for blending two networks. So many values take about a hundred microseconds.
+inline constexpr Index least_values_to_blend_per_thread = 30'000;
+inline constexpr Index values_worth_a_wake = 1'000'000;
 /// Threads share a shuffle only where it waits for memory, and there are enough of them to make up
 /// for the extra passes.
 inline constexpr Index least_rows_to_shuffle_in_parallel = 500'000;

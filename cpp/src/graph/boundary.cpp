@@ -10,6 +10,7 @@ class ReaderNode final : public Node {
   ReaderNode(const Layout& layout, Index index, bool checks, bool writes_delta)
       : index_(index), checks_(checks), writes_delta_(writes_delta) {
     output = layout;
+    has_tangent = !layout.ragged();
   }
 
   [[nodiscard]] Tasks tasks() const override {
@@ -42,11 +43,20 @@ class ReaderNode final : public Node {
     const Index earlier_lines = -work.lines(output, -work.position).first;
     if (work.batch.directions == 1)
       return copy_to_packed(delta, to + earlier_lines * delta.columns);
+    if (!output.ragged()) {
+      const Index stride = work.batch.directions * delta.columns;
+      return copy_to_strided(delta, to + work.position * stride + work.direction * delta.columns,
+                             stride);
+    }
     for (Index row = 0; row < work.rows; ++row) {
       const auto [first, count] = work.lines(output, row);
       const Index line = (earlier_lines + first) * work.batch.directions + work.direction * count;
       copy_to_packed(delta.middle_rows(first, count), to + line * delta.columns);
     }
+  }
+
+  void tangent(const Work& work) const override {
+    fill_with_unit_vector(work.outgoing_tangent(), work.direction);
   }
 
  private:
@@ -87,6 +97,11 @@ void read_rows(const Input& data, const Work& work, const Layout& layout, Index 
     gather((*sequences)[rows[row]], {nullptr, 0, count}, first_column,
            to.middle_rows(first, count));
   }
+}
+
+void fill_with_unit_vector(Block block, Index direction) {
+  fill(block, 0);
+  for (Index row = 0; row < block.rows; ++row) block.row(row)[direction] = 1;
 }
 
 NodePointer make_reader(const Layout& layout, Index input, bool checks, bool writes_delta) {

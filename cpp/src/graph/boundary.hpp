@@ -15,4 +15,7 @@ NodePointer make_writer(const Layout& layout, Index output);
 void read_rows(const Input& data, const Work& work, const Layout& layout, Index first_column,
                Block to);
 
+/// Starts a pass of a Jacobian: each row becomes 1 in one column, and 0 in the others.
+void fill_with_unit_vector(Block block, Index direction);
+
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -228,6 +228,7 @@ class GradientNode final : public Node {
  public:
   GradientNode(Index index, const Layout& layout) : Node(layout), index_(index) {
     needs.inputs = false;
+    has_tangent = true;
     work_per_row = 0;
   }
 
@@ -241,8 +242,20 @@ class GradientNode final : public Node {
     if (delta.data == nullptr) return;
     if (work.batch.data != nullptr)
       return read_rows(work.batch.data->targets[index_].values, work, input(), 0, delta);
-    fill(delta, 0);
-    for (Index row = 0; row < work.rows; ++row) delta.row(row)[work.direction] = 1;
+    fill_with_unit_vector(delta, work.direction);
+  }
+
+  /// The output's tangent is one column of each row's Jacobian.
+  void tangent(const Work& work) const override {
+    const ConstBlock from = work.incoming_tangent();
+    const Index step = work.batch.directions;
+    Real* to = std::get<std::span<Real>>(work.batch.outputs[0]).data() +
+               work.position * from.columns * step + work.direction;
+    for (Index row = 0; row < from.rows; ++row) {
+      BRISKNET_UNROLL
+      for (Index column = 0; column < from.columns; ++column, to += step)
+        *to = from.row(row)[column];
+    }
   }
 
  private:

@@ -111,7 +111,9 @@ class Planner {
     for (Index i = 0; i < count; ++i) plan_forward(program_.instructions[i], i);
     // Several backward passes may read what one forward pass has left.
     if (program_.purpose == Purpose::derivatives) arrays_.keep_all(end_);
-    for (Index i = count - 1; i >= 0; --i) {
+    for (Index i = 0; program_.tangents > 0 && i < count; ++i)
+      plan_tangents(program_.instructions[i], count + i);
+    for (Index i = count - 1; program_.tangents == 0 && i >= 0; --i) {
       if (program_.instructions[i].runs_backward)
         plan_backward(program_.instructions[i], end_ - 1 - i);
     }
@@ -147,6 +149,10 @@ class Planner {
       return derivative == Derivative::relu ? values : slopes;
     }
   };
+
+  static bool passes_delta(const Node& node, std::size_t input) {
+    return input < 8 && ((node.needs.passes_delta >> input) & 1) != 0;
+  }
 
   /// When the backward pass, or the update after it, last looks at a node's arrays.
   [[nodiscard]] Index last_use(const Node& node, Index backward_time) const {
@@ -196,7 +202,7 @@ class Planner {
       const Value& value = program_.values[instruction.inputs[i]];
       Flow& input = flows_[instruction.inputs[i]];
       if (!value.needs_delta) continue;
-      if (i < 8 && ((node.needs.passes_delta >> i) & 1) != 0) {
+      if (passes_delta(node, i)) {
         input.terms.push_back({delta, false});
         continue;
       }
@@ -208,6 +214,33 @@ class Planner {
         binding.input_derivative = std::exchange(input.derivative, Derivative::identity);
       }
     }
+  }
+
+  /// The mirror image of `plan_backward`: each input adds a term to the output's tangent.
+  void plan_tangents(Instruction& instruction, Index time) {
+    const Node& node = *instruction.node;
+    const std::size_t count =
+        std::max<std::size_t>(instruction.inputs.size(), 1);  // a reader has none
+    instruction.tangents.reserve(count);  // so that the references below stay valid
+    for (std::size_t i = 0; i < count; ++i) {
+      const Allocator::Id from =
+          instruction.inputs.empty() ? absent : flows_[instruction.inputs[i]].delta;
+      if (passes_delta(node, i)) {
+        flows_[instruction.output].terms.push_back({from, false});
+        continue;
+      }
+      TangentPass& pass = instruction.tangents.emplace_back(TangentPass{static_cast<Index>(i)});
+      arrays_.use(from, time, pass.from);
+      if (instruction.output == absent) return;
+      Flow& output = flows_[instruction.output];
+      output.terms.push_back({arrays_.allocate(node.output, time), true});
+      arrays_.use(output.terms.back().array, time, pass.to);
+      if (count == 1 && node.needs.applies_input_derivative) {
+        arrays_.use(output.factors(), time, pass.factors);
+        pass.derivative = std::exchange(output.derivative, Derivative::identity);
+      }
+    }
+    arrays_.use(plan_delta(instruction, time), time, instruction.binding.output.delta);
   }
 
   /// Whether the backward pass reads a value at this time, and nothing does afterwards.
@@ -245,6 +278,15 @@ class Planner {
   Allocator arrays_;
 };
 
+Binding mirrored(Binding binding, const TangentPass& pass) {
+  binding.inputs.resize(std::max<std::size_t>(binding.inputs.size(), 1));
+  binding.output.delta = pass.from;
+  binding.inputs[pass.input].delta = pass.to;
+  binding.input_derivative = pass.derivative;
+  binding.input_derivative_values = pass.factors;
+  return binding;
+}
+
 }  // namespace
 
 void plan_memory(Program& program) {
@@ -256,6 +298,8 @@ void plan_memory(Program& program) {
     program.constants_size += node.constants_size;
     instruction.binding.state = program.state_per_row;
     program.state_per_row += node.state_size;
+    for (TangentPass& pass : instruction.tangents)
+      pass.binding = mirrored(instruction.binding, pass);
     for (ParameterUse& use : node.parameters) {
       if (!node.learns || !use.parameter->learns() || use.summation != ParameterUse::by_slices)
         continue;

@@ -72,7 +72,38 @@ bool needs_whole_batch(const Program& program) {
          });
 }
 
+/// Derivatives need the slopes on the way, but often not the last values, such as a linear
+/// output's.
+std::vector<bool> needed_forwards(const Program& program) {
+  std::vector<bool> needed(program.instructions.size(), true);
+  if (program.purpose != Purpose::derivatives) return needed;
+  std::vector<bool> is_read(program.values.size());
+  for (Index i = std::ssize(needed) - 1; i >= 0; --i) {
+    const Instruction& instruction = program.instructions[i];
+    const Node& node = *instruction.node;
+    const bool leaves_more =
+        node.needs.output || !node.saved.empty() || !node.activation->is_linear();
+    const bool checks_data = instruction.inputs.empty();
+    needed[i] =
+        instruction.output != absent && (is_read[instruction.output] || leaves_more || checks_data);
+    if (!needed[i] && !node.needs.inputs) continue;
+    for (const Index input : instruction.inputs) is_read[input] = true;
+  }
+  return needed;
+}
+
+void schedule_tangents(Program& program) {
+  for (const Instruction& instruction : program.instructions) {
+    const Node* const node = instruction.node.get();
+    for (const TangentPass& pass : instruction.tangents)
+      program.passes.push_back({task<&Node::tangent>(node, node->work_per_row), &pass.binding});
+    if (!instruction.delta_terms.empty())
+      program.passes.push_back({collect_delta(instruction), &instruction.binding});
+  }
+}
+
 void schedule(Program& program) {
+  const std::vector<bool> needed = needed_forwards(program);
   std::vector<BoundTask> reversed_backward;
   for (const Instruction& instruction : program.instructions) {
     const auto append = [&](std::vector<BoundTask>& list, const auto& tasks) {
@@ -80,7 +111,7 @@ void schedule(Program& program) {
     };
     Tasks tasks = instruction.node->tasks();
     append(program.prepare, tasks.prepare);
-    append(program.passes, tasks.forward);
+    if (needed[&instruction - program.instructions.data()]) append(program.passes, tasks.forward);
     append(program.commit, tasks.commit);
     if (!instruction.runs_backward) continue;
     std::ranges::reverse(tasks.backward);
@@ -92,6 +123,7 @@ void schedule(Program& program) {
   };
   program.shared_passes =
       std::ranges::any_of(program.instructions, spends) ? 0 : program.passes.size();
+  if (program.tangents > 0) return schedule_tangents(program);
   program.passes.insert(program.passes.end(), reversed_backward.rbegin(), reversed_backward.rend());
 }
 
@@ -105,6 +137,7 @@ Program::Program(const Architecture& architecture, const Request& request)
       training_(request.training),
       streams_(request.streams),
       drops_(request.drops),
+      prefers_tangents_(request.prefers_tangents),
       capacity_(request.capacity),
       typical_length_(request.typical_length),
       sparse_(architecture.input_count()),
@@ -119,7 +152,15 @@ Program::Program(const Architecture& architecture, const Request& request)
     work_per_row += instruction.node->work_per_row;
   holds_batch = needs_whole_batch(*this);
   microbatch_rows = choose_microbatch_rows(*this, request, architecture.weights_size);
+  const auto has_tangent = [](const Instruction& each) { return each.node->has_tangent; };
+  if (prefers_tangents_ && std::ranges::all_of(instructions, has_tangent))
+    tangents = as_image(architecture.shape(0)).size();
   plan_memory(*this);
+  const auto writes_gradient = [](const Instruction& each) {
+    return each.inputs.empty() && each.runs_backward;
+  };
+  writes_all_gradients =
+      std::ranges::count_if(instructions, writes_gradient) == architecture.input_count();
   schedule(*this);
 }
 
@@ -128,6 +169,7 @@ bool Program::suits(const Request& request) const {
          batch_rows == request.batch_rows && full_rows == request.full_rows &&
          streams_ == request.streams && drops_ == request.drops && capacity_ == request.capacity &&
          typical_length_ == request.typical_length &&
+         prefers_tangents_ == request.prefers_tangents &&
          std::ranges::equal(results_, request.results) &&
          std::ranges::equal(losses_, request.losses, compiles_alike) &&
          std::equal(request.inputs.begin(), request.inputs.end(), sparse_.begin(),

@@ -33,6 +33,8 @@ struct Request {
   Index full_rows = 0;
   bool streams = false;
   bool drops = false;  ///< dropout is in force, even outside training
+  /// For a Jacobian with fewer inputs than outputs: take a pass for each input, if the nodes can.
+  bool prefers_tangents = false;
 };
 
 struct Value {
@@ -42,6 +44,17 @@ struct Value {
   bool sparse = false;       ///< then it is never stored
   Array values{};
   Array delta{};  ///< dL/dz of the node that makes it
+};
+
+/// How one input's tangent becomes a term of the output's.
+struct TangentPass {
+  Index input = 0;
+  Array from{};
+  Array to{};
+  Derivative::Kind derivative =
+      Derivative::identity;  ///< of the activation, if the node applies it
+  Array factors{};
+  Binding binding{};  ///< the instruction's, with these in the places of the deltas
 };
 
 struct Instruction {
@@ -54,6 +67,8 @@ struct Instruction {
   /// The terms of the output's delta, if they have to be summed or multiplied by `derivative`.
   std::vector<Array> delta_terms{};
   Derivative::Kind derivative = Derivative::identity;
+  /// In a program of tangents, these replace the backward pass, and "delta" means the tangent.
+  std::vector<TangentPass> tangents{};
 };
 
 struct BoundTask : Task {
@@ -88,6 +103,10 @@ struct Program {
   std::size_t shared_passes =
       0;  ///< how many of the passes need not be run again for another backward pass
 
+  /// The size of the input, if tangents run forwards in place of the backward pass. Otherwise 0.
+  Index tangents = 0;
+  bool writes_all_gradients = false;  ///< no input is without a path to a loss
+
   Index work_per_row = 0;     ///< of the forward pass
   Index microbatch_rows = 0;  ///< the most that a thread carries through the tasks at once
   /// Whether the arrays hold the whole batch. Otherwise each thread has its own for a microbatch,
@@ -103,6 +122,7 @@ struct Program {
   bool training_;
   bool streams_;
   bool drops_;
+  bool prefers_tangents_;
   Index capacity_;
   Index typical_length_;
   std::vector<bool> sparse_;

@@ -17,6 +17,19 @@ void Inference::publish(Weights weights) noexcept {
   const std::scoped_lock locked(mutex_);
   if (weights == weights_) return;
   weights_.swap(weights);
+  drop_plans();
+}
+
+bool Inference::overwrite(const std::function<void()>& write) {
+  const std::scoped_lock locked(mutex_);
+  drop_plans();
+  if (weights_.use_count() != 2) return false;
+  Weights(weights_).reset();  // unlike `use_count`, this is ordered after others' reads
+  write();
+  return true;
+}
+
+void Inference::drop_plans() noexcept {
   for (Entry& entry : entries_) {
     entry.plan.reset();
     for (const auto& predictor : entry.idle) predictor->plan.reset();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -18,8 +19,11 @@ class Inference {
   Inference(const Architecture& architecture, std::shared_ptr<const Program> usual,
             Weights weights);
 
-  /// Makes later predictions use these weights, which must never change again.
+  /// Makes later predictions use these weights, which only `overwrite` may change.
   void publish(Weights weights) noexcept;
+  /// If only their publisher has the weights too, calls `write` while no prediction can begin.
+  /// Returns whether it did.
+  bool overwrite(const std::function<void()>& write);
 
   [[nodiscard]] Weights weights();
 
@@ -36,12 +40,13 @@ class Inference {
 
   std::unique_ptr<Predictor> borrow(const Request& request);
   void give_back(const Request& request, std::unique_ptr<Predictor> predictor);
+  void drop_plans() noexcept;
   Entry* find(const Request& request);
 
   const Architecture& architecture_;
   Weights weights_;
   std::vector<Entry> entries_;
-  Mutex mutex_;  // never held while anything is computed
+  Mutex mutex_;  // never held while a prediction is computed
 };
 
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -91,9 +91,13 @@ bool Predictor::run(const Prediction& prediction, Threading& threading) {
               .noise = prediction.noise,
               .state = prediction.state,
               .state_per_row = program->state_per_row,
-              .directions = prediction.directions,
+              .directions = program->tangents > 0 ? program->tangents : prediction.directions,
               .data = prediction.data,
               .objective = prediction.objective};
+  if (program->purpose == Purpose::derivatives && !program->writes_all_gradients) {
+    for (const Output& output : batch.outputs)
+      std::ranges::fill(std::get<std::span<Real>>(output), 0);
+  }
   if (prediction.lengths != nullptr) {
     starts_.reserve(prediction.lengths->classes() * (rows + 1));
     prediction.lengths->write_starts(batch.inputs, batch.rows, starts_.data());

@@ -26,6 +26,13 @@ void copy_to_packed(ConstBlock from, Real* to) {
   }
 }
 
+void copy_to_strided(ConstBlock from, Real* to, Index stride) {
+  const Index whole = from.columns / lanes * lanes;
+  copy(from.middle_columns(0, whole), {to, from.rows, whole, stride});
+  for (Index r = 0; whole < from.columns && r < from.rows; ++r)
+    store_first(to + r * stride + whole, load(from.row(r) + whole), from.columns - whole);
+}
+
 void copy_from_packed(const Real* from, Block to) {
   const Index exact_rows = std::min(to.rows, ceil_div(lanes - 1, to.columns));
   const Index overreading = to.rows - exact_rows;

@@ -56,6 +56,8 @@ void fill(Block block, Real value);
 /// Copies to and from rows that have no padding.
 void copy_to_packed(ConstBlock from, Real* to);
 void copy_from_packed(const Real* from, Block to);
+/// Copies to rows that lie `stride` apart, and leaves what is between them alone.
+void copy_to_strided(ConstBlock from, Real* to, Index stride);
 /// Writes `block.columns` rows at `to`, whose padding becomes zero.
 void transpose(const ConstBlock& block, Real* to, Index to_stride);
 

@@ -37,6 +37,7 @@ class ElementWiseNode final : public Node {
   explicit ElementWiseNode(const Site& site)
       : Node(site.inputs[site.given().per_pixel ? 0 : 1].layout) {
     inputs.push_back(output);
+    has_tangent = true;
     needs.inputs = !is_linear(Kind);
     if (is_linear(Kind)) needs.passes_delta = Kind == Arithmetic::add ? 0b11 : 0b01;
   }

@@ -75,6 +75,7 @@ DenseNode::DenseNode(const Site& site)
   output = input().with_channels(units);
   work_per_row = input().lines() * parameters[0].rows * padded(parameters[0].columns);
   needs = {.inputs = learns, .applies_input_derivative = true};
+  has_tangent = true;
 
   const bool is_worth_packing = multiplies_pairs || !Panels::is_small(width, units);
   if (predicts() && !narrow_ && !site.inputs[0].sparse && is_worth_packing)
@@ -185,6 +186,11 @@ void DenseNode::backward(const Work& work) const {
                                    : Right{weights.middle_rows(first, count), true};
   skipping_product(work.delta(), transposed, input_delta.middle_columns(first, count),
                    work.scratch.packing, {.derivative = work.input_derivative().shifted(first)});
+}
+
+void DenseNode::tangent(const Work& work) const {
+  product(Strided::rows_of(work.incoming_tangent()), {matrix(work), narrow_},
+          work.outgoing_tangent(), work.scratch.packing, {.derivative = work.input_derivative()});
 }
 
 void DenseNode::batch_gradient(const Work& batch, Index /*parameter*/, Index first_row,

@@ -21,7 +21,9 @@ void add_factor_gradient(const SliceWork& slice, const ParameterUse& factors, Co
 /// z = input * W, per channel.
 class ScaleNode final : public Node {
  public:
-  explicit ScaleNode(const Site& site) : Node(site, site.given().with_channel_columns()) {}
+  explicit ScaleNode(const Site& site) : Node(site, site.given().with_channel_columns()) {
+    has_tangent = true;
+  }
 
   void forward(const Work& work) const override {
     scale_columns(work.input(), work.weights(parameters[0]).data, work.output());
@@ -52,6 +54,7 @@ class BlendNode final : public Node {
             "a blend needs a smooth element-wise activation");
     saved = {output, output};
     needs.inputs = false;
+    has_tangent = true;
     work_per_row *= 8;
   }
 

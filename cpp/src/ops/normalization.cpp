@@ -19,6 +19,7 @@ class NormalizationNode : public Node {
   explicit NormalizationNode(const Site& site)
       : Node(site, site.given().with_channel_columns()), epsilon_(site.arguments.real("epsilon")) {
     work_per_row *= 3;
+    has_tangent = true;
   }
 
   [[nodiscard]] Real* row(const Work& work, Index parameter) const {
@@ -248,6 +249,7 @@ class LayerNormNode final : public NormalizationNode {
  public:
   explicit LayerNormNode(const Site& site) : NormalizationNode(site) {
     saved = {output.with_channels(2)};
+    scratch_size = padded(output.width());
   }
 
   void forward(const Work& work) const override {
@@ -264,6 +266,15 @@ class LayerNormNode final : public NormalizationNode {
     if (work.input_delta().data == nullptr) return;
     layer_norm_backward(work.input(), work.delta(), work.saved(), row(work, gain),
                         work.input_delta());
+  }
+
+  /// Without the gain, the derivative is symmetric.
+  void tangent(const Work& work) const override {
+    const Block ones{work.scratch.values, 1, output.width(), 0};
+    const Block to = work.outgoing_tangent();
+    fill(ones, 1);
+    layer_norm_backward(work.input(), work.incoming_tangent(), work.saved(), ones.data, to);
+    scale_columns(to, row(work, gain), to);
   }
 };
 

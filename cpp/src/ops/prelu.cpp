@@ -10,7 +10,9 @@ namespace {
 
 class PReluNode final : public Node {
  public:
-  explicit PReluNode(const Site& site) : Node(site, site.given().with_channel_columns()) {}
+  explicit PReluNode(const Site& site) : Node(site, site.given().with_channel_columns()) {
+    has_tangent = true;
+  }
 
   void forward(const Work& work) const override { leak(work, work.input(), work.output()); }
 

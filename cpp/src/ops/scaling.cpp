@@ -14,6 +14,7 @@ class RescaleNode final : public Node {
         scale_(static_cast<Real>(site.arguments.real("scale"))),
         offset_(static_cast<Real>(site.arguments.real("offset"))) {
     needs.inputs = false;
+    has_tangent = true;
   }
 
   void forward(const Work& work) const override {
@@ -34,6 +35,7 @@ class StandardizeNode final : public Node {
   explicit StandardizeNode(const Site& site)
       : Node(site, site.given().with_channel_columns()), source_(site.inputs[0].source) {
     needs.inputs = false;
+    has_tangent = true;
   }
 
   void forward(const Work& work) const override {
@@ -89,6 +91,7 @@ class TargetScaleNode final : public Node {
  public:
   explicit TargetScaleNode(const Site& site) : Node(site, site.given().with_one_line()) {
     needs.inputs = false;
+    has_tangent = true;
   }
 
   void forward(const Work& work) const override {

@@ -29,6 +29,17 @@ struct Vec {
 BRISKNET_INLINE Vec load(const Real* from) { return packet::ploadu<Vec::Packet>(from); }
 BRISKNET_INLINE void store(Real* to, Vec value) { packet::pstoreu(to, value.raw); }
 
+/// Stores the first `count` lanes, and leaves the memory after them alone.
+template <typename Packet = Vec::Packet>
+BRISKNET_INLINE void store_first(Real* to, Vec value, Index count) {
+  using Traits = packet::unpacket_traits<Packet>;
+  if constexpr (Traits::masked_store_available) {
+    packet::pstoreu<Real, Packet>(to, value.raw, static_cast<Traits::mask_t>((1U << count) - 1));
+  } else {
+    packet::pstoreu_partial(to, value.raw, count);
+  }
+}
+
 BRISKNET_INLINE Vec operator+(Vec a, Vec b) { return packet::padd(a.raw, b.raw); }
 BRISKNET_INLINE Vec operator-(Vec a, Vec b) { return packet::psub(a.raw, b.raw); }
 BRISKNET_INLINE Vec operator*(Vec a, Vec b) { return packet::pmul(a.raw, b.raw); }

@@ -84,12 +84,27 @@ void TrainingState::set_weights(std::span<const ValuesView> arrays) {
   if (first_moments_.size() > 0) previous_ = std::move(copy);
 }
 
-void TrainingState::blend(const Buffer<Real>& other, double share) {
-  Weights blended = spare_weights();
-  blend_values(weights(), other.data(), share, architecture_.weights_size, blended->data());
-  const auto locked = lock();
-  previous_ = std::exchange(weights_, std::move(blended));
-  blend_values(unaveraged_.data(), other.data(), share, unaveraged_.size(), unaveraged_.data());
+void TrainingState::blend(const Buffer<Real>& other, double share, int threads,
+                          const Overwrite& overwrite) {
+  const Index size = architecture_.weights_size;
+  Team team(static_cast<int>(
+                std::clamp<Index>(size / tuning::least_values_to_blend_per_thread, 1, threads)),
+            size < tuning::values_worth_a_wake ? Team::brief : Team::lasting);
+  const auto blend_into = [&](const Real* from, Real* to) {
+    team.share(team.size(), team.size(), [&](Part part, int /*thread*/) {
+      const auto [first, count] = part.of(size, per_cache_line);
+      blend_values(from + first, other.data() + first, share, count, to + first);
+    });
+  };
+  auto locked = lock();
+  if (!overwrite([&] { blend_into(weights(), weights()); })) {
+    locked.unlock();
+    Weights blended = spare_weights();
+    blend_into(weights(), blended->data());
+    locked.lock();
+    previous_ = std::exchange(weights_, std::move(blended));
+  }
+  if (unaveraged_.size() > 0) blend_into(unaveraged_.data(), unaveraged_.data());
 }
 
 void TrainingState::set_state(const StateView& state) {

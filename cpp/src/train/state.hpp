@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <mutex>
 
@@ -12,9 +13,9 @@ namespace brisknet::BRISKNET_VARIANT {
 
 /// All that training changes: the weights, the optimizer's moments and the counters.
 ///
-/// Weights that have been handed out by `share_weights` never change again. A change goes to a
-/// copy, which takes their place. Only the network's owner changes anything, and only under the
-/// lock, so whoever takes the lock finds a whole step.
+/// Weights that have been handed out by `share_weights` never change under a reader. A change goes
+/// to a copy, which takes their place. Only the network's owner changes anything, and only under
+/// the lock, so whoever takes the lock finds a whole step.
 class TrainingState {
  public:
   TrainingState(const Architecture& architecture, Key seed);
@@ -28,8 +29,11 @@ class TrainingState {
   [[nodiscard]] std::shared_ptr<const Buffer<Real>> share_weights() const { return weights_; }
   void set_weights(std::span<const ValuesView> arrays);
   void set_state(const StateView& state);
-  /// weights += share * (other - weights)
-  void blend(const Buffer<Real>& other, double share);
+  /// Calls a function that writes to the weights if nobody is reading them, and says whether it
+  /// did.
+  using Overwrite = std::function<bool(const std::function<void()>&)>;
+  /// weights += share * (other - weights), in place if possible, which moves half the memory.
+  void blend(const Buffer<Real>& other, double share, int threads, const Overwrite& overwrite);
 
   /// Moves to a copy of the weights that an epoch may change, and makes room for the moments.
   /// If the epoch `averages`, its steps move weights of their own, which start as the network's.

@@ -20,10 +20,10 @@ _Counters: TypeAlias = Sequence[int]  # steps, epochs, optimizer_steps, epoch_st
 _Attributes: TypeAlias = Mapping[str, int | float | str | Sequence[int]]
 # Contiguous float32 or float64 arrays, one for each parameter. None keeps one as it is.
 _Weights: TypeAlias = tuple[_Array | None, ...]
-# Targets, whether they are class indices, and the rows' weights. Or, for the loss "custom", a
-# function from a batch's outputs and their rows in the data set to the loss and its gradient.
+# Targets, whether they are class indices, and float64 weights of the rows or any of their terms.
+# Or, for the loss "custom", a function from a batch's outputs and rows to the loss and gradient.
 _Target: TypeAlias = (
-    tuple[_Array | View, bool, NDArray[np.float64] | None]
+    tuple[_Array | View, bool, _Array | View | None]
     | Callable[[_Array, NDArray[np.int64]], tuple[float, _Array]]
 )
 

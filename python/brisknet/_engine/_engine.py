@@ -188,7 +188,7 @@ class Engine:
                 targets[index] = y.with_values(scaled) if isinstance(y, Sequences) else scaled
             prepared = prepared._replace(targets=tuple(targets))
         described = [
-            (self.view(y), loss.are_indices(y), weights)
+            (self.view(y), loss.are_indices(y), None if weights is None else self.view(weights))
             if loss.function is None
             else PythonLoss(loss, y, weights)
             for loss, y, weights in zip(objective.losses, *prepared[1:3], strict=True)

@@ -9,6 +9,7 @@ class CopyNode final : public Node {
  public:
   CopyNode(const Layout& from, const Layout& to) : Node(from) {
     output = to;
+    has_tangent = true;
     const bool same =
         from.lines() == to.lines() && from.stride() == to.stride() && from.width() == to.width();
     needs = {.inputs = false, .passes_delta = static_cast<std::uint8_t>(same ? 1 : 0)};

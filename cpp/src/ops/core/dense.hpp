@@ -15,6 +15,7 @@ class DenseNode : public LinearNode {
 
   void forward(const Work& work) const override;
   void backward(const Work& work) const override;
+  void tangent(const Work& work) const override;
   [[nodiscard]] Tasks tasks() const override;
   void batch_gradient(const Work& batch, Index parameter, Index first_row, Block to) const override;
 

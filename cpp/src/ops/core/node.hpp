@@ -88,6 +88,10 @@ class Node {
   /// By default `forward`, the activation and `backward`, on any rows.
   [[nodiscard]] virtual Tasks tasks() const;
 
+  /// If it `has_tangent`: multiplies an input's tangent by dz/d(input), for a Jacobian that is
+  /// worked out forwards. Where that matrix is symmetric, the backward pass does the same.
+  virtual void tangent(const Work& work) const { backward(work); }
+
   /// For a parameter that is not summed by slices: writes rows of its gradient over the batch.
   virtual void batch_gradient(const Work& /*batch*/, Index /*parameter*/, Index /*first_row*/,
                               Block /*to*/) const {}
@@ -119,6 +123,7 @@ class Node {
   Index state_size = 0;    ///< for each row of a stream
   Index work_per_row = 0;  ///< multiplications, or their worth, in the forward pass
   bool learns = false;
+  bool has_tangent = false;
 
   /// An element-wise activation that has been fused into this node.
   const Activation* activation = activations().data();

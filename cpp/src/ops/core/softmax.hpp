@@ -9,6 +9,7 @@ class SoftmaxNode final : public Node {
  public:
   explicit SoftmaxNode(const Layout& given) : Node(given.with_channel_columns()) {
     needs = {.inputs = false, .output = true};
+    has_tangent = true;
     scratch_size = lanes * output.width();
     work_per_row = 24 * output.example_size();
   }

@@ -37,7 +37,7 @@ struct Batch {
   const Index* starts = nullptr;  ///< of the rows' steps, as `Lengths::write_starts` leaves them
   Real* state = nullptr;          ///< of a stream
   Index state_per_row = 0;
-  Index directions = 1;         ///< how many backward passes follow each forward pass
+  Index directions = 1;         ///< how many passes of a Jacobian follow each forward pass
   bool is_divided_row = false;  ///< see `Array::divided_offset`
 
   Real* partials = nullptr;  ///< the gradients of each slice
@@ -101,7 +101,7 @@ struct Work {
   Index memory_row;  ///< the first row's place within each array
   Scratch scratch;
   Part part{};          ///< of the columns, where threads divide those
-  Index direction = 0;  ///< for a Jacobian, the output whose gradient this backward pass takes
+  Index direction = 0;  ///< the output or the input that this pass of a Jacobian is for
 
   [[nodiscard]] Block block(const Array& array) const {
     Range all{memory_row * array.lines, rows * array.lines};
@@ -131,6 +131,9 @@ struct Work {
   [[nodiscard]] Block input_delta(Index index = 0) const {
     return block(binding.inputs[index].delta);
   }
+  // For `Node::tangent`, the places of the deltas are mirrored.
+  [[nodiscard]] ConstBlock incoming_tangent() const { return delta(); }
+  [[nodiscard]] Block outgoing_tangent() const { return input_delta(); }
   [[nodiscard]] Derivative input_derivative() const {
     return {binding.input_derivative, block(binding.input_derivative_values).data};
   }
