@@ -4,20 +4,23 @@ Each is `metric(targets, outputs, sample_weight=None) -> float`, and so may a us
 Where a cross-entropy follows a linear layer, metrics get the probabilities of its logits.
 
 Args:
-    targets: In the shape of `outputs`, or class indices as (rows,).
-    outputs: (rows, outputs). The two accuracies and `f1` also take integers, as `predict_classes`
-        returns them.
-    sample_weight: A weight for each row, or for each target. What has the weight 0 is left out.
+    targets: In the shape of `outputs`, or class indices without its last axis. They count as
+        several labels a row unless every row of them sums to 1.
+    outputs: (rows, outputs), or (rows, ..., classes) for a class at each step or pixel. The two
+        accuracies and `f1` also take integers, as `predict_classes` returns them.
+    sample_weight: A weight for each row, or for each target. What has the weight 0 is left out,
+        and only such a target may be missing.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from brisknet._base import _checks
-from brisknet._base._types import Array
-from brisknet._data import _arrays
+from brisknet._base._types import Array, Data
+from brisknet._data import _arrays, _scored
 from brisknet._data._labels import classes_of, is_multilabel, rows_sum_to_one
 
 __all__ = [
@@ -37,10 +40,19 @@ Metric: TypeAlias = Callable[..., float]
 MetricsLike: TypeAlias = str | Metric | Sequence[str | Metric] | Mapping[str, str | Metric]
 
 
+def _public(formula: Metric) -> Metric:
+    """Let a formula on arrays take data as users hold it."""
+
+    @functools.wraps(formula)
+    def metric(targets: Data, outputs: Data, sample_weight: Data = None) -> float:
+        arrays = _scored.read(targets, outputs, sample_weight)
+        return formula(*(_scored.by_position(*arrays) if metric in OF_CLASSES else arrays))
+
+    return metric
+
+
 def _paired(targets: Array, outputs: Array) -> tuple[Array, Array]:
     """Return both as (rows, outputs), but class indices as (rows,). Nothing may broadcast."""
-    targets = _arrays.as_numbers("metric: targets", targets)
-    outputs = _arrays.as_numbers("metric: outputs", outputs)
     shapes = f"metric: targets has shape {targets.shape} and outputs {outputs.shape}"
     if not (targets.ndim and targets.size and targets.shape[:1] == outputs.shape[:1]):
         raise ValueError(f"{shapes}. Pass one or more rows, and as many in each.")
@@ -61,17 +73,16 @@ def _terms(
     targets: Array, outputs: Array, weights: Array | None
 ) -> tuple[Array, Array, Array] | None:
     """If the targets of a row differ in weight, return the columns of all three that have any."""
-    if weights is None or np.ndim(weights) < 2:
+    if weights is None or weights.ndim < 2:
         return None
-    weights = _arrays.as_finite("metric: sample_weight", weights, np.float64)
     weights = weights.reshape(len(weights), -1)
     if weights.shape[1] == 1:
         return None
     targets, outputs = _paired(targets, outputs)
-    if weights.shape != targets.shape or weights.min() < 0:
+    if weights.shape != targets.shape:
         raise ValueError(
             "metric: sample_weight must have one weight a row or the shape of targets, "
-            f"{targets.shape}, and none may be negative."
+            f"{targets.shape}."
         )
     if (weights == weights[:, :1]).all():
         return None
@@ -99,8 +110,6 @@ def _weighed(
         weights = np.reshape(weights, (len(weights), -1))[:, 0].astype(np.float64)
     if weights is None or np.all(weights):
         return targets, outputs, weights
-    targets = _arrays.as_numbers("metric: targets", targets)
-    outputs = _arrays.as_numbers("metric: outputs", outputs)
     weights = _arrays.as_sample_weight("metric: sample_weight", weights, len(targets))
     if not weights.any():
         raise ValueError("metric: every row's weight is zero. Give some a positive weight.")
@@ -152,6 +161,7 @@ def _plain_accuracy(targets: Array, outputs: Array) -> float:
     return int(np.count_nonzero(matches)) / matches.size
 
 
+@_public
 def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The share of rows whose class is right; with several labels a row, the share of labels."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
@@ -160,6 +170,7 @@ def accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None)
     return float(np.average(_hits(targets, outputs)[1], weights=sample_weight))
 
 
+@_public
 def balanced_accuracy(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of the accuracies within each class that occurs."""
     if _terms(targets, outputs, sample_weight) is not None:
@@ -182,6 +193,7 @@ def _mean_recall(right: Array, totals: Array) -> float:
     return float(np.mean(right[totals > 0] / totals[totals > 0]))
 
 
+@_public
 def f1(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """2 * hits / (true rows + predicted rows) of a class, or 0 if it has neither.
 
@@ -219,6 +231,7 @@ def _mean_f1(counts: Array, several_labels: bool) -> float:
     return float(scores[1] if len(scores) == 2 else scores[totals > 0].mean())
 
 
+@_public
 def auc(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The area under the ROC curve: the chance that a row of a class outscores one outside it.
 
@@ -258,6 +271,7 @@ def _area(is_inside: Array, scores: Array, weights: Array) -> float:
     return float((inside * beaten).sum() / (inside.sum() * outside.sum()))
 
 
+@_public
 def log_loss(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of -sum(y * log(p)) over the rows, without a penalty, class weights or smoothing.
 
@@ -301,6 +315,7 @@ def _columns(targets: Array, outputs: Array) -> tuple[Array, Array]:
     return targets.astype(np.float64, copy=False), outputs.astype(np.float64, copy=False)
 
 
+@_public
 def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of (output - target)**2 over rows and outputs."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
@@ -308,11 +323,13 @@ def mse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> f
     return float(np.average(errors**2, axis=0, weights=sample_weight).mean())
 
 
+@_public
 def rmse(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The square root of `mse`."""
     return float(np.sqrt(mse(targets, outputs, sample_weight)))
 
 
+@_public
 def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """The mean of |output - target| over rows and outputs."""
     targets, outputs, sample_weight = _weighed(targets, outputs, sample_weight)
@@ -320,6 +337,7 @@ def mae(targets: Array, outputs: Array, sample_weight: Array | None = None) -> f
     return float(np.average(np.abs(errors), axis=0, weights=sample_weight).mean())
 
 
+@_public
 def r2(targets: Array, outputs: Array, sample_weight: Array | None = None) -> float:
     """1 - mse / variance, averaged over outputs. A constant target scores 1 if met, else 0."""
     terms = _terms(targets, outputs, sample_weight)
@@ -334,7 +352,7 @@ def r2(targets: Array, outputs: Array, sample_weight: Array | None = None) -> fl
 
 
 def _explained(error: Array, variance: Array) -> float:
-    unexplained = np.divide(error, variance, out=(error > 0).astype(float), where=variance > 0)
+    unexplained = np.divide(error, variance, out=np.sign(error, dtype=float), where=variance > 0)
     return float(1 - unexplained.mean())
 
 

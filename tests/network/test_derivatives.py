@@ -146,3 +146,20 @@ def test_dropout_at_prediction_leaves_the_other_layers_alone():
     np.testing.assert_array_equal(net.predict_with_dropout(X, seed=1), sample)
     assert not np.array_equal(net.predict_with_dropout(X), net.predict_with_dropout(X))
     assert net.predict(X).all()
+
+
+def test_blending_takes_an_unmeasured_scale_whole_and_blends_it_from_then_on():
+    X = np.random.default_rng(0).normal(1000, 50, (20, 2))
+    net, target = (
+        bk.Network([bk.Standardize(), bk.Dense(1)], 2, scale_targets=True) for _ in range(2)
+    )
+    net.train_on_batch(X, X[:, 0])
+    start, goal = target.get_weights(), net.get_weights()
+    target.blend_weights(net, 0.25)
+    for index, array in enumerate(target.get_weights()):
+        share = 0.25 if index in (2, 3) else 1
+        assert np.allclose(array, start[index] + share * (goal[index] - start[index]))
+
+    net.set_weights([goal[0] + 4, goal[1]], 0)
+    target.blend_weights(net, 0.25)
+    assert np.allclose(target.get_weights(0)[0], goal[0] + 1)

@@ -46,8 +46,10 @@ class Adjustable(ModelHolder):
     def blend_weights(self, other: Self, share: float) -> None:
         """Do w += share * (other's w - w) for each array, as for a target network.
 
+        A `Standardize` or a scale of the targets that only the other has measured is copied whole.
+
         Args:
-            other: A network with the same layers and precision.
+            other: A network with the same precision and arrays of the same shapes.
             share: From 0, which changes nothing, to 1, which copies the other's weights.
         """
         if not isinstance(other, Adjustable):

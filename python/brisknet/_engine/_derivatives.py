@@ -39,7 +39,7 @@ def _check_steps(what: str, gradient: Sequences, steps: Array) -> None:
 
 
 def _read(
-    operation: str, model: Model, inputs: tuple[Data, ...], given: Data
+    operation: str, model: Model, X: Data, inputs: tuple[Data, ...], given: Data
 ) -> tuple[list[OutputLoss], Feed]:
     """Return the outputs that have a gradient, and the data with those as its targets."""
     what, engine, losses = f"{operation}: output_gradient", model.engine, model.objective.losses
@@ -54,6 +54,8 @@ def _read(
     for loss, part in zip(losses, parts, strict=True):
         if part is not None:
             name = f"{what}[{loss.output.name!r}]" if part is not given else what
+            _arrays.refuse_misaligned([*model.reader.parts(f"{operation}: X", X), (name, part)])
+            _arrays.refuse_reordered(name, part, model.reader.target_names.get(loss.output.name))
             chosen.append(loss)
             gradients.append(_read_gradient(name, model, loss, part, inputs[0].shape[0]))
             if loss.is_free:
@@ -77,14 +79,14 @@ def given_gradient(model: Model, X: Data, output_gradient: Data) -> tuple[Object
     what = "train_on_gradient: X"
     inputs = model.reader.inputs(what, X)
     model.reader.scan(what, X, inputs)
-    losses, feed = _read("train_on_gradient", model, inputs, output_gradient)
+    losses, feed = _read("train_on_gradient", model, X, inputs, output_gradient)
     return Objective.of_gradients(losses, model.objective.l2), feed
 
 
 def input_gradient(model: Model, X: Data, output_gradient: Data) -> Any:
     what = "input_gradient: X"
     inputs = _arrays.filled_in(model.reader.inputs(what, X))
-    losses, feed = _read("input_gradient", model, inputs, output_gradient)
+    losses, feed = _read("input_gradient", model, X, inputs, output_gradient)
     try:
         results = model.engine.native.input_gradients(
             feed.dataset, [f.output.value for f in losses]

@@ -14,6 +14,7 @@ from brisknet._engine._objective import Objective
 from brisknet._engine._positions import moving_layer
 from brisknet._engine._reading import Reader
 from brisknet._engine._state import Bookmark, Config, State
+from brisknet.layers import Standardize
 from brisknet.optimizers import GradientDescent
 from brisknet.schedules import Rate
 
@@ -100,7 +101,20 @@ class Model:
         except ValueError as error:
             raise self.reader.explain(what, X, error) from None
 
+    def is_unmeasured(self, layer: int) -> bool:
+        """Whether a `Standardize` layer or a scale of the targets still changes nothing."""
+        mean, deviation = self.engine.layer_weights(layer)
+        return not mean.any() and bool((deviation == 1).all())
+
+    def unmeasured_scales(self) -> list[int]:
+        layers = enumerate(self.architecture.layers)
+        scales = [index for index, layer in layers if isinstance(layer, Standardize)]
+        return list(filter(self.is_unmeasured, [*scales, *self.objective.scales.values()]))
+
     def blend(self, other: "Model", share: float) -> None:
+        # A scale that was never measured has no value to blend from, so it is taken whole.
+        takes_scales = not self.scaling_fitted and other.scaling_fitted and share > 0
+        unmeasured = self.unmeasured_scales() if takes_scales else ()
         try:
             self.engine.native.blend_weights(other.engine.native, share)
         except (ValueError, TypeError):
@@ -108,7 +122,11 @@ class Model:
                 "blend_weights: the networks must have the same layers and precision. Make the "
                 "second with copy.deepcopy."
             ) from None
-        self.scaling_fitted |= other.scaling_fitted and share > 0
+        if takes_scales:
+            for positions in map(self.architecture.positions, unmeasured):
+                arrays = other.engine.get_weights(positions)
+                self.engine.put_weights(dict(zip(positions, arrays, strict=True)))
+            self.scaling_fitted = True
 
     def by_input(self, values: Sequence[Any]) -> Any:
         """Return a value for each input as users get it: alone, or in a dict."""

@@ -189,9 +189,11 @@ class Reader:
             return Examples(inputs, own[:1], own[1:])
         rows = inputs[0].shape[0]
         given = _split(f"{prefix} y", y, self._output_names, "output")
+        factors = self._weights(f"{prefix} sample_weight", sample_weight)
         if self.target_names:
             self.target_columns(f"{prefix} y", y, self.target_names)
-        factors = self._weights(f"{prefix} sample_weight", sample_weight)
+            for output, weights in zip(self._output_names, factors, strict=True):
+                _arrays.refuse_reordered(*weights, self.target_names.get(output))
         if type(X) is not np.ndarray or type(y) is not np.ndarray:
             _arrays.refuse_misaligned([*self.parts(what, X), *given, *factors])
         losses = self._objective.losses

@@ -145,11 +145,6 @@ def _refuse_lost_inputs(operation: str, model: Model, parts: Iterable[Examples])
             )
 
 
-def _is_unset(model: Model, layer: int) -> bool:
-    mean, deviation = model.engine.layer_weights(layer)
-    return not mean.any() and bool((deviation == 1).all())
-
-
 def _standardized_values(architecture: Architecture) -> dict[int, list[int]]:
     """Return what each `Standardize` layer is called on."""
     values: dict[int, list[int]] = {}
@@ -168,7 +163,7 @@ def refuse_one_row(operation: str, model: Model, examples: Examples) -> None:
     standardized = _standardized_values(architecture).items()
     flat = [layer for layer, values in standardized if len(architecture.shapes[values[0]]) == 1]
     for layer in (*flat, *model.objective.scales.values()):
-        if _is_unset(model, layer):
+        if model.is_unmeasured(layer):
             raise ValueError(
                 f"{operation}: {architecture.labels[layer]} is measured on the first batch, and "
                 "one row has no spread. Begin with fit, or with a larger batch."
@@ -177,12 +172,11 @@ def refuse_one_row(operation: str, model: Model, examples: Examples) -> None:
 
 def refuse_unmeasured(operation: str, model: Model) -> None:
     """To measure a scale now would change the predictions that a gradient was worked out for."""
-    for layer in (*_standardized_values(model.architecture), *model.objective.scales.values()):
-        if _is_unset(model, layer):
-            raise ValueError(
-                f"{operation}: {model.architecture.labels[layer]} has not been measured. Call fit "
-                "first, or set its mean and deviation with set_weights."
-            )
+    if layers := model.unmeasured_scales():
+        raise ValueError(
+            f"{operation}: {model.architecture.labels[layers[0]]} has not been measured. Call fit "
+            "first, or set its mean and deviation with set_weights."
+        )
 
 
 def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weighted: bool) -> None:
@@ -201,7 +195,7 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
         _refuse_lost_inputs(operation, model, parts)
     target_scales: dict[int, Array] = {}
     for index, layer in model.objective.scales.items():
-        if not _is_unset(model, layer):
+        if not model.is_unmeasured(layer):
             continue
         loss, moments = (
             model.objective.losses[index],
@@ -230,7 +224,7 @@ def fit_scaling(operation: str, model: Model, parts: Iterable[Examples], is_weig
     if target_scales:
         model.engine.put_weights(target_scales)
     for layer, values in _standardized_values(architecture).items():
-        if _is_unset(model, layer):
+        if model.is_unmeasured(layer):
             moments = _measure_values(model, parts, is_weighted, values)
             model.engine.put_weights(checked(layer, moments, True))
     model.scaling_fitted = True
