@@ -1,7 +1,7 @@
 """Build api.md from the docstrings: `python docs/build_api.py`.
 
 A docstring is prose, then sections such as "Args:" whose entries are "name, name: text". An
-argument is described by the docstring that takes it, or else by that of a base class or the module.
+argument is described by the docstring that takes it, or else by a base class or its section.
 """
 
 import inspect
@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import brisknet as bk
-from brisknet import callbacks, inspection, layers, losses, metrics, optimizers, schedules
+from brisknet import callbacks, inspection, layers, losses, metrics, optimizers, plot, schedules
 from brisknet._base._checks import Settings
 from brisknet.layers import _weighted
 
@@ -22,10 +22,9 @@ HEAD = """\
 <!-- docs/build_api.py writes this page. Change the docstrings, and run it. -->
 # API reference
 
-Everything here is in `brisknet`, imported as `bk`. [training.md](training.md),
-[graphs.md](graphs.md), [sequences.md](sequences.md) and [models.md](models.md) show the pieces in
-use. `brisknet.sklearn`, `brisknet.tabular` and `brisknet.plot` have pages of their own:
-[sklearn.md](sklearn.md), [tables.md](tables.md) and [plots.md](plots.md).
+Everything here is in `brisknet`, imported as `bk`. `brisknet.plot`, `brisknet.sklearn` and
+`brisknet.tabular` each need an import of their own. The [manual](../README.md#manual) shows the
+pieces in use.
 
 In the formulas, x or A_prev is a layer's input, Z its result before the activation g, and A = g(Z)
 its output.
@@ -52,6 +51,7 @@ SECTIONS: dict[str, ModuleType | None] = {
     "Callbacks": callbacks,
     "Inspection": inspection,
     "Functions": None,
+    "Plots": plot,
 }
 # More about a name, where its docstring is short.
 NOTES = {
@@ -127,7 +127,7 @@ def parameters_of(item: Any) -> list[inspect.Parameter] | None:
 
 def describer(name: str, item: Any, owner: type | None = None) -> Any:
     """Return the object whose docstring describes an argument, if there is one."""
-    candidates = [*getattr(item, "__mro__", [item]), owner, inspect.getmodule(item)]
+    candidates = [*getattr(item, "__mro__", [item]), owner, SECTIONS[section_of(item)]]
     return next((each for each in candidates if name in Docstring.of(each).arguments), None)
 
 

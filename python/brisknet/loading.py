@@ -35,6 +35,9 @@ def _build(kind: str, contents: _files.Contents[State]) -> Any:
 def load(path: PathLike) -> Any:
     """Return the `Network` or estimator that its `save` method wrote. No code in the file is run.
 
+    Args:
+        path: The file to read.
+
     Raises:
         ValueError: The file is truncated, altered, of another kind, or from a newer release.
     """

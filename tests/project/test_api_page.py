@@ -9,20 +9,13 @@ import brisknet as bk
 DOCS = Path(__file__).parents[2] / "docs"
 builder = runpy.run_path(str(DOCS / "build_api.py"))
 
-# Their prose tells of their arguments, or refers to a class whose list does.
-WITHOUT_A_LIST = {
-    *("AvgPool1D", "AvgPool2D", "Conv1D", "MaxPool1D", "RandomFlip"),
-    *("Stream.reset", "load", "set_num_threads"),
-}
-
 
 def test_the_page_is_up_to_date():
     assert builder["PAGE"].read_text("utf-8") == builder["page"](), "run python docs/build_api.py"
 
 
 def test_every_argument_is_described():
-    missing = list(builder["undocumented"]())
-    assert [name for name in missing if name.partition("(")[0] not in WITHOUT_A_LIST] == []
+    assert list(builder["undocumented"]()) == []
 
 
 def test_an_argument_that_loses_its_description_is_found(monkeypatch):

@@ -48,7 +48,11 @@ def build_info() -> dict[str, Any]:
 
 
 def set_num_threads(count: int | None) -> None:
-    """Limit the threads of later calls; None restores the default. No result depends on it."""
+    """Limit the threads of later calls. No result depends on it.
+
+    Args:
+        count: The most threads that a call may use. None restores the default.
+    """
     core.set_num_threads(0 if count is None else _checks.integer("set_num_threads: count", count))
 
 

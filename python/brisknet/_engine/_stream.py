@@ -138,7 +138,11 @@ class Stream:
         return self._model.by_output(outputs)
 
     def reset(self, rows: Any = None) -> None:
-        """Forget all earlier steps, or only those of some rows, given as indices or as a mask."""
+        """Forget all earlier steps, so that new sequences begin.
+
+        Args:
+            rows: Indices or a mask of (rows,), to forget only those sequences.
+        """
         if rows is None:
             self._state = None
         elif self._state is not None and np.size(rows):

@@ -13,6 +13,10 @@ class RandomFlip(SpatialLayer):
 
     The targets stay as they are, so training refuses an output with a target at each pixel. The
     same holds for `RandomShift` and `RandomAffine`.
+
+    Args:
+        horizontal: Whether to swap left and right, in (height, width, channels).
+        vertical: Whether to swap top and bottom.
     """
 
     operation = "random_flip"

@@ -76,11 +76,16 @@ class Conv2D(Convolution):
 
 
 class Conv1D(Convolution):
-    """`Conv2D` for signals: it maps (length, channels) to (new length, filters).
+    """`Conv2D` for signals: Z[t, f] = sum(A_prev[t*s + i*d, c] * W[i, c, f]) + b[f].
 
-    W is (kernel_size, channels / groups, filters). `padding` is "valid", "same", n,
-    (before, after) or "causal", which puts (kernel_size - 1) * dilation zeros before the signal, so
-    that no output depends on a later step.
+    It maps (length, channels) to (new length, filters). W is (kernel_size, channels / groups,
+    filters).
+
+    Args:
+        kernel_size, stride, dilation: The window's length, its step s and its cells' distance d.
+        padding: "valid", "same", n, (before, after) or "causal", which puts (kernel_size - 1) * d
+            zeros before the signal, so that no output depends on a later step.
+        filters, groups, activation: As for `Conv2D`.
     """
 
     operation = "conv_1d"
@@ -158,7 +163,10 @@ class Pooling(SpatialLayer):
 
 
 class MaxPool2D(Pooling):
-    """Keeps the largest value of each window and channel. A tie goes to the first.
+    """Keeps each window's largest value: Z[y, x, c] = max(A_prev[y*s + i, x*s + j, c]).
+
+    It maps (height, width, channels) to (new height, new width, channels), with extents as for a
+    `Conv2D` of the stride s. A tie goes to the first.
 
     Args:
         size: The window: an integer, or (height, width).
@@ -171,13 +179,25 @@ class MaxPool2D(Pooling):
 
 
 class AvgPool2D(Pooling):
-    """Averages each window and channel; padding counts as zeros. Arguments as for `MaxPool2D`."""
+    """Averages each window: Z[y, x, c] = mean(A_prev[y*s + i, x*s + j, c]).
+
+    Args:
+        size, stride, padding: As for `MaxPool2D`, whose shapes it has. Padding counts as zeros.
+    """
 
     operation = "avg_pool_2d"
 
 
 class MaxPool1D(Pooling):
-    """`MaxPool2D` for signals: it maps (length, channels) to (new length, channels)."""
+    """`MaxPool2D` for signals: Z[t, c] = max(A_prev[t*stride + i, c]).
+
+    It maps (length, channels) to (new length, channels).
+
+    Args:
+        size: The window's length.
+        stride: The step between windows. It defaults to `size`.
+        padding: As for `Conv1D`.
+    """
 
     operation = "max_pool_1d"
     spatial_axes = 1
@@ -185,7 +205,11 @@ class MaxPool1D(Pooling):
 
 
 class AvgPool1D(Pooling):
-    """`AvgPool2D` for signals: it maps (length, channels) to (new length, channels)."""
+    """`AvgPool2D` for signals: Z[t, c] = mean(A_prev[t*stride + i, c]).
+
+    Args:
+        size, stride, padding: As for `MaxPool1D`, whose shapes it has. Padding counts as zeros.
+    """
 
     operation = "avg_pool_1d"
     spatial_axes = 1

@@ -1,7 +1,11 @@
 """Pictures of a network, its training and its results. They need `pip install "brisknet[plot]"`.
 
-Each function draws on the Axes `ax`, or on a new figure's, and returns that Axes. Names are shown
-as plain text, so a "$" starts no formula.
+Each function returns the Axes that it has drawn on. Red is above zero and blue below, on one scale
+for the whole picture. Names are plain text, so a "$" starts no formula, and one of over 28
+characters loses its middle.
+
+Args:
+    ax: The Axes to draw on. None makes a new figure.
 """
 
 try:

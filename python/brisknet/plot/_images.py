@@ -29,7 +29,7 @@ _MOST_TICKS = 16
 def filters(
     net: Network, layer: int | str | None = None, *, max_filters: int = 32, ax: Axes | None = None
 ) -> Axes:
-    """Draw a convolution's kernels on one colour scale: red above zero, blue below.
+    """Draw a convolution's kernels.
 
     A first layer's kernels on three channels are drawn in colour, with grey for zero. Other
     kernels on several channels get a column for each filter and a row for each input channel.
@@ -77,7 +77,7 @@ def feature_maps(
     max_maps: int = 64,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw each channel of a layer's output for one example, on one colour scale.
+    """Draw each channel of a layer's output for one example.
 
     Args:
         net: The network.

@@ -28,7 +28,8 @@ def learning_curves(
 ) -> Axes:
     """Draw a value by epoch, for the training rows and the validation rows.
 
-    The scale is logarithmic where the values span more than a factor of 100.
+    It marks `EarlyStopping`'s best epoch. The scale is logarithmic where the values span more than
+    a factor of 100.
 
     Args:
         history: What `fit` returned.
@@ -196,6 +197,8 @@ def confusion_matrix(
     ax: Axes | None = None,
 ) -> Axes:
     """Draw how often each true class (a row) got each answer (a column).
+
+    The cells show their numbers for up to 20 classes, and up to 50 classes are all named.
 
     Args:
         y_true, y_predicted: A label for each row, as numbers or text, or a score for each class.

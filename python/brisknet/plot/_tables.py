@@ -26,7 +26,7 @@ def _bars(operation: str, names: list[Any], values: Array, most: int, ax: Axes |
 
 
 def importances(model: Any, *, most: int = 15, ax: Axes | None = None) -> Axes:
-    """Draw a bar for each column's share of `feature_importances_`.
+    """Draw a bar for each column's share of `feature_importances_`, the largest first.
 
     Args:
         model: A fitted `TabularRegressor` or `TabularClassifier`.
