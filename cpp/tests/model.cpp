@@ -32,6 +32,9 @@ void check_rows(Checks& checks, const Model& model) {
                 "no rows give no values");
   expect_error(checks, "'input' takes 5 values in each row, but got 3",
                [&] { return model.predict(Matrix::row_major(values, 3)); });
+  for (const Index columns : {0, 4})
+    expect_error(checks, "whole rows",
+                 [&] { return Matrix::row_major(std::vector<float>(7), columns); });
   expect_error(checks, "Pass a Matrix", [&] { return model.predict(Sequences{rows, {}, 1}); });
   values[7] = std::numeric_limits<double>::quiet_NaN();
   expect_error<NonFiniteInput>(checks, "row 1, column 2", [&] { return model.predict(rows); });

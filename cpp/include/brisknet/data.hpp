@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <stdexcept>
 #include <type_traits>
 #include <variant>
 #include <vector>
@@ -51,6 +52,8 @@ struct Matrix {
   /// Views a contiguous range, such as a std::vector, as rows of `columns` values.
   template <typename Range>
   static Matrix row_major(const Range& values, Index columns) {
+    if (columns < 1 || std::ssize(values) % columns != 0)
+      throw std::invalid_argument("row_major: the values must make whole rows of `columns` each");
     constexpr Element element = Element::of<std::remove_cvref_t<decltype(*std::data(values))>>();
     return {std::data(values),       element,      std::ssize(values) / columns, columns,
             columns * element.bytes, element.bytes};
