@@ -19,7 +19,7 @@ using Nonzeros = std::uint64_t;
 
 // Narrower vectors have too few loads for each multiplier, and bfloat16 multiplies twice as fast.
 constexpr bool can_skip = target::vector_bytes >= 32 && !multiplies_pairs;
-constexpr Index most_skipping_depth = 64;
+constexpr Index most_skipping_depth = lane_bits_per_word;
 constexpr Index least_skipping_depth = 24;
 constexpr Index least_skipping_rows = 8;
 constexpr int least_strip_vectors = 4;
@@ -91,11 +91,7 @@ constexpr auto nonzero_functions = []<int... Extra>(std::integer_sequence<int, E
 
 void find_nonzeros(const Strided& left, Index rows, Index depth, Nonzeros* BRISKNET_RESTRICT to) {
   if (left.depth_step == 1) {
-    for (Index r = 0; r < rows; ++r) {
-      Nonzeros found = 0;
-      for (Index k = 0; k < depth; k += lanes) found |= nonzero_lanes(load(left.row(r) + k)) << k;
-      to[r] = found & (~Nonzeros{0} >> (most_skipping_depth - depth));
-    }
+    for (Index r = 0; r < rows; ++r) to[r] = nonzero_bits(left.row(r), depth);
     return;
   }
   // Here the rows are adjacent. The compiler makes vectors of them, and half words fill those best.

@@ -40,7 +40,7 @@ class ConvolutionNode final : public LinearNode {
     if (pooling == nullptr) return LinearNode::absorb(next);
     if (!has_relu() && !activation->is_linear()) return false;  // only these commute with it
     pool_ = pooling->window();
-    if (!predicts()) leave_out_unpooled(next->output.shape);
+    leave_out_unpooled(next->output.shape);
     output = next->output;
     saved = {output};
     scratch_size += kernel_->most_images() * convolved_.example_size();

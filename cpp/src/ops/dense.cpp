@@ -1,7 +1,6 @@
 #include "ops/core/dense.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/summation.hpp"
 #include "kernels/panels.hpp"
@@ -24,26 +23,6 @@ Index count_depth_parts(Index inputs, Index rows) {
     return 1;
   }
   return inputs < 4 * summation::least_inputs_to_split ? 2 : 4;
-}
-
-/// One row takes as long as reading W does, so skip the rows of W that meet a zero, such as half of
-/// those behind a ReLU. The bits are those of `product`.
-void multiply_one_row(const Real* row, ConstBlock weights, const Real* bias, Block z,
-                      Packing& packing) {
-  Entry* const entries = packing.entries;
-  copy({bias, 1, z.columns, 0}, z);
-  for (Index first = 0; first < weights.rows; first += Packing::most_entries) {
-    Index count = 0;
-    const Index end = std::min(first + Packing::most_entries, weights.rows);
-    BRISKNET_UNROLL
-    for (Index i = first; i < end; ++i) {
-      const Index k = multiplies_pairs ? std::min(i ^ 1, end - 1) : i;  // as `fma_pairs`
-      const Real value = row[k];
-      entries[count] = {k, value};
-      count += std::abs(value) <= 0 ? 0 : 1;  // one comparison, which keeps NaN
-    }
-    add_sparse_product({entries, static_cast<std::size_t>(count)}, weights, z.data);
-  }
 }
 
 Inferred infer_dense(Arguments& arguments, Shapes inputs) {
@@ -154,8 +133,8 @@ void DenseNode::forward(const Work& work) const {
   if (count == 0) return;
   const Block z = work.output().middle_columns(first, count);
   if (x.rows == 1) {
-    multiply_one_row(x.data, weights.middle_columns(first, count), bias(work) + first, z,
-                     work.scratch.packing);
+    one_row_product(x.data, weights.middle_columns(first, count), bias(work) + first, z,
+                    work.scratch.packing);
     return activate(work);
   }
   const Epilogue epilogue{.bias = bias(work) + first, .relu = has_relu()};

@@ -33,4 +33,15 @@ BRISKNET_INLINE std::uint64_t nonzero_lanes(Vec values) {
 #endif
 }
 
+/// Whether `nonzero_lanes` is a single instruction or two.
+inline constexpr bool has_lane_bits = target::vector_bytes >= 32;
+inline constexpr Index lane_bits_per_word = 64;
+
+/// As `nonzero_lanes`, for 1 to 64 values that are padded to whole vectors.
+BRISKNET_INLINE std::uint64_t nonzero_bits(const Real* values, Index count) {
+  std::uint64_t found = 0;
+  for (Index i = 0; i < count; i += lanes) found |= nonzero_lanes(load(values + i)) << i;
+  return found & (~std::uint64_t{0} >> (lane_bits_per_word - count));
+}
+
 }  // namespace brisknet::BRISKNET_VARIANT

@@ -96,6 +96,11 @@ void unrounded_product(const Strided& left, const Right& right, const Block& res
 /// result += the sum of entry.value * right.row(entry.index), in order.
 void add_sparse_product(std::span<const Entry> entries, const ConstBlock& right, Real* result);
 
+/// result = row * right + bias, with the bits of `product`. It takes as long as reading `right`
+/// does, so it skips the rows that meet a zero, such as half of those behind a ReLU.
+void one_row_product(const Real* row, const ConstBlock& right, const Real* bias,
+                     const Block& result, Packing& packing);
+
 /// result = left * transpose(right) + bias, as dot products: for a result too narrow to fill the
 /// vectors of `product`.
 void narrow_product(ConstBlock left, ConstBlock right, const Real* bias, Block result);
