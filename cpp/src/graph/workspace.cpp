@@ -4,14 +4,25 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
+namespace {
+
+/// The distance from one thread's memory to the next. A processor fetches well beyond what a thread
+/// reads, and would take those cache lines away from the thread that writes them.
+Index with_gap(Index size) {
+  constexpr Index page = 4096 / sizeof(Real);
+  return round_up(size, page) + 2 * page;
+}
+
+}  // namespace
+
 Workspace::Workspace(const Program& program, Index extra_scratch)
     : program_(program),
-      // Kernels may write a vector past their needs, and no two threads may share a cache line.
-      scratch_size_(round_up(std::max(program.scratch_size, extra_scratch), per_cache_line) +
-                    2 * per_cache_line) {}
+      arrays_size_(with_gap(program.arrays_size)),
+      // The gap also lets kernels write a vector past their needs.
+      scratch_size_(with_gap(std::max(program.scratch_size, extra_scratch))) {}
 
 void Workspace::reserve(int threads) {
-  arrays_.reserve(program_.arrays_size * (program_.holds_batch ? 1 : threads));
+  arrays_.reserve(arrays_size_ * (program_.holds_batch ? 1 : threads));
   scratch_.reserve(scratch_size_ * threads);
   packing_.reserve(threads);
 }

@@ -22,8 +22,7 @@ class Workspace {
   /// Some rows in the hands of one thread.
   [[nodiscard]] Work work(const Binding& binding, const Batch& batch, Range rows,
                           int thread) const {
-    Real* const arrays =
-        arrays_.data() + (program_.holds_batch ? 0 : thread * program_.arrays_size);
+    Real* const arrays = arrays_.data() + (program_.holds_batch ? 0 : thread * arrays_size_);
     return {batch,          binding, rows.first,
             rows.count,     arrays,  program_.holds_batch ? rows.first : 0,
             scratch(thread)};
@@ -40,6 +39,7 @@ class Workspace {
 
  private:
   const Program& program_;
+  Index arrays_size_;
   Index scratch_size_;
   Buffer<Real> arrays_;
   Buffer<Real> scratch_;
