@@ -133,9 +133,8 @@ class Mixup(Layer):
     Z[i] = s * A_prev[i] + (1 - s) * A_prev[j], where j is as far from the batch's end as i is from
     its start. Row i's loss is s times that against its own target plus 1 - s times that against
     row j's, each with that target's sample weight. So the training loss stays above the validation
-    loss. A row whose sample weights are all 0 is not blended, and nor is its partner.
-    Any shape stays as it is. A network can have one `Mixup`, and no loss written in Python after
-    it.
+    loss. A row whose sample weights are all 0 is not blended, and nor is its partner. Any shape
+    stays as it is. A network can have one `Mixup`, and no loss written in Python after it.
 
     Args:
         alpha: Each batch draws x from Beta(alpha, alpha), and takes s = max(x, 1 - x). At 0 nothing
