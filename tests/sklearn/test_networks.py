@@ -126,3 +126,43 @@ def test_a_trained_network_still_checks_its_columns():
 def test_a_network_that_does_not_suit_is_refused(network, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         NetworkClassifier(network).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("kind", "build"), [(NetworkClassifier, for_classes), (NetworkRegressor, for_numbers)]
+)
+def test_rows_in_another_order_are_refused_and_a_failed_fit_loses_nothing(kind, build):
+    frame, y = pd.DataFrame(X), pd.Series(Y)
+    estimator = kind(build, epochs=1).fit(frame, y)
+    before = estimator.predict(frame)
+    for method in (estimator.fit, estimator.score):
+        for arguments in [(y[::-1],), (y, y[::-1] + 1)]:
+            with pytest.raises(ValueError, match="same index"):
+                method(frame, *arguments)
+    with pytest.raises(ValueError, match="NaN"):
+        estimator.fit(X[:, :2] * np.nan, Y)
+    assert np.array_equal(estimator.predict(frame), before)
+
+
+@pytest.mark.parametrize("columns", ["a", ["a", "b"]])
+def test_score_takes_the_gaps_that_fit_takes(columns):
+    y = pd.DataFrame({"a": X[:, 0], "b": 50 * X[:, 1]})[columns]
+    y = y.mask(np.random.default_rng(0).random(y.shape) < 0.3).convert_dtypes()
+    estimator = NetworkRegressor(for_numbers, epochs=1).fit(X, y, y.notna())
+    expected = estimator.network_.evaluate(X, y, y.notna(), metrics="r2")["r2"]
+    assert estimator.score(X, y, y.notna()) == pytest.approx(expected)
+
+
+def test_score_refuses_targets_whose_columns_have_moved():
+    y = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    with pytest.raises(ValueError, match="score: y has column 'b'"):
+        NetworkRegressor(for_numbers, epochs=1).fit(X, y).score(X, y[["b", "a"]])
+
+
+def test_score_takes_a_weight_for_each_step():
+    rows = [X[:3, :2], X[3:8, :2]]
+    y, weights = [row[:, 0] for row in rows], [np.arange(len(row)) for row in rows]
+    net = bk.Network([bk.Dense(1)], (None, 2), precision="float64")
+    estimator = NetworkRegressor(net, epochs=1).fit(rows, y, weights)
+    expected = estimator.network_.evaluate(rows, y, weights, metrics="r2")["r2"]
+    assert estimator.score(rows, y, weights) == pytest.approx(expected)

@@ -23,7 +23,7 @@ def read(targets: Data, outputs: Data, weights: Data) -> tuple[Array, Array, Arr
     if targets.ndim and targets.dtype.kind == "f" and not np.isfinite(targets).all():
         is_bad = ~np.isfinite(targets)
         if weights is not None:
-            is_bad &= _spread(weights, targets.shape) > 0
+            is_bad &= spread(weights, targets.shape) > 0
         if is_bad.any():
             raise ValueError(
                 f"{_TARGETS} has a missing or infinite value in row {np.argwhere(is_bad)[0, 0]}. "
@@ -43,11 +43,11 @@ def by_position(
         return targets, outputs, weights
     lines = (-1, *targets.shape[outputs.ndim - 1 :])
     if weights is not None:
-        weights = _spread(weights, targets.shape).reshape(lines)
+        weights = spread(weights, targets.shape).reshape(lines)
     return targets.reshape(lines), outputs.reshape(-1, outputs.shape[-1]), weights
 
 
-def _spread(weights: Array, shape: tuple[int, ...]) -> Array:
+def spread(weights: Array, shape: tuple[int, ...]) -> Array:
     """Return a weight for each target, from those for the first axes."""
     axes = weights.ndim - (weights.shape[-1:] == (1,) and weights.ndim > 1)
     if not axes or weights.shape[:axes] != shape[:axes]:

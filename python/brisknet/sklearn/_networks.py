@@ -9,7 +9,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
+from brisknet import metrics
 from brisknet._base._types import Array, Data
+from brisknet._data import _arrays, _scored
 from brisknet._engine import _access
 from brisknet._engine._output_loss import OutputLoss
 from brisknet.callbacks import CallbackLike
@@ -41,6 +43,13 @@ def _loss_of(network: Network) -> OutputLoss:
     return _access.losses(network)[0]
 
 
+def _refuse_misaligned(operation: str, X: Data, y: Data, weights: Data) -> None:
+    """The network would, but it gets arrays, which have lost their index."""
+    parts = [("X", part) for part in (X.values() if _is_keyed(X) else [X])]
+    parts += [("y", y), ("sample_weight", weights)]
+    _arrays.refuse_misaligned((f"{operation}: {name}", part) for name, part in parts)
+
+
 class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
     """What `NetworkClassifier` and `NetworkRegressor` share."""
 
@@ -60,6 +69,32 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "network_")
+
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Train a new copy of the network. If that fails, an earlier fit stays as it was.
+
+        Args:
+            X, sample_weight: As for `Network.fit`.
+            y: The labels or targets.
+        """
+        _refuse_misaligned("fit", X, y, sample_weight)
+        earlier = dict(vars(self))
+        try:
+            self._fit(X, y, sample_weight)
+        except BaseException:
+            self.__dict__ = earlier
+            raise
+        self._target_names = _arrays.column_names(y)
+        return self
+
+    def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
+        raise NotImplementedError
+
+    def _check_order(self, X: Data, y: Data, sample_weight: Data) -> None:
+        """Refuse frames that `score` would pair wrongly."""
+        _refuse_misaligned("score", X, y, sample_weight)
+        _arrays.refuse_reordered("score: y", y, self._target_names)
+        _arrays.refuse_reordered("score: sample_weight", sample_weight, self._target_names)
 
     def _begin(self, X: Data) -> tuple[Data, Any]:
         """Forget the last fit. Return X as a network takes it, and one example's shape."""
@@ -133,7 +168,8 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc
 
     Args:
         network: A `Network` with an output for each class in sorted order, or one for the second
-            of two. Or a function of (input_shape, number of classes) that returns one.
+            of two. It may give logits if its loss is a cross-entropy. Or a function of
+            (input_shape, number of classes) that returns one.
         epochs, batch_size, validation_fraction, callbacks: As for `Network.fit`. Each fit uses
             copies of the callbacks.
         optimizer, learning_rate, l2: Unless None, these replace the network's own.
@@ -160,8 +196,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train a new copy of the network. `sample_weight` is a factor on each row's loss."""
+    def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         X, shape = self._begin(X)
         y = self._read_y(X, y)
         classes, is_multilabel = _labels.find_classes(y), y.ndim == 2
@@ -176,7 +211,6 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc
         weights = _labels.by_position(self.class_weight, classes)
         self._train(network, X, targets, sample_weight, class_weight=weights)
         self.classes_, self._is_multilabel = classes, is_multilabel
-        return self
 
     @staticmethod
     def _check_output(loss: OutputLoss, classes: int, is_multilabel: bool) -> None:
@@ -215,6 +249,7 @@ class NetworkClassifier(ClassifierMixin, NetworkEstimator):  # type: ignore[misc
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return the accuracy, for every type of label that `fit` takes."""
         predicted = self.predict(X)
+        self._check_order(X, y, sample_weight)
         if not self._is_multilabel:
             y, predicted = _labels.for_metrics(_inputs.as_labels(y).ravel(), predicted)
         return _scores.accuracy(y, predicted, sample_weight)
@@ -228,9 +263,8 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     Args:
         network: A `Network`, or a function of (input_shape, length of y's last axis) that returns
             one. For a y of (rows,), that length is 1.
-        epochs, batch_size, validation_fraction, callbacks: As for `Network.fit`. Each fit uses
-            copies of the callbacks.
-        optimizer, learning_rate, l2: Unless None, these replace the network's own.
+        epochs, batch_size, validation_fraction, callbacks, optimizer, learning_rate, l2: As for
+            `NetworkClassifier`.
 
     Attributes:
         network_: The trained network.
@@ -256,8 +290,7 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Train a new copy of the network. `sample_weight` is a factor on each row's loss."""
+    def _fit(self, X: Data, y: Data, sample_weight: Data) -> None:
         X, shape = self._begin(X)
         target = _shape_of_example(y)
         if not target:
@@ -265,7 +298,6 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
         network = self._new_network(shape, (target[-1] if target else None) or 1)
         self._train(network, X, y, sample_weight)
         self._drops_last_axis = len(target) < len(_loss_of(network).output.shape)
-        return self
 
     def predict(self, X: Data) -> Data:
         """Return the network's output, without a last axis of length one if y had none."""
@@ -277,10 +309,17 @@ class NetworkRegressor(RegressorMixin, NetworkEstimator):  # type: ignore[misc]
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """Return R², averaged over the outputs. With a free length, each step counts as a row."""
         predicted = self.predict(X)
-        loss = _loss_of(self.network_)
-        if loss.is_free:
+        self._check_order(X, y, sample_weight)
+        if _loss_of(self.network_).is_free:
             if sample_weight is not None:
-                sample_weight = np.repeat(sample_weight, [len(row) for row in predicted])
+                rows = zip(sample_weight, predicted, strict=True)
+                sample_weight = np.concatenate(
+                    [own if np.ndim(own) else np.full(len(row), own) for own, row in rows]
+                )
             y, predicted = np.concatenate(list(y)), np.concatenate(list(predicted))
+        if sample_weight is not None:  # which may mark gaps, and scikit-learn takes none
+            y = _arrays.with_gaps("score: y", y)
+            weights = _arrays.as_numbers("score: sample_weight", sample_weight)
+            return metrics.r2(y, predicted, _scored.spread(weights, y.shape))
         y, predicted = (np.asarray(a).reshape(len(predicted), -1) for a in (y, predicted))
-        return _scores.r2(y, predicted, sample_weight)
+        return _scores.r2(y, predicted, None)
