@@ -12,7 +12,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from sklearn.base import BaseEstimator
+
 import brisknet as bk
+import brisknet.sklearn
+import brisknet.tabular
 from brisknet import callbacks, inspection, layers, losses, metrics, optimizers, plot, schedules
 from brisknet._base._checks import Settings
 from brisknet.layers import _weighted
@@ -52,6 +56,8 @@ SECTIONS: dict[str, ModuleType | None] = {
     "Inspection": inspection,
     "Functions": None,
     "Plots": plot,
+    "scikit-learn": brisknet.sklearn,
+    "Tables": brisknet.tabular,
 }
 # More about a name, where its docstring is short.
 NOTES = {
@@ -119,7 +125,7 @@ def section_of(item: Any) -> str:
 
 def parameters_of(item: Any) -> list[inspect.Parameter] | None:
     """Return what a user passes, or None for a class that users do not call."""
-    if inspect.isclass(item) and not issubclass(item, (Settings, *MADE_BY_USERS)):
+    if inspect.isclass(item) and not issubclass(item, (Settings, BaseEstimator, *MADE_BY_USERS)):
         return None
     found = inspect.signature(item).parameters.values()
     return [p.replace(annotation=p.empty) for p in found if p.name != "self"]
@@ -140,7 +146,11 @@ def members_of(item: Any) -> dict[str, Any]:
     for base in item.__mro__:
         for name, member in vars(base).items() if base.__module__.startswith("brisknet") else ():
             is_public = not name.startswith("_") or (name in OPERATORS and member.__doc__)
-            is_code = inspect.isfunction(member) or isinstance(member, (property, classmethod))
+            # This reaches what a descriptor hides, and leaves out what scikit-learn adds.
+            module = getattr(getattr(item, name, None), "__module__", "")
+            is_code = isinstance(member, property) or (
+                inspect.isroutine(member) and module.startswith("brisknet")
+            )
             if is_public and is_code and not any(hasattr(other, name) for other in listed):
                 members.setdefault(name, getattr(item, name))
     return members
@@ -171,8 +181,8 @@ def sections_of(docstring: Docstring, skipped: str = "") -> Iterator[str]:
             yield f"{heading}:\n\n" + "\n".join(bullet(*entry.split(": ", 1)) for entry in entries)
 
 
-def entry(item: Any, name: str, level: int) -> Iterator[str]:
-    """Yield the paragraphs about one class, function or method."""
+def entry(item: Any, name: str, level: int, seen: dict[Any, str]) -> Iterator[str]:
+    """Yield the paragraphs about one class, function or method. `seen` has the methods so far."""
     docstring, parameters = Docstring.of(item), parameters_of(item)
     yield "#" * level + " " + name.replace("__", r"\_\_")
     shown, texts, bases = [], {}, {}
@@ -204,13 +214,22 @@ def entry(item: Any, name: str, level: int) -> Iterator[str]:
             + (f": {escape(' '.join(m.__doc__.split()))}" if m.__doc__ else "")
             for key, m in properties.items()
         )
-    for key, member in members.items():
-        if key not in properties:
-            yield from entry(member, key, level + 1)
+    methods = {
+        key: getattr(m, "__func__", m) for key, m in members.items() if key not in properties
+    }
+    if shared := [key for key, method in methods.items() if method in seen]:
+        first = seen[methods[shared[0]]]
+        link = f"[{first}](#{first.lower().replace('.', '')})"
+        yield f"It shares {', '.join(f'`{key}`' for key in shared)} with {link}."
+    for key, method in methods.items():
+        if key not in shared:
+            seen[method] = name
+            yield from entry(members[key], key, level + 1, seen)
 
 
 def page() -> str:
     names, paragraphs = public_names(), [HEAD.rstrip()]
+    seen: dict[Any, str] = {}
     for title, module in SECTIONS.items():
         items = [item for item in names if section_of(item) == title]
         items.sort(
@@ -221,7 +240,7 @@ def page() -> str:
             docstring = Docstring.of(module)
             paragraphs += [escape(docstring.prose), *sections_of(docstring)]
         for item in items:
-            paragraphs += entry(item, names[item], 3)
+            paragraphs += entry(item, names[item], 3, seen)
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 

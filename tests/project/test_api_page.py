@@ -28,6 +28,8 @@ def test_every_public_name_and_activation_is_on_the_page():
     text = builder["page"]()
     headings = {heading.lower() for heading in re.findall(r"^#+ (.*)", text, re.M)}
     assert {name.lower() for name in bk.__all__} <= headings
+    for package in ("plot", "sklearn", "tabular"):
+        assert {f"{package}.{name.lower()}" for name in getattr(bk, package).__all__} <= headings
     core = bk._base._native.core
     assert all(re.search(rf"\b{name}\b", bk.Activation.__doc__) for name in core.activations)
     assert all(
@@ -36,7 +38,9 @@ def test_every_public_name_and_activation_is_on_the_page():
 
 
 def test_links_to_the_page_find_their_headings():
-    headings = {h.lower() for h in re.findall(r"^#+ (.*)", builder["page"](), re.M)}
+    headings = {
+        h.lower().replace(".", "") for h in re.findall(r"^#+ (.*)", builder["page"](), re.M)
+    }
     text = "".join(page.read_text("utf-8") for page in DOCS.glob("*.md"))
     assert set(re.findall(r"api\.md#([\w-]+)", text)) <= headings
 

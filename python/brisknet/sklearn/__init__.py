@@ -1,4 +1,12 @@
-"""scikit-learn's `MLPClassifier` and `MLPRegressor` on brisknet, and estimators of any network."""
+"""scikit-learn's `MLPClassifier` and `MLPRegressor` on brisknet, and estimators of any network.
+
+They need `pip install "brisknet[sklearn]"`.
+
+Args:
+    X: (rows, features), as an array, data frame or sparse matrix; or whatever the `network` takes.
+    y: (rows,), or (rows, outputs) for several labels or targets a row.
+    sample_weight: A weight for each row, (rows,).
+"""
 
 try:
     import sklearn  # noqa: F401

@@ -96,8 +96,6 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """Train from new weights, or with `warm_start` from the present ones.
 
         Args:
-            X: (rows, features), as an array, data frame or sparse matrix.
-            y: (rows,), or (rows, outputs) for several labels or targets a row.
             sample_weight: A weight for each row, which counts relative to the rest of its batch.
             X_val, y_val, sample_weight_val: Scored after each epoch, in `validation_scores_`.
                 With `early_stopping` they replace the rows that would be held out.
@@ -332,7 +330,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         return model
 
     def hidden_features(self, X: Data, layer: int = -1) -> Array:
-        """Return a hidden layer's activations as (rows, units); by default the last one's."""
+        """Return a hidden layer's activations as (rows, units).
+
+        Args:
+            layer: Its index among the hidden layers.
+        """
         check_is_fitted(self)
         count = len(vars(self)["coefs_"]) - 1
         if not count:
@@ -361,6 +363,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         """Write an ONNX model of opset 17 whose "input" has the dtype of `coefs_`.
 
         A regressor gives "output" as (rows, outputs), a classifier "label" and "probabilities".
+        Labels other than numbers come as text.
+
+        Args:
+            path: The file to write.
         """
         from brisknet._io import _onnx
 
@@ -376,7 +382,11 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
-        """Return a copy of a fitted scikit-learn MLP. Its optimizer starts afresh."""
+        """Return a copy of a fitted scikit-learn MLP. Its optimizer starts afresh.
+
+        Args:
+            estimator: scikit-learn's estimator of the same name.
+        """
         mlp: Self = _conversion.from_sklearn(cls, estimator)
         mlp._rebuild(mlp._checked_parameters())
         return mlp

@@ -30,13 +30,18 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     same `random_state` gives the same model. The defaults of the further parameters change nothing.
 
     Args:
+        hidden_layer_sizes, solver, alpha, batch_size, learning_rate, learning_rate_init, power_t,
+            max_iter, shuffle, random_state, tol, verbose, warm_start, momentum, nesterovs_momentum,
+            early_stopping, validation_fraction, beta_1, beta_2, epsilon, n_iter_no_change,
+            max_fun: As in scikit-learn.
         activation: Also any name that `brisknet.Dense` takes, or a `brisknet.LeakyReLU`.
-        dropout: The share of each hidden layer's outputs to drop in training.
+        dropout: The share of each hidden layer's outputs to drop in training. Not with "lbfgs".
         scoring: What `early_stopping` watches: None for accuracy, "loss" for the negated
-            validation loss, or a scikit-learn scorer or its name.
-        precision: "float32", "float64" or "bfloat16". None follows X.
+            validation loss without the penalty, or a scikit-learn scorer or its name.
+        precision: "float32", "float64" or "bfloat16". None is float32 for such X, else float64.
         n_threads: The most threads to use. None leaves it to `brisknet.set_num_threads`.
-        class_weight: "balanced" or a dict by label. It multiplies the sample weights.
+        class_weight: "balanced" or a dict by label. It multiplies the sample weights, of validation
+            rows too.
         label_smoothing: The share of each target that is spread over all classes.
     """
 
@@ -86,7 +91,11 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     def partial_fit(
         self, X: Data, y: Data, sample_weight: Data = None, classes: Data = None
     ) -> Self:
-        """Train for one epoch on these rows. The first call must name all `classes`."""
+        """Train for one epoch on these rows.
+
+        Args:
+            classes: Every label that will occur. The first call needs it.
+        """
         return self._fit(X, y, sample_weight, True, classes)
 
     def predict(self, X: Data) -> Data:
@@ -100,7 +109,10 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return self._decode(_labels.decide(logits, self._is_multilabel, 0))
 
     def decision_function(self, X: Data) -> Array:
-        """Return the logits: (rows,) for the second of two classes, else (rows, classes)."""
+        """Return the logits: (rows,) for the second of two classes, else (rows, classes).
+
+        `CalibratedClassifierCV` and scorers such as "roc_auc" use these, not `predict_proba`.
+        """
         logits = self._forward(X, activated=False)
         return logits[:, 0] if logits.shape[1] == 1 else logits
 
@@ -112,7 +124,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         return np.asarray(special.expit(logits, out=logits))
 
     def predict_log_proba(self, X: Data) -> Array:
-        """Return their logarithms. These stay finite where a probability rounds to 0."""
+        """Return the logarithms of `predict_proba`, which stay finite where that rounds to 0."""
         logits = self._forward(X, activated=False)
         if self.out_activation_ == "softmax":
             return np.asarray(special.log_softmax(logits, axis=1))

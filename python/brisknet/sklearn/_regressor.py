@@ -23,18 +23,17 @@ from sklearn import neural_network
 class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """A multilayer perceptron for quantities: `sklearn.neural_network.MLPRegressor`, faster.
 
-    It has that class's parameters, methods and fitted attributes, and with "adam" or "sgd" the
-    same `random_state` gives the same model. The defaults of the further parameters change nothing.
+    It keeps to that class as `MLPClassifier` does to its own.
 
     Args:
+        hidden_layer_sizes, solver, alpha, batch_size, learning_rate, learning_rate_init, power_t,
+            max_iter, shuffle, random_state, tol, verbose, warm_start, momentum, nesterovs_momentum,
+            early_stopping, validation_fraction, beta_1, beta_2, epsilon, n_iter_no_change,
+            max_fun: As in scikit-learn.
         loss: Also "absolute_error", "huber", "quantile", a `brisknet.Huber` or a
-            `brisknet.Quantile`.
-        activation: Also any name that `brisknet.Dense` takes, or a `brisknet.LeakyReLU`.
-        dropout: The share of each hidden layer's outputs to drop in training.
-        scoring: What `early_stopping` watches: None for R², "loss" for the negated validation
-            loss, or a scikit-learn scorer or its name.
-        precision: "float32", "float64" or "bfloat16". None follows X.
-        n_threads: The most threads to use. None leaves it to `brisknet.set_num_threads`.
+            `brisknet.Quantile`. The names stand for a delta of 1 and the median.
+        activation, dropout, precision, n_threads: As for `MLPClassifier`.
+        scoring: As for `MLPClassifier`, but None watches R².
     """
 
     _parameter_checks = _parameters.REGRESSOR

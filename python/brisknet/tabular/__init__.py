@@ -1,4 +1,13 @@
-"""Estimators that take a table as it is and need no tuning."""
+"""Estimators that take a table as it is and need no tuning.
+
+They need `pip install "brisknet[sklearn]"`.
+
+Args:
+    X: A pandas, polars or Arrow table, a dict of columns, a list of records, or an array.
+    y: (rows,) or (rows, targets).
+    sample_weight: A factor on each row's loss or score. Only their ratios matter.
+    path: The file to write.
+"""
 
 try:
     import babel  # noqa: F401

@@ -81,9 +81,6 @@ class BaseTabular(BaseEstimator):  # type: ignore[misc]
         """Learn from a table. If this fails or is interrupted, an earlier fit stays as it was.
 
         Args:
-            X: A pandas, polars or Arrow table, a dict of columns, a list of records, or an array.
-            y: (rows,) or (rows, targets).
-            sample_weight: A factor on each row's loss. Only their ratios matter.
             groups: A label for each row, such as its patient. A group is held out as a whole. With
                 a splitter as `cv`, the groups are passed to it.
             X_val, y_val: Rows to validate on, in place of folds. They are never trained on, and

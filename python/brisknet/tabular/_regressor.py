@@ -221,6 +221,9 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
 
         They never cross. With n training rows, those beyond 1 / (n + 1) are no further out.
         They spread out for a row whose numbers or dates lie beyond those of training.
+
+        Args:
+            quantiles: Levels between 0 and 1.
         """
         what = "predict_quantiles: each quantile"
         levels = np.array([_checks.real(what, q, above=0, below=1) for q in np.ravel(quantiles)])
@@ -239,7 +242,11 @@ class TabularRegressor(RegressorMixin, BaseTabular):  # type: ignore[misc]
         return self._shaped_as_y(np.stack(columns, axis=-1))
 
     def predict_interval(self, X: Data, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Return lower and upper bounds, shaped as `predict`, that hold this share of outcomes."""
+        """Return lower and upper bounds, shaped as `predict`, for each outcome.
+
+        Args:
+            coverage: The share of the outcomes that they should hold, between 0 and 1.
+        """
         tail = (1 - _checks.real("predict_interval: coverage", coverage, above=0, below=1)) / 2
         bounds = self.predict_quantiles(X, (tail, 1 - tail))
         return bounds[:, 0], bounds[:, 1]
