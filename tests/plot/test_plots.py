@@ -355,3 +355,12 @@ def test_feature_maps_take_a_sequence_of_any_length():
         np.testing.assert_array_equal(image.get_array(), net.features([x], 1)[0].T)
     with pytest.raises(ValueError, match="channels last"):
         plot.feature_maps(net, x.T)
+
+
+def test_rows_in_another_order_are_refused():
+    pd = pytest.importorskip("pandas")
+    X, y = pd.DataFrame([[0, 1], [1, 0], [2, 2]]), pd.Series([0, 1, 1])
+    with pytest.raises(ValueError, match="same index"):
+        plot.confusion_matrix(y, y[::-1])
+    with pytest.raises(ValueError, match="same index"):
+        plot.decision_boundary(bk.Network([bk.Dense(1, "sigmoid")], 2), X, y[::-1])

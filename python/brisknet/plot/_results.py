@@ -99,6 +99,7 @@ def decision_boundary(
     if isinstance(y, Mapping):
         names = [each.output.name for each in view.losses]
         y = _checks.by_name(f"{operation}: y", y, names, required=False)[view.losses.index(loss)]
+    _arrays.refuse_misaligned([(f"{operation}: X", X), (f"{operation}: y", y)])
     resolution = _checks.integer(f"{operation}: resolution", resolution, 2, 2000)
     outputs = view.probabilities(operation, X, loss)
     points = _arrays.as_numbers(f"{operation}: X", X).reshape(-1, 2).astype(np.float64)
@@ -244,6 +245,9 @@ def _count_pairs(
     operation: str, y_true: Data, y_predicted: Data, class_names: Iterable[Any] | None
 ) -> tuple[list[Any], Array]:
     """Return the names of the classes and the matrix of counts."""
+    _arrays.refuse_misaligned(
+        [(f"{operation}: y_true", y_true), (f"{operation}: y_predicted", y_predicted)]
+    )
     true, predicted = _pairs(operation, y_true, y_predicted)
     if true.dtype.kind != predicted.dtype.kind:
         raise TypeError(
