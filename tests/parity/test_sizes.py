@@ -6,8 +6,10 @@ A vector holds 2 to 16 values, and a tile is up to 8 rows high and 5 vectors wid
 import itertools
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
+import brisknet as bk
 from brisknet import AvgPool2D, BatchNorm, Conv2D, Dense, Dropout, LayerNorm, MaxPool2D
 from parity.checks import check_prediction, check_step, run
 from parity.problem import Case, images, mostly_zero
@@ -117,3 +119,20 @@ SWEEPS = {name: [replace(case, epochs=0) for case in cases] for name, cases in S
 def test_sweep(name, isa, precision):
     for case in SWEEPS[name]:
         run([check_prediction, check_step], case, precision)
+
+
+@pytest.mark.parametrize("width", [256, 272, 301])
+@pytest.mark.parametrize("units", [2, 70])
+@pytest.mark.parametrize("is_int8", [False, True])
+def test_wide_rows_read_in_place_give_the_bits_of_a_copy(isa, precision, width, units, is_int8):
+    net = bk.Network([bk.Dense(units, "tanh"), bk.Dense(3)], width, precision=precision)
+    dtype = np.float64 if precision == "float64" and not is_int8 else np.float32
+    wider = np.random.default_rng(0).normal(size=(700, width + 5)).astype(dtype)
+    wider[:, width:] = np.nan  # which the padding of a row read in place then holds
+    X = wider[:, :width]
+    net = net.quantize(X) if is_int8 else net
+    for rows in (X, np.ascontiguousarray(X), np.maximum(X - 1, 0)):
+        np.testing.assert_array_equal(net.predict(rows), net.predict(np.asfortranarray(rows)))
+    X[41, -1] = np.inf
+    with pytest.raises(ValueError, match="row 41"):
+        net.predict(X)

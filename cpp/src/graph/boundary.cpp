@@ -1,6 +1,7 @@
 #include "graph/boundary.hpp"
 
 #include "base/summation.hpp"
+#include "ops/core/fusion.hpp"
 
 namespace brisknet::BRISKNET_VARIANT {
 namespace {
@@ -27,7 +28,19 @@ class ReaderNode final : public Node {
     return tasks;
   }
 
+  bool absorb(NodePointer& next) override {
+    const bool is_wide_row = output.shape.size() == output.width() && !output.ragged() &&
+                             output.width() >= summation::least_inputs_to_split;
+    if (!checks_ || writes_delta_ || !activation->is_linear() || !is_wide_row ||
+        next->inputs[0].shape.pixels() > 1)
+      return false;
+    reader_ = dynamic_cast<InPlaceReading*>(next.get());
+    if (reader_ != nullptr) reader_->offer(index_);
+    return false;  // it stays, for data that must be converted
+  }
+
   void forward(const Work& work) const override {
+    if (reader_ != nullptr && reader_->callers_rows(work).data != nullptr) return;
     const auto [first, count] = work.columns(output.width());
     if (count == 0) return;
     const Block to = work.output().middle_columns(first, count);
@@ -63,6 +76,7 @@ class ReaderNode final : public Node {
   Index index_;
   bool checks_;
   bool writes_delta_;
+  InPlaceReading* reader_ = nullptr;
 };
 
 class WriterNode final : public Node {

@@ -177,6 +177,21 @@ void gather_slowly(const Matrix& from, Selection rows, Index first, Index count,
 
 }  // namespace
 
+ConstBlock view_in_place(const Matrix& from, Selection rows) {
+  constexpr Index size = sizeof(Real);
+  const bool are_reals = from.element == Element::of<Real>() && is_plain(from) &&
+                         from.column_stride == size &&
+                         (std::bit_cast<Index>(from.data) | from.row_stride) % size == 0;
+  // A block's padding must be readable, which it is if it lies in the next row.
+  const bool has_padding =
+      from.columns % lanes == 0 || (from.columns >= lanes && rows.first + rows.count < from.rows);
+  if (!are_reals || !has_padding || rows.list != nullptr || from.row_stride < from.columns * size)
+    return {};
+  const Index stride = from.row_stride / size;
+  return {static_cast<const Real*>(from.data) + rows.first * stride, rows.count, from.columns,
+          stride};
+}
+
 void gather(const Matrix& from, Selection rows, Index first_column, Block to) {
   with_type(from.element, [&]<typename Source>(Source) {
     if (is_plain(from)) return gather_as<Source>(from, rows, first_column, to);

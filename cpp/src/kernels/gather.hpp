@@ -28,6 +28,9 @@ struct Selection {
 /// Reads the columns from `first_column` on, as many as `to` has.
 void gather(const Matrix& from, Selection rows, Index first_column, Block to);
 
+/// The rows where they lie, if they are a block of Real already. Otherwise its data is null.
+ConstBlock view_in_place(const Matrix& from, Selection rows);
+
 /// Reads one column, less `mean`, to `to[row * stride]`. The difference is taken in double.
 void gather_centred(const Matrix& from, Selection rows, Index column, double mean, Real* to,
                     Index stride);

@@ -121,7 +121,10 @@ void DenseNode::sum_depth_parts(const Work& work) const {
 }
 
 void DenseNode::forward(const Work& work) const {
-  const ConstBlock x = work.input();
+  with_input(work, [&](const ConstBlock& x) { multiply(work, x); });
+}
+
+void DenseNode::multiply(const Work& work, const ConstBlock& x) const {
   const ConstBlock weights = matrix(work);
   if (narrow_) {
     narrow_product(x, weights, bias(work), work.output());

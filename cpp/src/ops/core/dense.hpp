@@ -9,7 +9,7 @@ namespace brisknet::BRISKNET_VARIANT {
 ///
 /// A layer with too few units to fill its vectors keeps W transposed. Then all three of its
 /// products run along the inputs, and the update touches no padding.
-class DenseNode : public LinearNode {
+class DenseNode : public LinearNode, public InPlaceReading {
  public:
   explicit DenseNode(const Site& site);
 
@@ -25,6 +25,7 @@ class DenseNode : public LinearNode {
  private:
   [[nodiscard]] Panels panels() const;
   void prepare(const Work& work) const;
+  void multiply(const Work& work, const ConstBlock& x) const;
   void multiply_depth_parts(const Work& work) const;
   void sum_depth_parts(const Work& work) const;
   [[nodiscard]] Block depth_part(const Work& work, Index index) const;

@@ -4,6 +4,15 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
+ConstBlock InPlaceReading::callers_rows(const Work& work) const {
+  const auto* const data = std::get_if<Matrix>(&work.batch.inputs[input_]);
+  // Rows at a stride of this many bytes would all fall in a few cache sets.
+  constexpr Index crowded = 2048;
+  if (data == nullptr || work.rows < tuning::few_product_rows || data->row_stride % crowded == 0)
+    return {};
+  return view_in_place(*data, work.selection());
+}
+
 LinearNode::LinearNode(const Site& site, const Layout& layout)
     : Node(site, layout), predicts_(site.batch_rows == 0) {
   reserve_constants(site.output.channels);  // for a bias that is folded or absent

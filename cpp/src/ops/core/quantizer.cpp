@@ -71,8 +71,8 @@ void QuantizerNode::write_padding(const Work& work, const Real* constants) const
 }
 
 void QuantizerNode::forward(const Work& work) const {
-  const ConstBlock x = work.input();
   if (reads_image_rows()) {
+    const ConstBlock x = work.input();
     const ImageOf<Byte> images = padded_images(work.output().data);
     const Padding padding = padding_.value_or(Padding{});
     for (Index i = 0; i < work.rows; ++i) {
@@ -81,7 +81,9 @@ void QuantizerNode::forward(const Work& work) const {
                 images.width * images.channels});
     }
   } else {
-    write(work, work.constants(), {0, x.rows}, {0, x.columns}, StoredValues{x.data, x.stride});
+    with_input(work, [&](const ConstBlock& x) {
+      write(work, work.constants(), {0, x.rows}, {0, x.columns}, StoredValues{x.data, x.stride});
+    });
   }
   write_padding(work, work.constants());  // last, since narrow rows spill into it
 }

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "kernels/quantization.hpp"
-#include "ops/core/node.hpp"
+#include "ops/core/fusion.hpp"
 
 #if defined(BRISKNET_INT8)
 namespace brisknet::BRISKNET_VARIANT {
@@ -15,7 +15,7 @@ enum Int8Parameter : std::uint8_t { unit_scale, unit_bias, integers, input_scale
 
 /// For a dense layer, it writes a line of bytes for each line of its input. For a convolution, it
 /// writes each image as one line, within its padding and with no gaps between its pixels.
-class QuantizerNode final : public Node {
+class QuantizerNode final : public Node, public InPlaceReading {
  public:
   QuantizerNode(const Site& site, const std::optional<Padding>& padding);
 
