@@ -19,7 +19,7 @@ from brisknet._fit import _training
 from brisknet._fit._training_data import TrainingData
 from brisknet._io import _files
 from brisknet.callbacks import CallbackLike, History
-from brisknet.layers import Dropout, Input, Layer, Value, _graph
+from brisknet.layers import ChannelDropout, Dropout, Input, Layer, Value, _graph
 from brisknet.layers._base import LayerLike, call
 from brisknet.losses import LossLike
 from brisknet.metrics import MetricsLike
@@ -262,7 +262,9 @@ class Network(Inspectable, Adjustable):
             seed: Decides the masks. None draws new ones at each call.
         """
         model, what = self._model, "predict_with_dropout"
-        if not any(isinstance(layer, Dropout) for layer in model.architecture.layers):
+        if not any(
+            isinstance(layer, (Dropout, ChannelDropout)) for layer in model.architecture.layers
+        ):
             raise ValueError(f"{what}: the network has no Dropout layer. Add one, or use predict.")
         seed = (
             secrets.randbits(63)

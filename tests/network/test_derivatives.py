@@ -163,3 +163,10 @@ def test_blending_takes_an_unmeasured_scale_whole_and_blends_it_from_then_on():
     net.set_weights([goal[0] + 4, goal[1]], 0)
     target.blend_weights(net, 0.25)
     assert np.allclose(target.get_weights(0)[0], goal[0] + 1)
+
+
+def test_channel_dropout_is_in_force_on_request():
+    net = bk.Network([bk.ChannelDropout(0.5)], (4, 16))
+    outputs = net.predict_with_dropout(np.ones((2, 4, 16)), 0)
+    assert set(outputs.flat) == {0, 2}
+    assert (outputs == outputs[:, :1]).all()

@@ -160,7 +160,7 @@ class Lowering {
          .output = image_of(output),
          .parameters = architecture_.parameters_of(call.layer),
          .call = index,
-         .training = request_.training || (request_.drops && layer.operation == "dropout"),
+         .training = request_.training || (request_.drops && layer.operation.ends_with("dropout")),
          .frozen = !layer.trainable,
          .learns = reaches_loss && !differentiates_ &&
                    (layer.trainable || request_.purpose != Purpose::train),
