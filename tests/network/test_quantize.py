@@ -48,7 +48,7 @@ def test_every_kind_of_network_stays_close_and_survives_a_file(name, tmp_path):
         assert twin.departure == small.departure
     for output, departure in as_dict(small.departure).items():
         assert departure.largest == pytest.approx(np.abs(exact[output] - rounded[output]).max())
-        assert departure.relative < 0.1 or name == "general layers"  # it rounds, and so jumps
+        assert departure.relative < (0.15 if name == "general layers" else 0.1)  # it is steep
     assert small.evaluate(X, y).keys() == net.evaluate(X, y).keys()
     np.testing.assert_equal(net.get_weights(), before)
 

@@ -11,8 +11,9 @@ def general_layers(**changes):
     h = Function("abs")(Function("sin")(h)) + Function("normal_cdf")(h) + 1
     for name in ("sqrt", "reciprocal", "log", "log_softmax"):
         h = Function(name)(h)
-    h = Mask()(h, h + 1) + Function("step")(h + 1) + Function("floor")(h) + Function("round")(h)
-    return bk.Network.from_graph(x, bk.Dense(2)(h), **changes)
+    jumps = Mask()(h, h + 1) + Function("step")(h + 1) + Function("floor")(h) + Function("round")(h)
+    # A last bit can decide a jump, so they count for little beside the errors of lower precisions.
+    return bk.Network.from_graph(x, bk.Dense(2)(h + 0.01 * jumps), **changes)
 
 
 NETWORKS = {"general layers": general_layers}

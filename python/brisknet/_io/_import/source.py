@@ -153,7 +153,7 @@ class Translation:
         shaping = [layer for layer in graph.layers if layer.spatial_axes is not None]
         if len(shaping) < 2 or shaping[1].spatial_axes != len(shape):
             return None
-        is_implied = shaping[0] == layers.Reshape((*shape, 1))
+        is_implied = isinstance(shaping[0], layers.Reshape) and shaping[0].shape == (*shape, 1)
         return [layer for layer in graph.layers if layer is not shaping[0]] if is_implied else None
 
     def _sample(self, length: int, seed: int = 0) -> tuple[dict[str, Array], list[Array]]:
