@@ -6,7 +6,7 @@
 
 namespace bk = brisknet;
 
-int main() {
+int main() {  // NOLINT(bugprone-exception-escape)
   constexpr int rows = 1000;
   std::vector<double> points;
   std::vector<int> labels;

@@ -34,13 +34,15 @@ class ReaderNode final : public Node {
     if (!checks_ || writes_delta_ || !activation->is_linear() || !is_wide_row ||
         next->inputs[0].shape.pixels() > 1)
       return false;
-    reader_ = dynamic_cast<InPlaceReading*>(next.get());
-    if (reader_ != nullptr) reader_->offer(index_);
+    if (auto* const reader = dynamic_cast<InPlaceReading*>(next.get())) {
+      reader->in_place_input().offer(index_);
+      offered_to_ = &reader->in_place_input();
+    }
     return false;  // it stays, for data that must be converted
   }
 
   void forward(const Work& work) const override {
-    if (reader_ != nullptr && reader_->callers_rows(work).data != nullptr) return;
+    if (offered_to_ != nullptr && offered_to_->callers_rows(work).data != nullptr) return;
     const auto [first, count] = work.columns(output.width());
     if (count == 0) return;
     const Block to = work.output().middle_columns(first, count);
@@ -76,7 +78,7 @@ class ReaderNode final : public Node {
   Index index_;
   bool checks_;
   bool writes_delta_;
-  InPlaceReading* reader_ = nullptr;
+  const InPlaceInput* offered_to_ = nullptr;
 };
 
 class WriterNode final : public Node {

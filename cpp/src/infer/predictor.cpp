@@ -1,7 +1,7 @@
 #include "infer/predictor.hpp"
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "base/summation.hpp"
 #include "graph/loss.hpp"
@@ -69,13 +69,12 @@ Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threadi
   // What threads gain here depends on the cores' placement and load, so each way is timed.
   const std::pair shape(rows, threading.max_threads);
   if (std::exchange(tuned_for_, shape) != shape) {
-    std::array strategies{by_columns, by_rows, Strategy{}};
+    std::vector strategies{by_columns, by_rows};
     if (program->work_per_row <= summation::small_network_in_prediction)
-      std::swap(strategies[0], strategies[1]);
-    const auto end = std::remove_if(strategies.begin(), strategies.end(),
-                                    [](Strategy s) { return s.threads == 1; });
-    *end = {};
-    tuner_ = Tuner({strategies.begin(), end + 1});
+      std::swap(strategies[0], strategies[1]);  // each core's cache holds all the weights
+    std::erase_if(strategies, [](Strategy strategy) { return strategy.threads == 1; });
+    strategies.emplace_back();
+    tuner_ = Tuner(strategies);
   }
   return {tuner_.current(), true, is_brief ? Team::brief : Team::lasting};
 }

@@ -44,8 +44,8 @@ class ConvolutionNode final : public LinearNode {
     output = next->output;
     saved = {output};
     scratch_size += kernel_->most_images() * convolved_.example_size();
-    if (learns && direct_ && PooledGradient::pays(shape_, *pool_, output.shape)) {
-      pooled_gradient_.emplace(shape_, *pool_, output.shape);
+    if (learns && direct_ && PooledGradient::pays(shape_, pooling->window(), output.shape)) {
+      pooled_gradient_.emplace(shape_, pooling->window(), output.shape);
       scratch_size = std::max(scratch_size, pooled_gradient_->scratch_size());
     }
     return true;

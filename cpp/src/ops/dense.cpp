@@ -121,7 +121,7 @@ void DenseNode::sum_depth_parts(const Work& work) const {
 }
 
 void DenseNode::forward(const Work& work) const {
-  with_input(work, [&](const ConstBlock& x) { multiply(work, x); });
+  in_place_.read(work, [&](const ConstBlock& x) { multiply(work, x); });
 }
 
 void DenseNode::multiply(const Work& work, const ConstBlock& x) const {

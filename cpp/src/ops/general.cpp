@@ -44,7 +44,7 @@ class TakeNode final : public Node {
       Real* const sums = work.input_delta().row(i * input().lines());
       const Real* const delta = work.delta().row(i * output.lines());
       for (const Run& run : runs_) {
-        for (Index k = 0; k < run.count; ++k) sums[run.from + k] += delta[run.to + k];
+        for (std::uint32_t k = 0; k < run.count; ++k) sums[run.from + k] += delta[run.to + k];
       }
     }
   }

@@ -169,7 +169,8 @@ class Int8Node final : public LinearNode {
             reinterpret_cast<std::int8_t*>(work.constants() + packed_ + layout.offset(quad, unit));
         for (Index i = 0; i < quad_rows_[quad].count; ++i) {
           const Real weight = weights.row(quad_rows_[quad].first + i)[unit];
-          const Real within_range = std::fmin(std::fmax(weight, -largest_byte), largest_byte);
+          const Real within_range =
+              std::fmin(std::fmax(weight, Real{-largest_byte}), Real{largest_byte});
           to[i] = static_cast<std::int8_t>(scales[unit] < 0 ? -within_range : within_range);
         }
       }

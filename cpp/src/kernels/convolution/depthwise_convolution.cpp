@@ -81,38 +81,44 @@ struct OutputRow {
   bool relu;
 };
 
-/// Makes `Pixels` neighbouring pixels, and loads each cell that their windows share only once.
+/// Adds one row of the windows of `Pixels` neighbouring pixels, from the input's column `start` on.
+/// Each cell that the windows share is loaded only once.
+template <int Width, int Stride, int Pixels>
+BRISKNET_INLINE void add_window_row(const OutputRow& row, Index y, Index start, Index c,
+                                    Vec (&sums)[Pixels]) {
+  constexpr int span = (Pixels - 1) * Stride + Width;
+  const ConstImage& input = row.input;
+  Vec factors[Width];
+  BRISKNET_UNROLL
+  for (int k = 0; k < Width; ++k) factors[k] = operand(load(row.weights.row(y * Width + k) + c));
+  Index at = input.offset(0, y, start) + c;
+  BRISKNET_UNROLL
+  for (int x = 0; x < span; ++x, at += input.pixel_stride) {
+    // The padding is narrower than a window, so only the cells near either end can be in it.
+    if (x < Width - 1 && start + x < 0) continue;
+    if (x > span - Width && start + x >= input.width) continue;
+    const Vec cell = operand(load(input.data + at));
+    BRISKNET_UNROLL
+    for (int k = 0; k < Width; ++k) {
+      const int pixel = (x - k) / Stride;
+      if (x >= k && (x - k) % Stride == 0 && pixel < Pixels)
+        sums[pixel] = fma(cell, factors[k], sums[pixel]);
+    }
+  }
+}
+
 template <int Width, int Stride, int Pixels>
 BRISKNET_INLINE void convolve_pixels(const OutputRow& row, Index first) {
-  constexpr int span = (Pixels - 1) * Stride + Width;
-  const auto& [input, weights, left_padding, result, bias, relu] = row;
-  const Index start = first * Stride - left_padding;
-  for (Index c = 0; c < result.columns; c += lanes) {
+  const Index start = first * Stride - row.left_padding;
+  for (Index c = 0; c < row.result.columns; c += lanes) {
     Vec sums[Pixels];
     BRISKNET_UNROLL
-    for (Vec& sum : sums) sum = load(bias + c);
-    for (Index y = 0; y < input.height; ++y) {
-      Vec factors[Width];
-      BRISKNET_UNROLL
-      for (int k = 0; k < Width; ++k) factors[k] = operand(load(weights.row(y * Width + k) + c));
-      Index at = input.offset(0, y, start) + c;
-      BRISKNET_UNROLL
-      for (int x = 0; x < span; ++x, at += input.pixel_stride) {
-        // The padding is narrower than a window, so only the cells near either end can be in it.
-        if (x < Width - 1 && start + x < 0) continue;
-        if (x > span - Width && start + x >= input.width) continue;
-        const Vec cell = operand(load(input.data + at));
-        BRISKNET_UNROLL
-        for (int k = 0; k < Width; ++k) {
-          const int pixel = (x - k) / Stride;
-          if (x >= k && (x - k) % Stride == 0 && pixel < Pixels)
-            sums[pixel] = fma(cell, factors[k], sums[pixel]);
-        }
-      }
-    }
+    for (Vec& sum : sums) sum = load(row.bias + c);
+    for (Index y = 0; y < row.input.height; ++y)
+      add_window_row<Width, Stride>(row, y, start, c, sums);
     BRISKNET_UNROLL
     for (int i = 0; i < Pixels; ++i)
-      store(result.row(first + i) + c, relu ? max(sums[i], 0) : sums[i]);
+      store(row.result.row(first + i) + c, row.relu ? max(sums[i], 0) : sums[i]);
   }
 }
 

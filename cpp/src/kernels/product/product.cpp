@@ -113,11 +113,9 @@ BRISKNET_INLINE void multiply_slab(const Indexed& left, const Right& right, cons
                  packing, epilogue);
 }
 
-template <bool InPairs, bool InOneStep>
-BRISKNET_INLINE void multiply_slab(const Quads<InOneStep>& left, const Right& right,
-                                   const Block& result, Packing& packing,
-                                   const Epilogue& epilogue) {
-  multiply_block(left, right, result, packing, epilogue);
+BRISKNET_INLINE Right middle_depth(const Right& right, Index first, Index count) {
+  if (right.transposed) return {right.block.middle_columns(first, count), true};
+  return {right.block.middle_rows(first, count), false, right.column_step};
 }
 
 template <bool InPairs, typename Left>
@@ -142,11 +140,13 @@ BRISKNET_INLINE void multiply(const Left& left, const Right& right, const Block&
         part.relu = epilogue.relu;
         part.derivative = epilogue.derivative.shifted(row * result.stride);
       }
-      const Right slab{right.transposed ? right.block.middle_columns(k, count)
-                                        : right.block.middle_rows(
-                                              InPairs && right.is_packed() ? k / 2 : k, count),
-                       right.transposed, right.column_step};
-      multiply_slab<InPairs>(left.from(row, given_in_pairs ? k / 2 : k), slab, rows, packing, part);
+      const Right slab = middle_depth(right, InPairs && right.is_packed() ? k / 2 : k, count);
+      if constexpr (is_quads<Left>) {
+        multiply_block(Left{left.from(row, k)}, slab, rows, packing, part);
+      } else {
+        multiply_slab<InPairs>(left.from(row, given_in_pairs ? k / 2 : k), slab, rows, packing,
+                               part);
+      }
     }
   }
 }

@@ -21,9 +21,7 @@ inline constexpr bool is_paired<Paired<Left>> = true;
 
 /// A left operand of bytes, and with it a right one in which each Real holds four.
 template <bool InOneStep>
-struct Quads : Bytes {
-  [[nodiscard]] Quads from(Index i, Index k) const { return {Bytes::from(i, k)}; }
-};
+struct Quads : Bytes {};
 
 template <typename Left>
 inline constexpr bool is_quads = std::is_base_of_v<Bytes, Left>;

@@ -16,6 +16,7 @@ class DenseNode : public LinearNode, public InPlaceReading {
   void forward(const Work& work) const override;
   void backward(const Work& work) const override;
   void tangent(const Work& work) const override;
+  InPlaceInput& in_place_input() override { return in_place_; }
   [[nodiscard]] Tasks tasks() const override;
   void batch_gradient(const Work& batch, Index parameter, Index first_row, Block to) const override;
 
@@ -31,6 +32,7 @@ class DenseNode : public LinearNode, public InPlaceReading {
   [[nodiscard]] Block depth_part(const Work& work, Index index) const;
   void weight_gradient(const Work& work, Index first_row, Block to, bool accumulate) const;
 
+  InPlaceInput in_place_;
   bool narrow_;
   bool needs_input_delta_;
   /// With few rows, a thread should keep to the rows of W that it updates. So the inputs are cut

@@ -4,7 +4,7 @@
 
 namespace brisknet::BRISKNET_VARIANT {
 
-ConstBlock InPlaceReading::callers_rows(const Work& work) const {
+ConstBlock InPlaceInput::callers_rows(const Work& work) const {
   const auto* const data = std::get_if<Matrix>(&work.batch.inputs[input_]);
   // Rows at a stride of this many bytes would all fall in a few cache sets.
   constexpr Index crowded = 2048;

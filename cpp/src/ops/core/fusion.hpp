@@ -31,20 +31,18 @@ class Finishing {
   virtual bool take_residual() = 0;
 };
 
-/// A node that, in prediction, may read a batch's wide rows where the caller has them. They then
-/// arrive from memory while it computes, and not in a copy before.
-class InPlaceReading {
+/// A node's input that, in prediction, may be read where the caller has it. Wide rows then arrive
+/// from memory while the node computes, and not in a copy before.
+class InPlaceInput {
  public:
-  virtual ~InPlaceReading() = default;
   /// Offers it an input of the graph that nothing else reads.
   void offer(Index input) { input_ = input; }
   /// The caller's own rows, if it reads these in place. Otherwise the data is null.
   [[nodiscard]] ConstBlock callers_rows(const Work& work) const;
 
- protected:
   /// Calls `visit(its input)`, and then checks what no copy has checked.
   template <typename Visit>
-  void with_input(const Work& work, Visit visit) const {
+  void read(const Work& work, Visit visit) const {
     const ConstBlock in_place = input_ == absent ? ConstBlock{} : callers_rows(work);
     visit(in_place.data == nullptr ? ConstBlock(work.input()) : in_place);
     if (in_place.data != nullptr && work.part.index == 0 && !all_finite(in_place))
@@ -53,6 +51,12 @@ class InPlaceReading {
 
  private:
   Index input_ = absent;
+};
+
+class InPlaceReading {
+ public:
+  virtual ~InPlaceReading() = default;
+  virtual InPlaceInput& in_place_input() = 0;
 };
 
 /// z = f(input) * matrix + bias, where f only rearranges. The bias is optional.

@@ -81,7 +81,7 @@ void QuantizerNode::forward(const Work& work) const {
                 images.width * images.channels});
     }
   } else {
-    with_input(work, [&](const ConstBlock& x) {
+    in_place_.read(work, [&](const ConstBlock& x) {
       write(work, work.constants(), {0, x.rows}, {0, x.columns}, StoredValues{x.data, x.stride});
     });
   }

@@ -22,6 +22,7 @@ class QuantizerNode final : public Node, public InPlaceReading {
   [[nodiscard]] Tasks tasks() const override;
   void forward(const Work& work) const override;
   void backward(const Work& /*work*/) const override {}
+  InPlaceInput& in_place_input() override { return in_place_; }
 
   /// The layout of the images of bytes.
   [[nodiscard]] ImageOf<Byte> padded_images(Real* data) const;
@@ -67,6 +68,7 @@ class QuantizerNode final : public Node, public InPlaceReading {
     return {constants, constants + padded(columns_)};
   }
 
+  InPlaceInput in_place_;
   std::optional<Padding> padding_;
   Index columns_;    // that are converted together
   Index zeros_ = 0;  // among the constants, a row of padding
