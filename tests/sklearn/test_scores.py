@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -45,6 +46,14 @@ def test_r2(shape, dtype):
         assert_alike(_scores.r2, r2_score, *pair)
     assert_alike(_scores.r2, r2_score, one * np.inf, predicted)
     assert_alike(_scores.r2, r2_score, y, predicted * np.inf)
+
+
+@pytest.mark.parametrize("dtype", [int, float, bool, object, "Int64", "category"])
+def test_a_series_or_a_column(dtype):
+    y, predicted = pd.Series([0, 1, 1, 0, 1], list("edcba")).astype(dtype), np.arange(5) % 2
+    for form in (y, y.to_numpy()[:, None], y[:4], y.to_frame()):
+        assert_alike(_scores.accuracy, accuracy_score, form, predicted)
+        assert_alike(_scores.r2, r2_score, form, predicted / 2)
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,8 @@ class NetworkEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _check_order(self, X: Data, y: Data, sample_weight: Data) -> None:
         """Refuse frames that `score` would pair wrongly."""
+        if type(y) is np.ndarray and sample_weight is None:  # the network has checked X
+            return
         _refuse_misaligned("score", X, y, sample_weight)
         _arrays.refuse_reordered("score: y", y, self._target_names)
         _arrays.refuse_reordered("score: sample_weight", sample_weight, self._target_names)
