@@ -1,7 +1,7 @@
 #include "infer/predictor.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <array>
 
 #include "base/summation.hpp"
 #include "graph/loss.hpp"
@@ -69,12 +69,15 @@ Predictor::Choice Predictor::choose(const Batch& batch, const Threading& threadi
   // What threads gain here depends on the cores' placement and load, so each way is timed.
   const std::pair shape(rows, threading.max_threads);
   if (std::exchange(tuned_for_, shape) != shape) {
-    std::vector strategies{by_columns, by_rows};
-    if (program->work_per_row <= summation::small_network_in_prediction)
-      std::swap(strategies[0], strategies[1]);  // each core's cache holds all the weights
-    std::erase_if(strategies, [](Strategy strategy) { return strategy.threads == 1; });
-    strategies.emplace_back();
-    tuner_ = Tuner(strategies);
+    // The rows come first if each core's cache can hold all the weights. One thread comes last.
+    const bool is_small = program->work_per_row <= summation::small_network_in_prediction;
+    std::array<Strategy, 3> strategies{};
+    std::size_t count = 0;
+    for (const Strategy& each :
+         {is_small ? by_rows : by_columns, is_small ? by_columns : by_rows}) {
+      if (each.threads > 1) strategies[count++] = each;
+    }
+    tuner_ = Tuner(std::span(strategies).first(count + 1));
   }
   return {tuner_.current(), true, is_brief ? Team::brief : Team::lasting};
 }
