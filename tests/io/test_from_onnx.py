@@ -194,6 +194,7 @@ def test_one_error_lists_all_that_is_unsupported(path):
 
 def test_a_translation_that_differs_is_not_returned(path):
     """Bytes wrap around, and the network's floats do not."""
+    pytest.importorskip("onnxruntime", "1.23", "older releases cannot add bytes")
     write(
         path,
         [node("Add", "x x", "a"), node("Mul", "a x", "y")],

@@ -174,6 +174,7 @@ def test_a_branch_on_a_shape_is_followed(width, path):
 
 
 def test_the_operators_of_new_opsets(path):
+    pytest.importorskip("onnxruntime", "1.23", "older releases lack opset 23")
     nodes = [
         node("RMSNormalization", "x gain", "a"),
         node("Attention", "a a x", "b", q_num_heads=2, kv_num_heads=2, is_causal=1),
