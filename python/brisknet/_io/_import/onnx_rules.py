@@ -3,13 +3,14 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from brisknet._io._import import arithmetic, axes, functions, selection, weighted
 from brisknet._io._import.arithmetic import add, divide, fold, multiply, unary
 from brisknet._io._import.onnx_file import onnx
+from brisknet._io._import.registry import Registry
 from brisknet._io._import.tensors import (
     Constant,
     Tensor,
@@ -38,16 +39,8 @@ class Operator(NamedTuple):
                 raise ValueError(f"{name}={found!r} is not supported, only {value!r}")
 
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-RULES: dict[str, Callable[..., Any]] = {}
-
-
-def rule(names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names.split(), function))
-        return function
-
-    return register
+RULES = Registry()
+rule = RULES.register
 
 
 def numbers(x: Tensor, role: str) -> list[Any]:

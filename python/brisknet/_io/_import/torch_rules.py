@@ -6,26 +6,19 @@ A rule has PyTorch's own parameters, and gets a `Tensor` for each of PyTorch's t
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from brisknet._io._import import arithmetic, axes, functions, selection, weighted
 from brisknet._io._import.arithmetic import add, divide, multiply, subtract, unary
+from brisknet._io._import.registry import Registry
 from brisknet._io._import.selection import clip, where
 from brisknet._io._import.tensors import Constant, Tensor, Traced, as_tensor, fixed, move, reshape
 from brisknet._io._import.weighted import dense, swapped
 
-Rule = TypeVar("Rule", bound=Callable[..., Any])
-RULES: dict[str, Callable[..., Any]] = {}
-
-
-def rule(names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        RULES.update(dict.fromkeys(names.split(), function))
-        return function
-
-    return register
+RULES = Registry()
+rule = RULES.register
 
 
 def require(name: str, found: Any, supported: Any) -> None:
